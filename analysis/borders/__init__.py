@@ -1,0 +1,1 @@
+"""Automatic lesion borders: the segmenters, the features of a border, and the selector."""

@@ -1,0 +1,28 @@
+"""Fitting a selector."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from analysis.arrays import Flags, Floats, Integers
+
+
+def case_labels(grades: Integers, case: int) -> tuple[Flags, Flags]:
+    """For paper 2's case: which grades are trained on, and which count as good when testing."""
+    return (grades != 1) | (case == 3), grades >= (2 if case == 1 else 1)
+
+
+def known_columns(features: Floats) -> Floats:
+    """A feature that is missing throughout becomes a constant, which no tree splits on."""
+    return np.where(np.isnan(features).all(axis=0), 0, features)
+
+
+def fit_paper_forest(features: Floats, good: Flags, trees: int, seed: int) -> Any:
+    return RandomForestClassifier(trees, random_state=seed).fit(known_columns(features), good)
+
+
+def fit_overlap_forest(features: Floats, jaccard: Floats) -> Any:
+    """The shipped selector's smaller forest, which predicts a border's Jaccard index with an expert's."""
+    forest = RandomForestRegressor(100, max_features=0.33, min_samples_leaf=12, random_state=0)
+    return forest.fit(known_columns(features), jaccard)

@@ -1,0 +1,115 @@
+"""Paper 3: superpixels merged along a region adjacency graph. Also its region-growing baseline."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from skimage.segmentation import slic
+
+from analysis.arrays import Floats, Integers, Mask, Rgb
+from analysis.borders.scene import SIDE, NoBorder, Scene, reduce
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The first three are the paper's. The others were chosen on one fold of the training images."""
+
+    superpixels: int = 400
+    compactness: float = 10
+    frame_lightness: int = 15
+    smoothing: float = 1.0
+    merge_below: float = 1.0
+    lesion_contrast: float = 0.25
+    expansion: float = 0.08
+
+
+@dataclass(frozen=True)
+class Stages:
+    filtered: Rgb
+    superpixels: Integers
+    regions: Integers
+    lesion: Mask
+
+
+def median_size(rows: int, columns: int) -> int:
+    return int(5 * math.sqrt(rows * columns / (768 * 512))) | 1
+
+
+def fisher_distance(first: list[float], second: list[float]) -> float:
+    """Equation 7, of two regions given as [pixels, sum of L, of a, of b, sum of all squares]."""
+    gap = sum((first[c] / first[0] - second[c] / second[0]) ** 2 for c in (1, 2, 3))
+    scatter = sum(r[4] - (r[1] ** 2 + r[2] ** 2 + r[3] ** 2) / r[0] for r in (first, second))
+    return gap if scatter < 1e-6 else (first[0] + second[0]) * gap / scatter
+
+
+def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
+    """Merge across the lightest edge until it is heavier than `threshold`. Labels run from 0 without gaps."""
+    flat, colors = labels.ravel(), lab.reshape(-1, 3).astype(np.float64)
+    sums = np.column_stack([np.bincount(flat, w) for w in (None, *colors.T, (colors**2).sum(axis=1))]).tolist()
+    count = len(sums)
+    touching = np.concatenate(
+        [(labels[:, 1:] * count + labels[:, :-1]).ravel(), (labels[1:] * count + labels[:-1]).ravel()]
+    )
+    neighbors: dict[int, set[int]] = {region: set() for region in range(count)}
+    for a, b in (divmod(pair, count) for pair in np.unique(touching).tolist()):
+        if a != b:
+            neighbors[a].add(b)
+            neighbors[b].add(a)
+    edges = [(fisher_distance(sums[a], sums[b]), a, b) for a in neighbors for b in neighbors[a] if a < b]
+    heapq.heapify(edges)
+    successor = list(range(count))
+    while edges and edges[0][0] <= threshold:
+        _, a, b = heapq.heappop(edges)
+        if a in neighbors and b in neighbors:
+            successor[a] = successor[b] = new = len(sums)
+            successor.append(new)
+            sums.append([x + y for x, y in zip(sums[a], sums[b], strict=True)])
+            neighbors[new] = (neighbors.pop(a) | neighbors.pop(b)) - {a, b}
+            for other in neighbors[new]:
+                neighbors[other] = neighbors[other] - {a, b} | {new}
+                heapq.heappush(edges, (fisher_distance(sums[other], sums[new]), other, new))
+    for region in reversed(range(len(successor))):
+        successor[region] = successor[successor[region]]
+    return np.unique(successor[:count], return_inverse=True)[1][labels]
+
+
+def stages(scene: Scene, settings: Settings) -> Stages:
+    filtered = reduce(cv2.medianBlur(scene.rgb, median_size(*scene.rgb.shape[:2])), SIDE)
+    frame = (cv2.cvtColor(filtered, cv2.COLOR_RGB2HLS)[..., 1] < settings.frame_lightness) & (scene.radius > 0.9)
+    # Hair, shade and ink outlast a median filter, so the graph is built on colors with those removed as well.
+    gain = (scene.even + 1) / (scene.shaved + np.float32(1))
+    color = np.clip(np.maximum(filtered, scene.shaved * 0.9) * gain, 0, 255).astype(np.float32)
+    color[frame] = np.median(color[scene.skin], axis=0)
+    lab = cv2.cvtColor(color / 255, cv2.COLOR_RGB2Lab)
+    # SLIC rescales its input to 0..1, which the compactness has to follow to keep its meaning in CIELAB units.
+    compactness = settings.compactness / max(float(np.ptp(lab)), 1)
+    superpixels = slic(
+        lab, settings.superpixels, compactness, sigma=settings.smoothing, convert2lab=False, start_label=0
+    )
+    regions = merge_regions(superpixels, lab, settings.merge_below)
+    sizes = np.bincount(regions.ravel())
+    contrast = (np.bincount(regions.ravel(), 255 - scene.likeness.ravel()) / sizes)[regions]
+    skin_level, lesion_level = np.median(contrast[scene.skin]), np.percentile(contrast[scene.radius < 0.6], 97)
+    lesion = contrast > skin_level + settings.lesion_contrast * (lesion_level - skin_level)
+    return Stages(filtered, superpixels, regions, lesion)
+
+
+def rag(scene: Scene, settings: Settings | None = None) -> Mask:
+    settings = settings or Settings()
+    return scene.tidy(stages(scene, settings).lesion, settings.expansion)
+
+
+def region_growing(scene: Scene, tolerance: float = 12) -> Mask:
+    """Grow the skin from its brightest corner, over pixels within `tolerance` in CIELAB of that corner's color."""
+    rows, columns = scene.gray.shape
+    corners = [
+        (y, x) for y in (rows // 10, rows - 1 - rows // 10) for x in (columns // 10, columns - 1 - columns // 10)
+    ]
+    smooth = cv2.GaussianBlur(scene.lab, (0, 0), 2)
+    seed = max(corners, key=lambda corner: smooth[corner][0])
+    pieces = cv2.connectedComponents((np.linalg.norm(smooth - smooth[seed], axis=2) <= tolerance).view(np.uint8))[1]
+    if (pieces == pieces[seed]).all():
+        raise NoBorder("the skin grew over the whole image")
+    return scene.tidy(pieces != pieces[seed])

@@ -1,0 +1,141 @@
+"""An image made ready for the segmenters, and the clean-up that their raw masks share."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from analysis.arrays import Array, Floats, Mask, Rgb
+
+SIDE = 256
+SMALLEST_SIDE = 32
+
+
+class NoBorder(Exception):
+    """The message is the reason."""
+
+
+def disk(radius: int) -> Array:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
+
+
+def reduce(image: Array, side: int) -> Array:
+    scale = side / max(image.shape[:2])
+    return cv2.resize(image, [max(round(n * scale), 8) for n in image.shape[1::-1]], interpolation=cv2.INTER_AREA)
+
+
+def otsu_level(values: Array) -> float:
+    return cv2.threshold(np.clip(values, 0, 255).astype(np.uint8), 0, 255, cv2.THRESH_OTSU)[0] + 1
+
+
+def fill_holes(mask: Mask) -> Mask:
+    contours = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.drawContours(np.zeros(mask.shape, np.uint8), contours, -1, (1,), cv2.FILLED) > 0
+
+
+class Scene:
+    """All planes but `rgb` have a long side of SIDE, and are computed when first wanted."""
+
+    def __init__(self, rgb: Rgb) -> None:
+        self.rgb = rgb
+
+    @cached_property
+    def small(self) -> Rgb:
+        return reduce(self.rgb, SIDE)
+
+    @cached_property
+    def problem(self) -> str:
+        """Why no segmenter can find a border here, if none can."""
+        if min(self.rgb.shape[:2]) < SMALLEST_SIDE:
+            return f"the image is under {SMALLEST_SIDE} pixels on a side"
+        if self.small.max() < 30:
+            return "the image is black"
+        if np.ptp(cv2.GaussianBlur(self.small, (0, 0), 2).reshape(-1, 3), axis=0).max() < 8:
+            return "the image is blank"
+        return ""
+
+    @cached_property
+    def radius(self) -> Floats:
+        """0 at the center and 1 at the middle of each edge."""
+        rows, columns = self.small.shape[:2]
+        return np.hypot(*np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))).astype(np.float32)
+
+    @cached_property
+    def field(self) -> Mask:
+        """What the lens saw: the convex hull of the lit pixels, which leaves out dark corners but no dark lesion."""
+        light = cv2.medianBlur(self.small.max(axis=2), 5)
+        lit = (light > 0.45 * np.percentile(light, 90)) | (self.radius < 0.7)
+        hull = cv2.fillConvexPoly(
+            np.zeros(lit.shape, np.uint8), cv2.convexHull(cv2.findNonZero(lit.view(np.uint8))), (1,)
+        )
+        return cv2.erode(hull, disk(5)) > 0
+
+    @cached_property
+    def shaved(self) -> Rgb:
+        """Without hair and ruler marks (thin and dark) and bubbles' glints (small and bright)."""
+        closed = cv2.morphologyEx(reduce(self.rgb, 2 * SIDE), cv2.MORPH_CLOSE, disk(4))
+        return cv2.medianBlur(cv2.resize(closed, self.small.shape[1::-1], interpolation=cv2.INTER_AREA), 5)
+
+    @cached_property
+    def skin(self) -> Mask:
+        """A first guess: the brighter part of the field."""
+        gray = cv2.cvtColor(self.shaved, cv2.COLOR_RGB2GRAY)
+        brighter = self.field & (gray >= otsu_level(gray[self.field]))
+        return brighter if brighter.any() else self.field
+
+    @cached_property
+    def even(self) -> Floats:
+        """`shaved` as float32 with vignetting divided out, and with frame and marker ink painted over as skin."""
+        image = self.shaved.astype(np.float32)
+        y, x = np.indices(self.radius.shape, np.float32) / SIDE - 0.4
+        terms = np.stack([np.ones_like(x), x, y, self.radius**2, self.radius**4], axis=-1)
+        skin = self.skin & (self.radius > 0.45)
+        if skin.mean() > 0.1:
+            basis, values = terms[skin][::7], image[skin][::7]
+            ridge = np.diag([0, 1, 1, 1, 1]) * 2e-3 * len(basis)
+            light = terms @ np.linalg.solve(basis.T @ basis + ridge, basis.T @ values).astype(np.float32)
+            image *= np.clip(np.median(values, axis=0) / np.maximum(light, 1), 0.85, 1.6)
+        color = np.maximum(np.median(image[self.skin], axis=0), 1)
+        relative = image / color
+        ink = (relative[..., 2] - relative[..., 0] > 0.22) & (self.radius > 0.55)
+        image[~self.field | (cv2.dilate(ink.view(np.uint8), disk(2)) > 0)] = color
+        return np.clip(image, 0, 255)
+
+    @cached_property
+    def gray(self) -> Floats:
+        return cv2.cvtColor(self.even, cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def blue(self) -> Floats:
+        return np.ascontiguousarray(self.even[..., 2])
+
+    @cached_property
+    def lab(self) -> Floats:
+        return cv2.cvtColor(self.even / 255, cv2.COLOR_RGB2Lab)
+
+    @cached_property
+    def likeness(self) -> Floats:
+        """255 for the color of the outer skin, less the further a pixel is from it in CIELAB."""
+        outer = self.skin & (self.radius > 0.7)
+        color = np.median(self.lab[outer if outer.any() else self.skin], axis=0)
+        return np.clip(255 - 4 * np.linalg.norm(self.lab - color, axis=2), 0, 255)
+
+    def tidy(self, raw: Mask, expansion: float = 0.0) -> Mask:
+        """Keep the large, central pieces, fill them, and widen them by a share of their radius as a person would."""
+        mask = cv2.morphologyEx((raw & self.field).view(np.uint8), cv2.MORPH_OPEN, disk(1))
+        count, pieces = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disk(2)))
+        weight = np.bincount(pieces.ravel(), np.exp(-3 * self.radius**2).ravel(), count)
+        weight[0] = 0
+        kept = (weight >= 0.25 * weight.max())[pieces] & (pieces > 0)
+        if kept.mean() < 0.001:
+            raise NoBorder("nothing stands out from the skin")
+        reach = np.sqrt(kept.sum() / np.pi)
+        mask = fill_holes(cv2.morphologyEx(kept.view(np.uint8), cv2.MORPH_CLOSE, disk(int(0.25 * reach))) > 0)
+        if expansion:
+            mask = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5) <= expansion * reach
+        return mask
+
+    def enlarge(self, mask: Mask) -> Mask:
+        """A smooth mask in the frame of `rgb`."""
+        soft = cv2.GaussianBlur(mask.astype(np.uint8) * 255, (0, 0), 1.2)
+        return cv2.resize(soft, self.rgb.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 127

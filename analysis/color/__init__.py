@@ -1,0 +1,1 @@
+"""Relative color histogram analysis (paper 1; see docs/methods.md)."""

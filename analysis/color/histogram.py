@@ -1,0 +1,67 @@
+"""The cube of relative-color bins, and how training images label it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from analysis.arrays import Integers, Rgb
+
+MELANOMA, BENIGN = 1, -1
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    rounds: int = 10
+    melanoma_margin: int = 3
+    benign_margin: int = 5
+
+
+def bins_per_side(bin_width: int) -> int:
+    return 510 // bin_width + 1
+
+
+def bin_image(rgb: Rgb, skin: tuple[int, int, int], bin_width: int) -> Integers:
+    """Each pixel's flat index into the cube, as int32 (rows, columns)."""
+    side = bins_per_side(bin_width)
+    red, green, blue = (
+        cv2.LUT(plane, ((255 + np.arange(256) - level) // bin_width * stride).astype(np.int32))
+        for plane, level, stride in zip(cv2.split(rgb), skin, (side * side, side, 1), strict=True)
+    )
+    return red + green + blue
+
+
+def label_bins(melanoma_counts: Integers, benign_counts: Integers, melanomas: int, benigns: int) -> Integers:
+    """MELANOMA, BENIGN or 0 (int8) for each bin, from how many images of each class populate it."""
+    labels = np.zeros(melanoma_counts.shape, np.int8)
+    seen = np.flatnonzero((melanoma_counts | benign_counts) != 0)
+    lead = melanoma_counts.flat[seen].astype(np.int64) * benigns - benign_counts.flat[seen].astype(np.int64) * melanomas
+    labels.flat[seen] = np.sign(lead)
+    return labels
+
+
+def extrapolate(labels: Integers, rule: Extrapolation) -> Integers:
+    """Spread labels into unlabelled bins of an int8 cube; each round reads the round before."""
+    labels = labels.copy()
+    occupied = np.unravel_index(np.flatnonzero(labels != 0), labels.shape)
+    if not len(occupied[0]):
+        return labels
+    for reach in range(1, rule.rounds + 1):
+        box = labels[tuple(slice(max(axis.min() - reach, 0), axis.max() + reach + 1) for axis in occupied)]
+        melanoma, benign = neighbor_counts(box == MELANOMA), neighbor_counts(box == BENIGN)
+        to_melanoma = ((melanoma > 0) & (benign == 0)) | (melanoma - benign >= rule.melanoma_margin)
+        to_benign = ((benign > 0) & (melanoma == 0)) | (benign - melanoma >= rule.benign_margin)
+        box += (to_melanoma.view(np.int8) - to_benign.view(np.int8)) * (box == 0)
+    return labels
+
+
+def neighbor_counts(flags: Integers) -> Integers:
+    """The sum over each 3×3×3 neighborhood."""
+    total = flags.view(np.int8)
+    for axis in range(3):
+        source = np.moveaxis(total, axis, 0)
+        total = total.copy()
+        target = np.moveaxis(total, axis, 0)
+        target[1:] += source[:-1]
+        target[:-1] += source[1:]
+    return total

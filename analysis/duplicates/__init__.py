@@ -1,0 +1,1 @@
+"""Finding images that show one lesion: re-saved, recolored, cropped, rotated or photographed again."""

@@ -1,0 +1,59 @@
+"""Scores of a two-class decision. `positive` is a bool per item, and higher values mean positive."""
+
+import numpy as np
+
+from analysis.arrays import Flags, Floats
+
+
+def auc(values: Floats, positive: Flags) -> float | None:
+    """The Mann–Whitney area under the ROC curve, ties counting half; None without both classes."""
+    positives, negatives = values[positive], np.sort(values[~positive])
+    if not len(positives) or not len(negatives):
+        return None
+    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(below.sum() / (2 * len(positives) * len(negatives)))
+
+
+def balanced_threshold(values: Floats, positive: Flags, grid: Floats | None = None) -> float:
+    """The lowest grid value at which sensitivity exceeds specificity by the least, and not by less than 0.
+
+    The grid ascends from no more than the lowest value. Without one, the values themselves serve.
+    """
+    grid = np.unique(values) if grid is None else grid
+    positives, negatives = np.sort(values[positive]), np.sort(values[~positive])
+    true_positives = len(positives) - np.searchsorted(positives, grid)
+    gap = true_positives * len(negatives) - np.searchsorted(negatives, grid) * len(positives)
+    return float(grid[np.argmin(np.where(gap >= 0, gap, gap.max() + 1))])
+
+
+def share(flags: Flags) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def split_metrics(
+    values: Floats, positive: Flags, train: Flags, test: Flags, grid: Floats | None = None
+) -> dict[str, float | None]:
+    """Choose the threshold on the training side and score both sides with it."""
+    threshold = balanced_threshold(values[train], positive[train], grid)
+    called = values >= threshold
+    return {
+        "threshold": threshold,
+        "train_sensitivity": share(called[train & positive]),
+        "train_specificity": share(~called[train & ~positive]),
+        "test_sensitivity": share(called[test & positive]),
+        "test_specificity": share(~called[test & ~positive]),
+        "test_auc": auc(values[test], positive[test]),
+    }
+
+
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+
+
+def roc_curve(values: Floats, positive: Flags) -> Floats:
+    """Sensitivity at each of FALSE_POSITIVE_RATES, so that the curves of several splits can be averaged."""
+    cuts = np.unique(values)[::-1]
+    false_rate, true_rate = (
+        np.append(0, 1 - np.searchsorted(np.sort(side), cuts) / len(side))
+        for side in (values[~positive], values[positive])
+    )
+    return np.interp(FALSE_POSITIVE_RATES + 1e-12, false_rate, true_rate)

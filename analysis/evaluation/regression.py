@@ -1,0 +1,69 @@
+"""Logistic regressions. All that they learn, their settings included, comes from the rows given to `fit`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+
+from analysis.arrays import Flags, Floats, Integers
+
+STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+INNER_SPLITS = 8
+
+
+@dataclass(frozen=True)
+class Linear:
+    center: Floats
+    spread: Floats
+    weights: Floats
+    intercept: float
+
+    def predict(self, features: Floats) -> Floats:
+        return special.expit((features - self.center) / self.spread @ self.weights + self.intercept)
+
+
+def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
+    """With an L2 penalty of strength 1 / c on standardized features."""
+    center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
+    model = LogisticRegression(C=c, max_iter=2000).fit((features - center) / spread, positive)
+    return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
+
+
+def fit_tuned(features: Floats, positive: Flags, groups: Integers, seed: int) -> tuple[Linear, float, Floats]:
+    """The model, the c with the least log loss on inner grouped splits, and each row's score when held out.
+
+    A wide model fits its training rows perfectly, so a threshold has to be chosen on held-out scores.
+    """
+    random = np.random.default_rng(seed)
+    fold = random.permutation(groups.max() + 1)[groups] % INNER_SPLITS
+    held_out = np.full((len(STRENGTHS), len(positive)), positive.mean())
+    for number in np.unique(fold):
+        train = fold != number
+        if 0 < positive[train].sum() < train.sum():
+            for row, c in enumerate(STRENGTHS):
+                held_out[row, ~train] = fit_logistic(features[train], positive[train], c).predict(features[~train])
+    best = int(np.log(np.where(positive, held_out, 1 - held_out) + 1e-12).sum(axis=1).argmax())
+    return fit_logistic(features, positive, STRENGTHS[best]), STRENGTHS[best], held_out[best]
+
+
+def fit_selected(features: Floats, positive: Flags, stay: float) -> tuple[Linear, dict[int, tuple[float, float]]]:
+    """Drop the least significant feature until all have a Wald p below `stay`.
+
+    Returns the model, and the chi-square and p of each column kept. A unit L2 penalty keeps separable data finite.
+    """
+    kept = list(range(features.shape[1]))
+    while True:
+        model = fit_logistic(features[:, kept], positive, 1.0)
+        design = np.column_stack([(features[:, kept] - model.center) / model.spread, np.ones(len(features))])
+        fitted = model.predict(features[:, kept])
+        information = (design.T * (fitted * (1 - fitted))) @ design + np.diag([1.0] * len(kept) + [0.0])
+        chi_square = model.weights**2 / np.diag(np.linalg.inv(information))[:-1]
+        p = special.chdtrc(1, chi_square)
+        if p.max() < stay or len(kept) == 1:
+            break
+        del kept[int(chi_square.argmin())]
+    center, spread, weights = np.zeros(features.shape[1]), np.ones(features.shape[1]), np.zeros(features.shape[1])
+    center[kept], spread[kept], weights[kept] = model.center, model.spread, model.weights
+    table = {column: (float(x), float(y)) for column, x, y in zip(kept, chi_square, p, strict=True)}
+    return Linear(center, spread, weights, model.intercept), table

@@ -1,0 +1,62 @@
+"""Train and test splits that keep each group of related images on one side."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from analysis.arrays import Flags, Integers
+
+MIN_GROUPS = 3
+TRIES = 50
+
+
+class SplitError(ValueError):
+    pass
+
+
+def connected_groups(keys: Sequence[Iterable[Hashable]]) -> Integers:
+    """A group number for each item; items that share a key, directly or through others, share a group."""
+    parent = list(range(len(keys)))
+
+    def root(item: int) -> int:
+        while parent[item] != item:
+            parent[item] = parent[parent[item]]
+            item = parent[item]
+        return item
+
+    holder: dict[Hashable, int] = {}
+    for item, own in enumerate(keys):
+        for key in own:
+            low, high = sorted((root(item), root(holder.setdefault(key, item))))
+            parent[high] = low
+    return np.unique([root(item) for item in range(len(keys))], return_inverse=True)[1]
+
+
+def grouped_split(labels: Integers, groups: Integers, test_share: float, random: np.random.Generator) -> Flags:
+    """Which items are on the test side: as near to `test_share` of each class as whole groups allow."""
+    classes, group_index = np.unique(labels, return_inverse=True)[1], np.unique(groups, return_inverse=True)[1]
+    sizes = np.zeros((group_index.max() + 1, classes.max() + 1), int)
+    np.add.at(sizes, (group_index, classes), 1)
+    totals = sizes.sum(axis=0)
+    quota = np.maximum(np.floor(totals * test_share + 0.5), 1)
+    for _ in range(TRIES):
+        taken, chosen = np.zeros_like(totals), np.zeros(len(sizes), bool)
+        for group in random.permutation(len(sizes)):
+            grown = taken + sizes[group]
+            closer = (np.abs(quota - grown) / quota).sum() < (np.abs(quota - taken) / quota).sum()
+            if (closer or sizes[group][taken == 0].any()) and (grown < totals).all():
+                taken, chosen[group] = grown, True
+            if (taken >= quota).all():
+                break
+        if taken.all():
+            return chosen[group_index]
+    raise SplitError("No split puts each class on both sides while keeping related images together.")
+
+
+def training_share(positive: Flags, train: Flags, percent: int, seed: Sequence[int]) -> Flags:
+    """A seeded `percent` of each class's training items, rounded up. Smaller shares lie within larger ones."""
+    random, kept = np.random.default_rng(seed), np.zeros_like(train)
+    for side in (train & positive, train & ~positive):
+        order = random.permutation(np.flatnonzero(side))
+        kept[order[: -(-len(order) * percent // 100)]] = True
+    return kept

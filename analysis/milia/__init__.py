@@ -1,0 +1,1 @@
+"""Starry milia-like cysts by template matching (paper 4; see docs/methods.md)."""

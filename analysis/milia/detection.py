@@ -1,0 +1,97 @@
+"""The stages that narrow a lesion's bright points down to candidate cysts."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from analysis.arrays import Floats, Integers, Mask, Rgb
+from analysis.masks import resize_mask
+from analysis.milia.artifacts import bubble_mask, hair_mask
+from analysis.milia.features import FEATURES, MARGIN, SIZES, Surroundings, describe, patches, star_template
+from analysis.milia.settings import STAGES, Settings
+
+SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Places are (x, y) pixels in the frame of the image that was given."""
+
+    places: Integers
+    features: Floats  # (candidates, FEATURES)
+    stages: dict[str, Integers]  # the places left after each of STAGES
+
+
+def detect(rgb: Rgb, lesion: Mask, settings: Settings, hair: Mask | None = None) -> Detection:
+    """A drawn `hair` mask replaces the automatic one."""
+    scale, shape = SIDE / max(lesion.shape), lesion.shape
+    if scale != 1:
+        rgb = cv2.resize(rgb, [max(round(n * scale), 1) for n in shape[::-1]], interpolation=cv2.INTER_CUBIC)
+        lesion = resize_mask(lesion, rgb.shape)
+    x, y, width, height = cv2.boundingRect(lesion.view(np.uint8))
+    width, height = max(width, 1), max(height, 1)
+
+    def around_lesion(image: Rgb) -> Rgb:
+        padded = cv2.copyMakeBorder(image, MARGIN, MARGIN, MARGIN, MARGIN, cv2.BORDER_REFLECT)
+        return padded[y : y + height + 2 * MARGIN, x : x + width + 2 * MARGIN]
+
+    color = around_lesion(rgb)
+    inside = np.pad(lesion[y : y + height, x : x + width], MARGIN)
+    blue = color[..., 2].astype(np.float32) / 255
+    if hair is None:
+        hairs = hair_mask(blue, settings.hair_depth)
+    else:
+        hairs = around_lesion(resize_mask(hair, rgb.shape).view(np.uint8)) > 0
+    bubbles = bubble_mask(blue, settings.bubble_brightness, settings.bubble_sharpness)
+    found, sizes, correlations = narrow_down(blue, inside & ~hairs & ~bubbles, settings)
+    features = describe(Surroundings(color, blue, inside, hairs, bubbles), found[-1], sizes, correlations)
+    in_image = [
+        np.minimum((places + np.array([x, y]) - MARGIN + 0.5) / scale, np.array(shape[::-1]) - 1).astype(int)
+        for places in found
+    ]
+    return Detection(in_image[-1], features.reshape(-1, len(FEATURES)), dict(zip(STAGES, in_image, strict=True)))
+
+
+def narrow_down(blue: Floats, usable: Mask, settings: Settings) -> tuple[list[Integers], Integers, Floats]:
+    """The places left after each stage, and the star size and correlation of the last."""
+    found = [places := brightest_per_block(blue, usable, settings.block)]
+    level = settings.brightness * cv2.mean(blue, usable.view(np.uint8))[0]
+    found.append(places := places[patches(blue, places, 3).mean(axis=(1, 2)) >= level])
+    found.append(places := brighter_of_neighbors(blue, places, settings.block // 2))
+    places, size_index, correlation = best_templates(blue, places, settings.recenter)
+    kept = correlation > settings.correlation
+    found.append(places[kept])
+    kept &= np.ptp(patches(blue, places, SIZES[0]), axis=(1, 2)) > np.array(settings.central_ranges)[size_index]
+    found.append(places[kept])
+    best = np.flatnonzero(kept)[np.argsort(-correlation[kept], kind="stable")[: settings.most_candidates]]
+    return [*found, places[best]], np.array(SIZES)[size_index[best]], correlation[best]
+
+
+def brightest_per_block(blue: Floats, usable: Mask, block: int) -> Integers:
+    rows, columns = (-(-side // block) for side in blue.shape)
+    values = np.full((rows * block, columns * block), -1, np.float32)
+    np.copyto(values[: blue.shape[0], : blue.shape[1]], blue, where=usable)
+    blocks = values.reshape(rows, block, columns, block).swapaxes(1, 2).reshape(rows, columns, -1)
+    row, column = np.nonzero(blocks.max(axis=2) >= 0)
+    down, across = np.divmod(blocks.argmax(axis=2)[row, column], block)
+    return np.column_stack([column * block + across, row * block + down])
+
+
+def brighter_of_neighbors(blue: Floats, places: Integers, reach: int) -> Integers:
+    ranked = places[np.argsort(-blue[places[:, 1], places[:, 0]], kind="stable")]
+    return np.delete(ranked, KDTree(ranked).query_pairs(reach, p=np.inf, output_type="ndarray")[:, 1], axis=0)
+
+
+def best_templates(blue: Floats, places: Integers, recenter: int) -> tuple[Integers, Integers, Floats]:
+    """Noise moves a star's brightest pixel off its center, so each template may shift by `recenter` pixels."""
+    shifts = np.argwhere(np.ones((2 * recenter + 1,) * 2))[:, ::-1] - recenter
+    tried = places[:, None] + shifts
+    scores = np.empty((len(places), len(SIZES), len(shifts)), np.float32)
+    for index, size in enumerate(SIZES):
+        correlation = cv2.matchTemplate(blue, star_template(size), cv2.TM_CCOEFF_NORMED)
+        scores[:, index] = correlation[tried[..., 1] - size // 2, tried[..., 0] - size // 2]
+    flat = scores.reshape(len(places), len(SIZES) * len(shifts))
+    size_index, shift = np.divmod(flat.argmax(axis=1), len(shifts))
+    return places + shifts[shift], size_index, flat.max(axis=1)

@@ -1,0 +1,142 @@
+"""What is measured of each candidate cyst."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from analysis.arrays import Array, Floats, Integers, Mask, Rgb
+
+SIZES = (11, 17, 23)
+ENLARGEMENT = {11: 6, 17: 4, 23: 3}
+NEIGHBORHOOD = 61
+MARGIN = NEIGHBORHOOD // 2 + 6  # room around the lesion for any patch
+
+TABLE_1 = (
+    *("star_size", "first_correlation", "star_minus_surround", "center_mean", "center_variance"),
+    *("rise_time", "shape_correlation", "equalized_correlation"),
+)
+SHAPE = ("area", "perimeter", "roundness", "solidity", "major_axis", "minor_axis", "eccentricity", "elongation")
+RINGS = tuple(f"ring_difference_{ring}" for ring in range(1, 6))
+OURS = ("central_range", "least_drop", "isolation", "redness", "yellowness", "depth", "hair_nearby", "bubbles_nearby")
+FEATURES = (*TABLE_1, *SHAPE, *RINGS, *OURS)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    color: Rgb
+    blue: Floats
+    lesion: Mask
+    hair: Mask
+    bubbles: Mask
+
+
+@cache
+def radii(size: int) -> Floats:
+    return np.hypot(*(np.indices((size, size)) - size // 2))
+
+
+@cache
+def rings(size: int) -> Floats:
+    """(size // 2 + 1, size²) weights that average each concentric ring."""
+    members = np.rint(radii(size)).ravel() == np.arange(size // 2 + 1)[:, None]
+    return members / members.sum(axis=1, keepdims=True)
+
+
+@cache
+def spokes(size: int) -> Floats:
+    """(8, size²) weights that average the outer part of the patch in eight directions."""
+    sector = np.rint(np.arctan2(*(np.indices((size, size)) - size // 2)) / (np.pi / 4)).astype(int) % 8
+    members = (sector.ravel() == np.arange(8)[:, None]) & (np.abs(radii(size).ravel() - 0.42 * size) < 0.1 * size)
+    return members / members.sum(axis=1, keepdims=True)
+
+
+@cache
+def star_template(size: int) -> Floats:
+    return np.exp(-0.5 * (radii(size) / (size / 5)) ** 2).astype(np.float32)
+
+
+def patches(image: Array, places: Integers, size: int) -> Array:
+    offsets = np.arange(size) - size // 2
+    return image[places[:, 1, None, None] + offsets[:, None], places[:, 0, None, None] + offsets]
+
+
+def correlation(first: Floats, second: Floats) -> float:
+    a, b = (side.ravel() - side.mean() for side in (first, second))
+    return float(a @ b / max(math.sqrt((a @ a) * (b @ b)), 1e-9))
+
+
+def rise_time(profile: Floats) -> float:
+    """The radial distance over which the ring mean falls from 90% to 10% of center minus surround."""
+    falling = np.minimum.accumulate((profile - profile[-1]) / max(profile[0] - profile[-1], 1e-6))
+    at_90, at_10 = np.interp([-0.9, -0.1], -falling, np.arange(len(profile)))
+    return float(at_10 - at_90)
+
+
+def shape_analysis(patch: Floats) -> tuple[float, float, list[float]]:
+    """The second and the equalized correlation, and the SHAPE features, in pixels before enlargement."""
+    size = len(patch)
+    zoom, middle = ENLARGEMENT[size], size * ENLARGEMENT[size] // 2
+    large = cv2.resize(patch, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    smooth = cv2.resize(cv2.blur(patch, (3, 3)), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    level = cv2.equalizeHist(cv2.convertScaleAbs(smooth - smooth.min(), alpha=255 / max(float(np.ptp(smooth)), 1e-6)))
+    # The star: all that is joined to the center, and no more than 10% below the mean of the central disk.
+    bright = level >= 0.9 * level[radii(len(level)) <= len(level) / 4].mean()
+    bright[middle - 1 : middle + 2, middle - 1 : middle + 2] = True
+    pieces = cv2.connectedComponents(bright.view(np.uint8))[1]
+    outline = cv2.findContours(
+        (pieces == pieces[middle, middle]).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
+    )[0][0]
+    m = cv2.moments(outline)
+    area, perimeter = m["m00"], cv2.arcLength(outline, True)
+    mean, gap = (m["mu20"] + m["mu02"]) / 2, math.hypot((m["mu20"] - m["mu02"]) / 2, m["mu11"])
+    major, minor = (4 * math.sqrt(max(mean + sign * gap, 0) / area) for sign in (1, -1))
+    axes = (major, minor) if major - minor >= 2 * zoom else ((major + minor) / 2,) * 2
+    angle = math.degrees(math.atan2(2 * m["mu11"], m["mu20"] - m["mu02"]) / 2)
+    ideal = cv2.ellipse(np.zeros(level.shape, np.float32), ((middle, middle), axes, angle), (1,), cv2.FILLED)
+    equalized = cv2.equalizeHist(cv2.convertScaleAbs(large, alpha=255)).astype(np.float32)
+    shape = [
+        *(area / zoom**2, perimeter / zoom, 4 * math.pi * area / perimeter**2),
+        *(area / cv2.contourArea(cv2.convexHull(outline)), major / zoom, minor / zoom),
+        *(math.sqrt(1 - (minor / major) ** 2), major / (2 * math.sqrt(area / math.pi))),
+    ]
+    return correlation(large, ideal), correlation(equalized, ideal), shape
+
+
+def describe(around: Surroundings, places: Integers, sizes: Integers, correlations: Floats) -> Floats:
+    """FEATURES, a row for each candidate."""
+    if not len(places):
+        return np.zeros((0, len(FEATURES)))
+    depth = cv2.distanceTransform(around.lesion.view(np.uint8), cv2.DIST_L2, 3)
+    spots = cv2.blur(around.blue, (3, 3)) - cv2.blur(around.blue, (17, 17))
+    outer = radii(NEIGHBORHOOD) > 11
+    rows = []
+    for (x, y), size, first in zip(places.tolist(), sizes.tolist(), correlations.tolist(), strict=True):
+
+        def cut(image: Array, side: int, x: int = x, y: int = y) -> Array:
+            return image[y - side // 2 : y + side // 2 + 1, x - side // 2 : x + side // 2 + 1]
+
+        patch, center = cut(around.blue, size).copy(), cut(around.blue, SIZES[0])
+        profile, core = rings(size) @ patch.ravel(), float(cut(around.blue, 3).mean())
+        second, equalized, shape = shape_analysis(patch)
+        color = rings(size) @ cut(around.color, size).reshape(-1, 3) / 255
+        red, green, blue = color[:3].mean(axis=0) - color[-1]
+        rivals = np.partition(cut(spots, NEIGHBORHOOD)[outer], -60)[-60]
+        rows.append(
+            [
+                *(size, first, core - profile[-1], center.mean(), center.var(), rise_time(profile), second, equalized),
+                *shape,
+                *-np.diff(profile[:6]),
+                np.ptp(center),
+                core - (spokes(size) @ patch.ravel()).max(),  # a gap in a network opens to some side; a star does not
+                spots[y, x] / (max(rivals, 0) + 0.005),  # how far it outshines the other bright spots nearby
+                (red - blue) / (abs(blue) + 0.02),
+                (green - blue) / (abs(blue) + 0.02),
+                depth[y, x],
+                cut(around.hair, 31).mean(),
+                cut(around.bubbles, NEIGHBORHOOD).mean(),
+            ]
+        )
+    return np.array(rows, np.float64)

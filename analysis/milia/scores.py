@@ -1,0 +1,45 @@
+"""Scores for candidates and images, and which candidates are known cysts."""
+
+import cv2
+import numpy as np
+
+from analysis.arrays import Floats, Integers, Mask
+from analysis.milia.features import FEATURES
+
+BEST_FEW = 3
+MARK_REACH = 6 / 1024  # of the long side
+
+
+def untrained_scores(features: Floats) -> Floats:
+    """From 0 to 1, by a fixed rule that nothing was fitted for: round, bright on all sides, alone, and white."""
+    column = dict(zip(FEATURES, features.T, strict=True))
+
+    def ramp(name: str, low: float, high: float) -> Floats:
+        return 0.5 + 0.5 * np.tanh(2 * (column[name] - (low + high) / 2) / (high - low))
+
+    return (
+        ramp("first_correlation", 0.7, 0.95)
+        * ramp("least_drop", 0.02, 0.1)
+        * ramp("isolation", 1, 3)
+        * ramp("depth", 0, 30)
+        * ramp("bubbles_nearby", 0.1, 0)
+    )
+
+
+def image_score(candidate_scores: Floats) -> float:
+    """`milia_score`: the mean of the three best candidates, since cysts seldom come alone. A missing one counts 0."""
+    return float(np.sort(candidate_scores)[-BEST_FEW:].sum() / BEST_FEW)
+
+
+def nearest_mark(places: Integers, marks: Integers, shape: tuple[int, ...]) -> Integers:
+    """For each place, the index of the mark that is on the same spot, or -1."""
+    if not len(marks) or not len(places):
+        return np.full(len(places), -1)
+    apart = np.linalg.norm(places[:, None] - marks, axis=2)
+    return np.where(apart.min(axis=1) <= max(MARK_REACH * max(shape), 2), apart.argmin(axis=1), -1)
+
+
+def cysts_in_mask(mask: Mask) -> tuple[int, Integers]:
+    """How many cysts an ISIC attribute mask has, and each pixel's cyst, or -1."""
+    count, pieces = cv2.connectedComponents(mask.view(np.uint8))
+    return count - 1, pieces - 1

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+from analysis.evaluation import agreement, classification, comparison, regression, splits
+from analysis.evaluation.overlap import overlap_scores
+from tests.analysis import literal_color
+
+SEEDS = st.integers(0, 10**6)
+
+
+@given(SEEDS)
+def test_auc_and_threshold_with_ties_and_unequal_classes(seed):
+    random = np.random.default_rng(seed)
+    values, positive, grid = random.integers(0, 8, 25) / 8, np.arange(25) < random.integers(1, 24), np.arange(21) / 20
+    assert classification.auc(values, positive) == pytest.approx(roc_auc_score(positive, values))
+    assert classification.balanced_threshold(values, positive, grid) == literal_color.threshold(
+        values, positive.tolist(), grid
+    )
+
+
+def test_roc_curve_of_a_perfect_and_of_a_constant_score():
+    positive = np.array([True, True, False, False])
+    assert (classification.roc_curve(positive.astype(float), positive) == 1).all()
+    assert classification.roc_curve(np.zeros(4), positive) == pytest.approx(classification.FALSE_POSITIVE_RATES)
+
+
+@given(SEEDS)
+def test_a_split_keeps_groups_whole_and_has_both_classes_on_both_sides(seed):
+    random = np.random.default_rng(seed)
+    labels, groups = np.arange(60) % 3 == 0, random.integers(0, 25, 60)
+    test = splits.grouped_split(labels, groups, 0.2, random)
+    assert not set(groups[test]) & set(groups[~test])
+    assert set(labels[test]) == set(labels[~test]) == {True, False}
+
+
+def test_113_and_113_split_as_in_the_paper():
+    labels = np.arange(226) < 113
+    test = splits.grouped_split(labels, np.arange(226), 0.2, np.random.default_rng(0))
+    assert (test[labels].sum(), test[~labels].sum()) == (23, 23)
+    reduced = splits.training_share(labels, ~test, 25, [0])
+    assert (reduced[labels].sum(), reduced[~labels].sum(), reduced[test].sum()) == (23, 23, 0)
+
+
+def test_groups_join_through_shared_keys():
+    assert splits.connected_groups([["a"], ["b"], ["c"], ["b", "a"], []]).tolist() == [0, 0, 1, 0, 2]
+
+
+@given(SEEDS)
+def test_kappa_equals_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    first = random.integers(0, 3, 40)
+    second = np.where(random.random(40) < 0.6, first, random.integers(0, 3, 40))
+    table = agreement.tables_by_image(first, second, np.arange(40) // 4).sum(axis=0)
+    assert agreement.kappa(table) == pytest.approx(
+        cohen_kappa_score(first, second, labels=[0, 1, 2], weights="quadratic")
+    )
+    assert agreement.kappa(table, agreement.NOMINAL) == pytest.approx(cohen_kappa_score(first, second))
+
+
+def test_the_kappa_interval_does_not_narrow_when_an_image_repeats_itself():
+    first, second = np.random.default_rng(0).integers(0, 3, (2, 30))
+    once = agreement.tables_by_image(first, second, np.arange(30))
+    assert agreement.kappa_interval(once * 13) == pytest.approx(agreement.kappa_interval(once))
+
+
+def test_corrected_t_test_on_a_worked_example():
+    # Mean 0.03 and variance 0.00025. The error is √(0.00025 × (1/5 + 1/4)) = 0.0106066, so t = √8.
+    # With 4 degrees of freedom, p = 1 − t(t² + 6) / (t² + 4)^1.5 = 0.047421, and the 97.5% point is 2.776445.
+    found = comparison.corrected_t_test(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 20 / 80)
+    assert (found.mean, found.t, found.p) == pytest.approx((0.03, 8**0.5, 0.047421), abs=1e-6)
+    assert (found.low, found.high) == pytest.approx((0.03 - 0.0294486, 0.03 + 0.0294486), abs=1e-6)
+    assert comparison.corrected_t_test(np.zeros(5), 0.25).p == 1
+
+
+def test_holm():
+    assert comparison.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_overlap_on_paper():
+    truth, found = np.array([[1, 1, 1, 1, 0, 0, 0, 0, 0, 0]], bool), np.array([[0, 0, 1, 1, 1, 0, 0, 0, 0, 0]], bool)
+    assert list(overlap_scores(found, truth).values()) == pytest.approx([4 / 7, 0.4, 0, 0.7, 2 / 3, 0.5, 5 / 6])
+    assert set(overlap_scores(None, truth).values()) == {0}
+
+
+def test_selection_keeps_the_feature_that_matters():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(600, 5))
+    _, table = regression.fit_selected(features, features[:, 3] + random.normal(size=600) > 0, 0.001)
+    assert list(table) == [3]
+    assert table[3][0] > 100

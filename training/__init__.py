@@ -1,0 +1,1 @@
+"""Rebuilds the models that ship in `analysis/borders/models/`. Not part of the installed package."""

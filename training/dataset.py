@@ -1,0 +1,32 @@
+"""The training folder (`images/NAME.jpg`, `masks/NAME_segmentation.png`) and its fixed folds."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from analysis.arrays import Integers, Mask, Rgb
+
+FOLDS = 4
+
+
+def names(folder: Path) -> list[str]:
+    return sorted(path.stem for path in (folder / "images").glob("*.jpg"))
+
+
+def folds(count: int) -> Integers:
+    """The fold of each image, in name order. Network k never sees fold k."""
+    return np.random.default_rng(0).permutation(count) % FOLDS
+
+
+def paths(folder: Path, name: str) -> tuple[Path, Path]:
+    return folder / "images" / f"{name}.jpg", folder / "masks" / f"{name}_segmentation.png"
+
+
+def read(photo: Path, mask: Path) -> tuple[Rgb, Mask]:
+    with Image.open(photo) as colors, Image.open(mask) as lesion:
+        return np.asarray(colors.convert("RGB")), np.asarray(lesion.convert("L")) > 127
+
+
+def load(folder: Path, name: str) -> tuple[Rgb, Mask]:
+    return read(*paths(folder, name))
