@@ -1,0 +1,71 @@
+"""The `dermastudy` command: Django's, plus a database that is ready on first use."""
+
+import os
+import sys
+
+import django
+from django.conf import settings
+from django.core.management import call_command, execute_from_command_line, get_commands
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from dermastudy import __version__
+from dermastudy.home import default_home, setting_up
+
+NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
+OVERVIEW = """\
+usage: dermastudy COMMAND [options]    (COMMAND --help says more)
+
+  demo        make a synthetic study, run the color experiment and serve it
+  serve       serve the site
+  worker      work on queued jobs
+  ingest      read folders, zips, images, masks and tables into a study
+  borders     compute automatic borders for a study's images
+  freeze      freeze a cohort and its splits
+  experiment  run a method on a cohort
+  export      write a table, a run's report or a cohort's archive
+  segment     find lesion borders in image files, without a study
+  user        make or find an account and print a login link
+  token       print a new API token
+  backup      write the database and the files to one zip
+  restore     fill an empty installation from a backup
+  migrate     bring the database up to date
+
+`dermastudy help --commands` lists Django's own commands too."""
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in ("-h", "--help", "--version") or sys.argv[1:] == ["help"]:
+        print(__version__ if command == "--version" else OVERVIEW)
+        return
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dermastudy.settings")
+    if command == "demo" and not os.environ.get("DERMASTUDY_HOME"):
+        os.environ["DERMASTUDY_HOME"] = str(default_home("dermastudy-demo"))
+    # Jobs run one to a core, and sums in a fixed order give the same numbers on any machine size.
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ[variable] = "1"
+    try:
+        django.setup()
+        if command in get_commands().keys() - NEEDS_NO_DATABASE and not {"-h", "--help"} & set(sys.argv):
+            prepare_database()
+        execute_from_command_line(["dermastudy", *sys.argv[1:]])
+    except OperationalError as error:
+        sys.exit(f"The database cannot be used: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def prepare_database() -> None:
+    with setting_up(settings.HOME):
+        executor = MigrationExecutor(connection)
+        if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            return
+        if os.environ.get("DATABASE_URL"):
+            sys.exit("The database at DATABASE_URL is not up to date. Run `dermastudy migrate` first.")
+        call_command("migrate", verbosity=0, skip_checks=True)

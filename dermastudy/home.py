@@ -1,0 +1,43 @@
+"""The folder that holds the default database, the files and the secret key."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.core.files import locks
+from platformdirs import user_data_path
+
+
+def default_home(name: str = "dermastudy") -> Path:
+    return user_data_path(name, appauthor=False)
+
+
+def open_home() -> Path:
+    home = Path(os.environ.get("DERMASTUDY_HOME") or default_home()).expanduser().resolve()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return home
+
+
+def private(path: Path) -> Path:
+    """Create the file, if it is new, so that only its owner can read it."""
+    if not path.exists():  # closing any handle on an open SQLite file would drop this process's locks on it
+        path.touch(mode=0o600)
+    return path
+
+
+@contextmanager
+def setting_up(home: Path) -> Iterator[None]:
+    """Lets one process at a time do first-use work."""
+    with private(home / "setup.lock").open("r+b") as lock:
+        locks.lock(lock, locks.LOCK_EX)
+        yield
+
+
+def secret_key(home: Path) -> str:
+    with setting_up(home):
+        path = private(home / "secret-key")
+        if not path.read_text():
+            path.write_text(secrets.token_urlsafe(50))
+        return path.read_text()

@@ -1,0 +1,11 @@
+from django.contrib import admin
+from django.urls import include, path
+
+from workers.health import healthz
+
+urlpatterns = [
+    path("healthz", healthz, name="healthz"),
+    path("admin/", admin.site.urls),
+    path("api/", include("studies.api.urls")),
+    path("", include("studies.views.urls")),
+]

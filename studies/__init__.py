@@ -1,0 +1,1 @@
+"""The Django app: what a study holds, and everything that people can do with it."""

@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.utils.decorators import method_decorator
+
+
+class OwnerAdminSite(admin.AdminSite):
+    """The admin is for owners, each within their own studies."""
+
+    site_header = "dermastudy admin · research use only"
+    site_title = "dermastudy admin"
+    index_title = "Your studies"
+
+    def has_permission(self, request: Any) -> bool:
+        user = request.user
+        return user.is_active and (user.is_superuser or user.memberships.filter(role="owner").exists())
+
+    @method_decorator(login_not_required)
+    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if request.user.is_authenticated:
+            raise PermissionDenied("The admin is for owners.")
+        return redirect_to_login(request.GET.get("next", "/admin/"))

@@ -1,0 +1,107 @@
+"""What the views under /api/studies/{study}/ share."""
+
+import math
+from functools import cached_property
+from typing import Any, cast
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.generics import get_object_or_404
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from studies import rights
+from studies.errors import Refusal
+from studies.jobs import batches
+from studies.models import Batch, Role, Study
+
+
+class OneFormat(DefaultContentNegotiation):
+    """A URL has one format, so `Accept` is not worth refusing a request over."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class View(GenericViewSet):
+    content_negotiation_class = OneFormat  # type: ignore[assignment]
+
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    def read(self, serializer: type[serializers.Serializer], data: Any = None) -> dict[str, Any]:
+        checked = serializer(data=self.request.data if data is None else data)
+        checked.is_valid(raise_exception=True)
+        return dict(checked.validated_data)
+
+    def show(self, instance: Any, status: int = 200) -> Response:
+        """The instance as it is now."""
+        return Response(self.get_serializer(self.get_queryset().get(pk=instance.pk)).data, status)
+
+    def show_page(self, queryset: QuerySet[Any], serializer: type[serializers.Serializer], **context: Any) -> Response:
+        return self.get_paginated_response(
+            serializer(self.paginate_queryset(queryset), many=True, context=context).data
+        )
+
+    def get_object(self) -> Any:
+        """Without the list's filters, whose names an action may use for its own."""
+        key = self.kwargs[self.lookup_url_kwarg or self.lookup_field]
+        return get_object_or_404(self.get_queryset(), **{self.lookup_field: key})
+
+
+class StudyView(View):
+    roles: tuple[Role, ...] = rights.RESEARCHERS
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        rights.require_role(self.user, self.study, self.roles)
+
+    @cached_property
+    def study(self) -> Study:
+        return get_object_or_404(rights.studies(self.user), slug=self.kwargs["study"])
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return cast(QuerySet[Any], self.queryset) if getattr(self, "swagger_fake_view", False) else self.visible()
+
+    def visible(self) -> QuerySet[Any]:
+        raise NotImplementedError
+
+
+def by_name(query: QuerySet[Any], what: str, name: str | None, field: str = "name") -> Any:
+    """For a name in a request's body or query; None for none."""
+    if not name:
+        return None
+    if found := query.filter(**{field: name}).first():
+        return found
+    raise Refusal(f"There is no {what} named {name!r}.")
+
+
+class BatchSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Batch
+        fields = read_only_fields = ["id", "kind", "state", "stage_title", "error", "created_at", "finished_at"]
+
+
+class ProgressSerializer(BatchSerializer):
+    percent = serializers.SerializerMethodField()
+    worker_running = serializers.SerializerMethodField()
+
+    class Meta(BatchSerializer.Meta):
+        fields = [*BatchSerializer.Meta.fields, "percent", "worker_running"]
+
+    def get_percent(self, batch: Batch) -> int:
+        return batches.progress(batch).percent
+
+    def get_worker_running(self, batch: Batch) -> bool:
+        return batches.is_attended(batch)
+
+
+class FiniteField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if not math.isfinite(value := super().to_internal_value(data)):
+            self.fail("invalid")
+        return value

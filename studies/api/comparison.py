@@ -1,0 +1,49 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.api.base import StudyView
+from studies.reports.comparison import compare, parse_choice
+
+
+class ComparisonQuery(serializers.Serializer):
+    run = serializers.ListField(
+        child=serializers.CharField(),
+        min_length=1,
+        max_length=50,
+        help_text="`NAME`, or `NAME:SERIES`. The first is the reference.",
+    )
+
+
+class DifferenceSerializer(serializers.Serializer):
+    mean = serializers.FloatField()
+    low = serializers.FloatField()
+    high = serializers.FloatField()
+    t = serializers.FloatField(allow_null=True)
+    p = serializers.FloatField()
+
+
+class ComparedSerializer(serializers.Serializer):
+    name = serializers.CharField(source="label")
+    mean = serializers.FloatField(allow_null=True)
+    reference_mean = serializers.FloatField(allow_null=True)
+    difference = DifferenceSerializer(allow_null=True)
+    holm_p = serializers.FloatField(allow_null=True)
+    images = serializers.IntegerField()
+    dropped = serializers.IntegerField()
+    splits = serializers.IntegerField()
+    not_paired = serializers.CharField(help_text="Why, if it is not.")
+
+
+class ComparisonSerializer(serializers.Serializer):
+    reference = serializers.CharField()
+    metric = serializers.CharField()
+    rows = ComparedSerializer(many=True)
+
+
+class ComparisonView(StudyView):
+    @extend_schema(operation_id="comparison", parameters=[ComparisonQuery], responses=ComparisonSerializer)
+    def retrieve(self, request: Request, study: str) -> Response:
+        chosen = [parse_choice(self.study, text) for text in self.read(ComparisonQuery, request.query_params)["run"]]
+        return Response(ComparisonSerializer(compare(chosen)).data)

@@ -1,0 +1,86 @@
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+
+from studies import rights
+from studies.api.base import StudyView, by_name
+from studies.exports.formats import CONTENT_TYPES
+from studies.exports.table import Query
+from studies.methods.parameters import from_assignments
+from studies.services.exports import EXPORTS, export
+
+AUDIT_FILTERS = ("actor", "action", "subject", "since", "until")
+
+
+class FeatureQuery(serializers.Serializer):
+    split = serializers.ListField(child=serializers.IntegerField(), required=False)
+    feature = serializers.ListField(child=serializers.CharField(), required=False)
+    image = serializers.ListField(child=serializers.CharField(), required=False, max_length=1000)
+    setting = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Such as `area_percent=75`."
+    )
+    shape = serializers.ChoiceField(["long", "wide"], default="long")
+
+
+class ExportQuery(FeatureQuery):
+    cohort = serializers.CharField(required=False)
+    run = serializers.CharField(required=False)
+    round = serializers.CharField(required=False)
+    upload = serializers.IntegerField(required=False)
+    actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
+    action = serializers.CharField(required=False)
+    subject = serializers.CharField(required=False)
+    since = serializers.DateField(required=False)
+    until = serializers.DateField(required=False)
+
+
+def feature_filters(data: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "splits": data.get("split", ()),
+        "features": data.get("feature", ()),
+        "images": data.get("image", ()),
+        "setting": from_assignments(data.get("setting", [])),
+        "wide": data["shape"] == "wide",
+    }
+
+
+class ExportView(StudyView):
+    roles = rights.VIEWERS
+
+    @extend_schema(
+        operation_id="export",
+        parameters=[
+            OpenApiParameter("table", str, "path", enum=list(EXPORTS)),
+            OpenApiParameter("file_type", str, "path", enum=list(CONTENT_TYPES)),
+            ExportQuery,
+        ],
+        responses={
+            (200, content_type.partition(";")[0]): OpenApiTypes.BINARY for content_type in CONTENT_TYPES.values()
+        },
+    )
+    def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
+        """Streamed, in a stable order and at full precision. `cohort` and `report` are zips."""
+        if table in EXPORTS:
+            rights.require_role(self.user, self.study, EXPORTS[table].roles)
+        data, user = self.read(ExportQuery, request.query_params), self.user
+        rounds = rights.rounds(user).filter(study=self.study)
+        query = Query(
+            user,
+            self.study,
+            by_name(rights.cohorts(user).filter(study=self.study), "cohort", data.get("cohort")),
+            by_name(rights.runs(user).filter(study=self.study), "run", data.get("run")),
+            by_name(rounds, "round", data.get("round")),
+            get_object_or_404(rights.uploads(user), study=self.study, pk=data["upload"]) if "upload" in data else None,
+            audit_filters={key: data[key] for key in AUDIT_FILTERS if key in data},
+            **feature_filters(data),
+        )
+        stream = export(query=query, name=table, file_type=file_type)
+        name = "-".join(str(part) for part in (study, query.run or query.cohort or query.round, table) if part)
+        headers = {"Content-Disposition": content_disposition_header(True, f"{name}.{file_type}")}
+        return StreamingHttpResponse(stream, content_type=CONTENT_TYPES[file_type], headers=headers)

@@ -1,0 +1,18 @@
+from django.apps import AppConfig
+from django.contrib.admin import apps as admin_apps
+from django.db.models.signals import post_migrate
+
+from studies.immutability import install_triggers
+
+
+class StudiesConfig(AppConfig):
+    name = "studies"
+    default = True
+
+    def ready(self) -> None:
+        post_migrate.connect(install_triggers, sender=self)
+
+
+class OwnerAdminConfig(admin_apps.AdminConfig):
+    default = False
+    default_site = "studies.admin_site.OwnerAdminSite"

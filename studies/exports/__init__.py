@@ -1,0 +1,1 @@
+"""Tables, cohort archives and manuscript downloads, all streamed."""

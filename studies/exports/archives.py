@@ -1,0 +1,83 @@
+"""The two zips: a cohort for training a model elsewhere, and a run for a manuscript."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from django.contrib.staticfiles import finders
+from django.template.loader import render_to_string
+
+from studies import storage
+from studies.exports import run_tables, study_tables
+from studies.exports.codebook import codebook
+from studies.exports.formats import csv_stream, zip_stream
+from studies.exports.table import Query, Table, paged
+from studies.methods.context import RunContext
+from studies.reports import cohort as cohort_report
+from studies.reports import sections
+from studies.reports.run import attribution_table, methods_paragraph, report_sections
+
+File = tuple[str, Iterable[bytes]]
+
+
+def data_files(tables: dict[str, Table], folder: str = "") -> Iterator[File]:
+    yield from ((f"{folder}{name}.csv", csv_stream(table)) for name, table in tables.items())
+    yield f"{folder}codebook.csv", csv_stream(codebook(tables))
+
+
+def cohort_tables(query: Query) -> dict[str, Table]:
+    """These files get passed on, so they have no source names even for an owner."""
+    return {"images": study_tables.images(query, identified=False), "splits": study_tables.splits(query)}
+
+
+def cohort_archive(query: Query) -> Iterator[bytes]:
+    cohort, tables = study_tables.cohort_of(query), cohort_tables(query)
+
+    def files() -> Iterator[File]:
+        yield from data_files(tables)
+        members = cohort.members.filter(image__rejected="")
+        for code, pixel_hash, mask in paged(members, "code", "pixel_hash", "border__mask", size=100):
+            yield (
+                f"images/{code}.png",
+                [storage.read(storage.rendition_key(cohort.study_id, pixel_hash, "working.png"))],
+            )
+            yield f"masks/{code}_segmentation.png", [bytes(mask)]
+
+    return zip_stream(files())
+
+
+def manuscript(query: Query) -> Iterator[bytes]:
+    from studies.reports.rendering import render  # matplotlib is slow to import
+
+    run = run_tables.finished_run(query)
+    context, query = RunContext(run), replace(query, cohort=run.cohort)
+    tables = cohort_tables(query) | {"exclusions": study_tables.exclusions(query)}
+    tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
+    tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
+    tables |= {"cysts": run_tables.cysts(query)} if run.method == "milia" else {}
+    cohort = [cohort_report.flow_table(run.cohort, run), cohort_report.site_table(run.cohort)]
+    parts = [*cohort, *report_sections(context, {}), attribution_table(context)]
+    figures = [part for part in parts if isinstance(part, sections.Figure)]
+    drawn = {figure.slug: render(figure, "svg") for figure in figures}
+    style = Path(str(finders.find("studies/site.css"))).read_text("utf-8")
+    page: dict[str, object] = {
+        "run": run,
+        "method": context.method,
+        "paragraph": methods_paragraph(context),
+        "style": style,
+    }
+    inline = {slug: "data:image/svg+xml;base64," + base64.b64encode(svg).decode() for slug, svg in drawn.items()}
+    page["parts"] = [(part, inline.get(getattr(part, "slug", ""))) for part in parts]
+    record = {field: getattr(run, field) for field in ("name", "method", "parameters", "versions", "digest")}
+
+    def files() -> Iterator[File]:
+        yield "report.html", [render_to_string("reports/manuscript.html", page).encode()]
+        yield "run.json", [json.dumps(record | {"cohort": run.cohort.recipe}, indent=2, sort_keys=True).encode()]
+        for figure in figures:
+            yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
+            yield f"figures/{figure.slug}.png", [render(figure, "png")]
+        yield from data_files(tables, "data/")
+
+    return zip_stream(files())

@@ -1,0 +1,162 @@
+"""The tables of a run."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from django.db.models import QuerySet
+
+from analysis.milia.features import FEATURES as CYST_FEATURES
+from studies.errors import Refusal
+from studies.exports.table import Page, Query, Table, from_rows, paged
+from studies.methods.classification import BASELINES, baseline
+from studies.methods.context import Column, RunContext, Series, Setting
+from studies.models import FeatureResult, Run, State
+
+VALUES_PER_QUERY = 200_000
+
+
+def finished_run(query: Query) -> Run:
+    if query.run is None:
+        raise Refusal(
+            f"Name a run. The study has: {', '.join(query.study.runs.values_list('name', flat=True)) or 'none'}."
+        )
+    if query.run.batch.state != State.DONE:
+        raise Refusal(f"The run {query.run} is {query.run.batch.state}, so it has no results to export.")
+    return query.run
+
+
+def setting_columns(settings: Iterable[Setting]) -> dict[str, type]:
+    """Sorted, since PostgreSQL does not keep the order of JSON keys; the color method's go in the paper's order."""
+    types = {key: type(value) for setting in settings for key, value in setting.items()}
+    order = ["offset_percent", "area_percent", "min_bin_share", "training_percent"]
+    return {key: types[key] for key in sorted(types, key=lambda key: (order.index(key) if key in order else 0, key))}
+
+
+def same_value(value: Any, text: str) -> bool:
+    try:
+        return value == text if isinstance(value, str) or value is None else value == float(text)
+    except ValueError:
+        return False
+
+
+def chosen_columns(query: Query) -> dict[int, Column]:
+    """The run's columns that pass the filters, by position. A value that holds for all splits passes any split."""
+    columns = [Column(*column) for column in finished_run(query).columns]
+    for what, asked, known in (
+        ("feature", query.features, {column.feature for column in columns}),
+        ("setting", query.setting, {key for column in columns for key in column.setting}),
+    ):
+        if unknown := [name for name in asked if name not in known]:
+            raise Refusal(f"The run has no {what} {unknown[0][:100]!r}. It has: {', '.join(sorted(known)) or 'none'}.")
+    return {
+        index: column
+        for index, column in enumerate(columns)
+        if (not query.splits or column.split in (None, *query.splits))
+        and (not query.features or column.feature in query.features)
+        and all(same_value(column.setting.get(key), text) for key, text in query.setting.items())
+    }
+
+
+def scored_results(query: Query) -> QuerySet[FeatureResult]:
+    results = finished_run(query).results.filter(vector__isnull=False)
+    return results.filter(member__code__in=query.images) if query.images else results
+
+
+def features(query: Query) -> Table:
+    columns, run = chosen_columns(query), finished_run(query)
+    settings = setting_columns(setting for _, setting, _ in run.columns)
+    rows = paged(scored_results(query), "member__code", "vector", size=max(VALUES_PER_QUERY // len(run.columns), 1))
+    images = ((code, np.frombuffer(vector, "<f8")[list(columns)]) for code, vector in rows)
+    return (wide_features if query.wide else long_features)(list(columns.values()), settings, images)
+
+
+def long_features(columns: list[Column], settings: dict[str, type], images: Iterable[tuple[str, Any]]) -> Table:
+    fixed = np.array([[c.split, *(c.setting.get(key) for key in settings), c.feature] for c in columns], object)
+
+    def pages() -> Iterator[Page]:
+        for code, values in images:
+            if (present := ~np.isnan(values)).any():
+                split, *others = fixed[present].T.tolist()
+                yield [split, [code] * len(split), *others, values[present].tolist()]
+
+    return Table({"split": int, "image": str, **settings, "feature": str, "value": float}, pages())
+
+
+def wide_features(columns: list[Column], settings: dict[str, type], images: Iterable[tuple[str, Any]]) -> Table:
+    """A row for each image, split and setting, and a column for each feature."""
+    names = list(dict.fromkeys(column.feature for column in columns))
+    places: dict[tuple[Any, ...], list[int]] = {}
+    for index, c in enumerate(columns):
+        key = (c.split, *(c.setting.get(name) for name in settings))
+        places.setdefault(key, [-1] * len(names))[names.index(c.feature)] = index
+    fixed, sources = np.array(list(places), object), np.array(list(places.values()), int)
+
+    def pages() -> Iterator[Page]:
+        for code, values in images if places else ():
+            grid = np.append(values, np.nan)[sources]
+            if (present := ~np.isnan(grid).all(axis=1)).any():
+                split, *others = fixed[present].T.tolist()
+                yield [
+                    split,
+                    [code] * len(split),
+                    *others,
+                    *np.where(np.isnan(grid), np.array(None), grid)[present].T.tolist(),
+                ]
+
+    return Table({"split": int, "image": str, **settings, **dict.fromkeys(names, float)}, pages())
+
+
+def metric_table(series: list[Series]) -> Table:
+    settings = setting_columns(own.setting for own in series)
+    first = ["threshold", "train_sensitivity", "train_specificity", "test_sensitivity", "test_specificity", "test_auc"]
+    found = {name for own in series for scores in own.scores.values() for name in scores}
+    names = [name for name in first if name in found] + sorted(found - set(first))
+    rows = (
+        [
+            split,
+            *(own.setting.get(key) for key in settings),
+            own.feature,
+            *(own.scores[split].get(name) for name in names),
+        ]
+        for split in (series[0].scores if series else ())
+        for own in series
+    )
+    return from_rows({"split": int, **settings, "feature": str, **dict.fromkeys(names, float)}, rows)
+
+
+def metrics(query: Query) -> Table:
+    return metric_table(RunContext(finished_run(query)).series)
+
+
+def has_baselines(context: RunContext) -> bool:
+    return context.run.cohort.labelled and not context.method.image_score
+
+
+def baselines(query: Query) -> Table:
+    if not has_baselines(context := RunContext(finished_run(query))):
+        raise Refusal("Only a run that classifies images has baselines.")
+    return metric_table([baseline(context, name).series for name in BASELINES])
+
+
+def cysts(query: Query) -> Table:
+    if (run := finished_run(query)).method != "milia":
+        raise Refusal("Only a milia run has cyst candidates.")
+
+    def rows() -> Iterator[list[Any]]:
+        for code, details, data in paged(run.results.all(), "member__code", "details", "candidates", size=100):
+            measured = np.frombuffer(data, "<f8").reshape(-1, len(CYST_FEATURES)).tolist()
+            found = zip(details["scores"], details["places"], details["labels"], measured, strict=True)
+            for rank, (score, place, label, values) in enumerate(sorted(found, reverse=True), 1):
+                yield [
+                    code,
+                    rank,
+                    *place,
+                    {1: "starry", 0: "mimic"}.get(label),
+                    run.parameters["marks"],
+                    score,
+                    *values,
+                ]
+
+    columns = {"image": str, "rank": int, "x": int, "y": int, "mark": str, "scores": str, "score": float}
+    return from_rows(columns | dict.fromkeys(CYST_FEATURES, float), rows())

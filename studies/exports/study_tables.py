@@ -1,0 +1,171 @@
+"""The tables of a study, a cohort, an upload and the grading rounds."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+
+from studies import diagnoses, rights
+from studies.errors import Refusal
+from studies.exports.table import Query, Table, from_rows, paged
+from studies.filters import AuditFilter
+from studies.models import Cohort, Consensus, Grade, Image, Round
+from studies.models.grading import MARK_NAMES
+from studies.reports.agreement import agreements
+
+DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
+IMAGE_COLUMNS: dict[str, type] = {
+    "site": str,
+    "patient": str,
+    "lesion": str,
+    **DETAILS,
+    "width": int,
+    "height": int,
+    "border_area": int,
+}
+
+
+def cohort_of(query: Query) -> Cohort:
+    if cohort := query.cohort or (query.run and query.run.cohort):
+        return cohort
+    raise Refusal(
+        f"Name a cohort. The study has: {', '.join(query.study.cohorts.values_list('name', flat=True)) or 'none'}."
+    )
+
+
+def described(code: str, name: list[str], details: dict[str, Any]) -> list[Any]:
+    values = details | {"diagnosis": diagnoses.name(details["diagnosis"])}
+    return [code, *name, *(values[column] for column in IMAGE_COLUMNS), details["diagnosis"]]
+
+
+def images(query: Query, *, identified: bool | None = None) -> Table:
+    """As they are now, or with a cohort, as they were frozen. Source names only for those who may see them."""
+    own = set(rights.own_sites(query.user).filter(study=query.study).values_list("pk", flat=True))
+    identified = bool(own) if identified is None else identified
+    columns = {"image": str, **({"source_name": str} if identified else {}), **IMAGE_COLUMNS, "diagnosis_path": str}
+
+    def name(site: int, source_name: str) -> list[str]:
+        return [source_name if site in own else ""] if identified else []
+
+    if query.cohort or query.run:
+        rights.require_role(query.user, query.study, rights.RESEARCHERS)
+        fields = ("code", "image__site", "image__source_name", "metadata", "label", "group_number")
+        frozen = (
+            [*described(code, name(site, source), metadata), None if label is None else int(label), group]
+            for code, site, source, metadata, label, group in paged(
+                cohort_of(query).members.filter(image__rejected=""), *fields
+            )
+        )
+        return from_rows(columns | {"label": int, "group": int}, frozen)
+    lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
+    visible = rights.images(query.user).filter(study=query.study, rejected="")
+    rows = (
+        described(code, name(site, source), dict(zip(IMAGE_COLUMNS, values, strict=True)))
+        for code, site, source, *values in paged(visible, "code", "site", "source_name", *lookups, key="code")
+    )
+    return from_rows(columns, rows)
+
+
+def splits(query: Query) -> Table:
+    cohort = cohort_of(query)
+    codes = set(cohort.members.values_list("code", flat=True))
+    rows = (
+        (number, code, part)
+        for number, train, test in paged(cohort.splits.all(), "number", "train", "test", key="number", size=1)
+        for part, side in (("train", train), ("test", test))
+        for code in side
+        if code in codes
+    )
+    return from_rows({"split": int, "image": str, "part": str}, rows)
+
+
+def exclusions(query: Query) -> Table:
+    return from_rows(
+        {"image": str, "reason": str}, paged(cohort_of(query).exclusions.all(), "code", "reason", key="code")
+    )
+
+
+def rounds_of(query: Query, kind: str) -> QuerySet[Round]:
+    rounds = query.study.rounds.filter(kind=kind).order_by("pk")
+    return rounds.filter(pk=query.round.pk) if query.round else rounds
+
+
+def by_method(query: Query, model: Any, *fields: str) -> Iterator[list[Any]]:
+    """Image, method, the fields, round and staleness. A mask that several algorithms returned gets a row for each."""
+    rows = model.objects.filter(current=True, item__round__in=rounds_of(query, Round.Kind.BORDERS))
+    about = ("item__image__code", "item__methods", "item__round__name", "item__reference", "item__image__border")
+    for code, methods, name, reference, current, *values in paged(rows, *about, *fields):
+        yield from ([code, method, *values, name, int(reference != current)] for method in methods)
+
+
+def role(adjudication: bool) -> str:
+    return "adjudicator" if adjudication else "grader"
+
+
+def grades(query: Query) -> Table:
+    rows = (
+        [*row[:4], role(row[4]), *row[5:]]
+        for row in by_method(query, Grade, "grader__username", "value", "adjudication")
+    )
+    return from_rows(
+        {"image": str, "method": str, "grader": str, "grade": str, "role": str, "round": str, "stale": int}, rows
+    )
+
+
+def consensus(query: Query) -> Table:
+    columns = {"image": str, "method": str, "grade": str, "adjudicator": str, "round": str, "stale": int}
+    return from_rows(columns, by_method(query, Consensus, "value", "adjudicator__username"))
+
+
+def marks(query: Query) -> Table:
+    given = Grade.objects.filter(current=True, item__round__in=rounds_of(query, Round.Kind.CYSTS))
+    fields = (
+        "item__image__code",
+        "item__x",
+        "item__y",
+        "grader__username",
+        "item__round__name",
+        "value",
+        "adjudication",
+        "item__added",
+    )
+    rows = ([*row, MARK_NAMES[value], role(ruled), int(added)] for *row, value, ruled, added in paged(given, *fields))
+    return from_rows(
+        {"image": str, "x": int, "y": int, "grader": str, "round": str, "mark": str, "role": str, "added": int}, rows
+    )
+
+
+def agreement(query: Query) -> Table:
+    rows = (
+        [pair.first, pair.second, pair.n, pair.kappa, *(pair.interval or (None, None)), round_.name]
+        for round_ in list(rounds_of(query, Round.Kind.BORDERS))
+        for pair in agreements(round_)
+    )
+    kappas = dict.fromkeys(("weighted_kappa", "kappa_low", "kappa_high"), float)
+    return from_rows({"grader_a": str, "grader_b": str, "n": int, **kappas, "round": str}, rows)
+
+
+def audit(query: Query) -> Table:
+    events = AuditFilter(query.audit_filters, query.study.audit_events.all()).qs
+    rows = (
+        [
+            at.isoformat(),
+            actor,
+            action,
+            subject,
+            *(None if v is None else json.dumps(v, sort_keys=True) for v in values),
+        ]
+        for at, actor, action, subject, *values in paged(events, "at", "actor", "action", "subject", "before", "after")
+    )
+    return from_rows(dict.fromkeys(("time", "actor", "action", "subject", "before", "after"), str), rows)
+
+
+def upload_report(query: Query) -> Table:
+    if query.upload is None:
+        raise Refusal("Name an upload.")
+    rights.require(rights.uploads(query.user), query.upload.pk)
+    rows = paged(query.upload.items.all(), "path", "row", "kind", "name", "outcome", "message", "image__code")
+    return from_rows(
+        {"file": str, "row": int, "kind": str, "name": str, "outcome": str, "message": str, "image": str}, rows
+    )

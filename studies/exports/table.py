@@ -1,0 +1,55 @@
+"""A table to export: typed columns, and pages of values that are read as they are written."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeAlias
+
+from django.db.models import QuerySet
+
+from studies.models import Cohort, Round, Run, Study, Upload
+from studies.rights import Actor
+
+Page: TypeAlias = Sequence[Sequence[Any]]  # one list for each column
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, type]
+    pages: Iterable[Page]
+
+
+@dataclass(frozen=True)
+class Query:
+    """What to export. The filters apply to `features`."""
+
+    user: Actor
+    study: Study
+    cohort: Cohort | None = None
+    run: Run | None = None
+    round: Round | None = None
+    upload: Upload | None = None
+    wide: bool = False
+    splits: Sequence[int] = ()
+    features: Sequence[str] = ()
+    images: Sequence[str] = ()
+    setting: dict[str, str] = field(default_factory=dict)
+    audit_filters: dict[str, Any] = field(default_factory=dict)
+
+
+def from_rows(columns: dict[str, type], rows: Iterable[Sequence[Any]]) -> Table:
+    def pages() -> Iterator[Page]:
+        remaining = iter(rows)
+        while page := list(islice(remaining, 2000)):
+            yield list(zip(*page, strict=True))
+
+    return Table(columns, pages())
+
+
+def paged(query: QuerySet[Any], *fields: str, key: str = "pk", size: int = 2000) -> Iterator[tuple[Any, ...]]:
+    """Rows in the order of `key`, by separate queries: on SQLite, an open cursor would block every writer."""
+    query = query.order_by(key).values_list(key, *fields)
+    page = list(query[:size])
+    while page:
+        yield from (row[1:] for row in page)
+        page = list(query.filter(**{f"{key}__gt": page[-1][0]})[:size])

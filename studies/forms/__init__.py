@@ -1,0 +1,1 @@
+"""Forms of the pages and the admin. They collect input; the services decide whether it can be used."""

@@ -1,0 +1,32 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+
+from studies.models import Role, Site, Study
+
+
+class StudyForm(forms.Form):
+    title = forms.CharField(max_length=200)
+    slug = forms.CharField(label="Short name", help_text="For URLs and commands: letters, digits and hyphens.")
+    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
+
+
+class SiteForm(forms.Form):
+    name = forms.CharField(label="Site name", max_length=100)
+
+
+class RoleForm(forms.Form):
+    account = forms.ModelChoiceField(
+        User.objects.none(), required=False, label="Person", empty_label="Someone new, by link"
+    )
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.CONTRIBUTOR)
+    site = forms.ModelChoiceField(
+        Site.objects.none(), required=False, empty_label="None", help_text="For contributors."
+    )
+
+    def __init__(self, study: Study, *args: Any) -> None:
+        super().__init__(*args)
+        fields: Any = self.fields
+        fields["account"].queryset = User.objects.filter(pk__in=study.memberships.values("user")).order_by("username")
+        fields["site"].queryset = study.sites.all()

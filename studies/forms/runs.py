@@ -1,0 +1,41 @@
+from typing import Any
+
+from django import forms
+
+from studies import methods
+from studies.methods.parameters import form_fields
+from studies.models import Cohort, Study
+
+
+class NamedRunForm(forms.Form):
+    cohort = forms.ModelChoiceField(Cohort.objects.none(), to_field_name="name", empty_label=None)
+    name = forms.CharField(required=False, help_text="Letters, digits and hyphens. Empty numbers it.")
+    notes = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 2}), help_text="Nothing that identifies a patient."
+    )
+
+    def __init__(self, study: Study, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        fields: Any = self.fields
+        fields["cohort"].queryset = study.cohorts.order_by("-pk")
+
+
+class ScoresForm(NamedRunForm):
+    file = forms.FileField(label="Scores", help_text="Columns split, image and score; higher means the positive class.")
+    threshold = forms.FloatField(initial=0.5, help_text="Used only if the file has no training-side scores.")
+
+
+class ParametersForm(forms.Form):
+    def __init__(self, method: str, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, prefix="set", **kwargs)
+        self.fields = form_fields(methods.get(method).parameters)
+
+
+class SweepForm(forms.Form):
+    key = forms.ChoiceField(label="Parameter", required=False)
+    values = forms.CharField(required=False, help_text="One run for each. Separate them with spaces or semicolons.")
+
+    def __init__(self, parameters: ParametersForm, *args: Any) -> None:
+        super().__init__(*args, prefix="sweep")
+        fields: Any = self.fields
+        fields["key"].choices = [("", "No sweep"), *((field.name, field.label) for field in parameters)]

@@ -1,0 +1,88 @@
+"""The checks that need a whole upload in view: which site each name belongs to, and whether its ids agree."""
+
+from collections import defaultdict
+
+from studies.intake.reading import save_items
+from studies.jobs.pipeline import Save, chunks
+from studies.models import Image, Site, Upload, UploadItem, Waiting
+from studies.services.identities import fingerprint
+from studies.services.studies import site_key
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+
+
+def match(upload: Upload, _: None) -> Save:
+    items = list(upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(name_key="").defer("mask"))
+    rows = [item for item in items if item.kind == Kind.ROW and item.content is not None]
+    if upload.site:
+        for item in items:
+            item.site_name = upload.site.name
+    else:
+        assign_sites(upload, items, rows)
+    changed = list({*link_shared_ids(upload, rows), *refuse_shared_lesions(rows)})
+    by_site = defaultdict(list)
+    for item in items:
+        by_site[item.site_name].append(item.pk)
+
+    def save() -> None:
+        save_items(changed, "content")
+        for name, ids in by_site.items():
+            for chunk in chunks(ids, 5000):
+                upload.items.filter(pk__in=chunk).update(site_name=name)
+        upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), site_name="", content__isnull=False).update(
+            outcome=Outcome.REFUSED, message="Several sites have this name. Upload it again for one site."
+        )
+
+    return save
+
+
+def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem]) -> None:
+    """A row's site column counts first, then the one site that knows the name already, then the default site."""
+    spelled = {site_key(site.name): site.name for site in upload.study.sites.all()}
+    stated: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        if name := row.content.get("site"):
+            stated[row.name_key].add(spelled.setdefault(site_key(name), name))
+    known: dict[str, set[str]] = defaultdict(set)
+    for model in (Image, Waiting):
+        for key, name in model.objects.filter(site__study=upload.study).values_list("name_key", "site__name"):
+            known[key].add(name)
+    for item in items:
+        own = (item.content or {}).get("site")
+        names = {spelled[site_key(own)]} if own else stated[item.name_key] or known[item.name_key]
+        names = names or {spelled.get(Site.DEFAULT, Site.DEFAULT)}
+        item.site_name = next(iter(names)) if len(names) == 1 else ""
+
+
+def grouped(rows: list[UploadItem], field: str) -> dict[tuple[str, str], list[UploadItem]]:
+    groups = defaultdict(list)
+    for row in rows:
+        if field in row.content:
+            groups[row.path, row.content[field].casefold()].append(row)
+    return groups
+
+
+def link_shared_ids(upload: Upload, rows: list[UploadItem]) -> list[UploadItem]:
+    """One id under several sites in one table may well be one patient or lesion, so it must split as one."""
+    linked = []
+    for field in ("patient", "lesion"):
+        for (_, source_id), group in grouped(rows, field).items():
+            if len({row.site_name for row in group}) > 1:
+                for row in group:
+                    row.content[f"{field}_link"] = fingerprint(upload.study, f"{field} link", source_id)
+                    linked.append(row)
+    return linked
+
+
+def refuse_shared_lesions(rows: list[UploadItem]) -> list[UploadItem]:
+    patients, claims = defaultdict(set), []
+    for row in rows:
+        if "lesion" in row.content and "patient" in row.content:
+            lesion = row.site_name, row.content["lesion"].casefold()
+            patients[lesion].add(row.content["patient"].casefold())
+            claims.append((lesion, row))
+    refused = [row for lesion, row in claims if len(patients[lesion]) > 1]
+    for row in refused:
+        row.report(Outcome.REFUSED, f"Lesion {row.content['lesion']} is listed under two patients.")
+        row.content = None
+    return refused

@@ -1,0 +1,126 @@
+"""An upload's two pieces of background work: the preview, and applying it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from studies import storage
+from studies.intake import matching, reading
+from studies.intake.grades import record_grades
+from studies.intake.pictures import read_picture
+from studies.intake.recording import Recorder
+from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.models import Batch, Upload, UploadItem
+from studies.services import duplicates, uploads
+from studies.services.studies import lock
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+FILES_PER_JOB = 40
+NAMES_PER_JOB = 200
+
+
+def preview(batch: Batch) -> Pipeline:
+    stages = [
+        Stage("Unpacking", reading.unpack, lambda upload: unread(upload, Kind.ARCHIVE)),
+        Stage(
+            "Reading images", reading.read_pictures, lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK), FILES_PER_JOB)
+        ),
+        Stage("Reading tables", reading.read_rows, lambda upload: unread(upload, Kind.TABLE)),
+        Stage("Matching names", matching.match),
+        *recording_stages(confirmed=False),
+        Stage("Finishing", finish_preview),
+    ]
+    return Pipeline(batch.upload, stages, priority=0)
+
+
+def apply(batch: Batch) -> Pipeline:
+    stages = [
+        Stage("Storing images", store_images, lambda u: chunks(ids(new_images(u)), FILES_PER_JOB // 2)),
+        *recording_stages(confirmed=True),
+        Stage("Clearing up", finish_applying),
+    ]
+    return Pipeline(batch.upload, stages, priority=0)
+
+
+def ids(items: QuerySet[UploadItem]) -> list[int]:
+    return list(items.order_by("pk").values_list("pk", flat=True))
+
+
+def unread(upload: Upload, *kinds: str) -> list[int]:
+    return ids(upload.items.filter(kind__in=kinds, outcome="", content__isnull=True))
+
+
+def new_images(upload: Upload) -> QuerySet[UploadItem]:
+    return upload.items.filter(kind=Kind.IMAGE, outcome=Outcome.ADDED)
+
+
+def store_images(upload: Upload, item_ids: list[int]) -> None:
+    for item in list(upload.items.filter(pk__in=item_ids)):
+        storage.save_renditions(upload.study_id, item.pixel_hash, read_picture(storage.read(item.file)).rgb)
+
+
+def recording_stages(*, confirmed: bool) -> list[Stage]:
+    return [
+        Stage("Recording" if confirmed else "Checking", partial(record_names, confirmed=confirmed), plan_names),
+        Stage("Reading grades", partial(record_grade_rows, confirmed=confirmed), plan_grades),
+    ]
+
+
+def plan_names(upload: Upload) -> list[Any]:
+    """All that shares a name goes to one job. Jobs hold item ids, since names may identify a person."""
+    sites: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for pk, site, key in upload.items.exclude(site_name="").order_by("pk").values_list("pk", "site_name", "name_key"):
+        sites[site][key].append(pk)
+    return [
+        [pk for group in chunk for pk in group]
+        for names in sites.values()
+        for chunk in chunks(names.values(), NAMES_PER_JOB)
+    ]
+
+
+def plan_grades(upload: Upload) -> list[list[int]]:
+    return chunks(ids(upload.items.filter(kind=Kind.GRADE, content__isnull=False)), 200)
+
+
+def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
+    def record(items: list[UploadItem]) -> None:
+        recorder = Recorder(upload, items[0].site_name, items, confirmed=confirmed)
+        recorder.record()
+        image = recorder.site.images.filter(name_key=OuterRef("name_key")).values("pk")
+        upload.items.filter(pk__in=item_ids).update(image=Subquery(image))
+
+    return recorded(upload, item_ids, record, confirmed)
+
+
+def record_grade_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
+    return recorded(upload, item_ids, partial(record_grades, upload, confirmed=confirmed), confirmed)
+
+
+def recorded(upload: Upload, item_ids: list[int], record: Callable[[list[UploadItem]], None], confirmed: bool) -> Save:
+    def save() -> None:
+        lock(upload.study)
+        items = list(upload.items.filter(pk__in=item_ids).order_by("pk"))
+        with transaction.atomic():
+            record(items)
+            transaction.set_rollback(not confirmed)
+        reading.save_items(items)
+
+    return save
+
+
+def finish_preview(upload: Upload, _: None) -> Save:
+    return lambda: Upload.objects.filter(pk=upload.pk).update(step=Upload.Step.PREVIEWED)
+
+
+def finish_applying(upload: Upload, _: None) -> Save:
+    uploads.delete_leftover_files(upload)
+
+    def save() -> None:
+        uploads.close(upload, Upload.Step.APPLIED, upload.created_by)
+        duplicates.start_search(upload.study)
+
+    return save

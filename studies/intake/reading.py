@@ -1,0 +1,136 @@
+"""The jobs that open an upload's files and note what is in them."""
+
+import hashlib
+import io
+
+import numpy as np
+from django.core.files.storage import default_storage
+
+from analysis.arrays import pixel_hash
+from studies import storage
+from studies.errors import Refusal
+from studies.intake import archives, limits, names
+from studies.intake.masks import NotAMask, read_mask
+from studies.intake.pictures import read_picture
+from studies.intake.sheets import NoHeader
+from studies.intake.tables import Row, Table, read_table
+from studies.jobs.pipeline import Save
+from studies.models import Border, Upload, UploadItem
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+
+
+def save_items(items: list[UploadItem], *fields: str) -> None:
+    """An upsert, which is many times faster than `bulk_update`."""
+    changed = ["outcome", "message", *fields]
+    UploadItem.objects.bulk_create(items, update_conflicts=True, unique_fields=["pk"], update_fields=changed)
+
+
+def unpack(upload: Upload, item_id: int) -> Save:
+    item, found = upload.items.get(pk=item_id), []
+    folder = storage.upload_folder(upload.study_id, upload.pk)
+    try:
+        with default_storage.open(item.file) as file, archives.open_zip(file) as archive:
+            if upload.items.count() + len(list(archives.members(archive))) > limits.FILES + 1:
+                raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
+            for number, entry in enumerate(archives.members(archive)):
+                member = names.classify(entry.filename)
+                member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
+                found.append(member)
+                try:
+                    if member.kind == Kind.ARCHIVE:
+                        raise Refusal("A zip inside a zip is not opened. Upload it by itself.")
+                    if not member.outcome:
+                        data = archives.read_member(archive, entry)
+                        member.file = storage.save(f"{folder}/{item.pk}-{number}", io.BytesIO(data))
+                except Refusal as refusal:
+                    member.report(Outcome.REFUSED, str(refusal))
+        item.report(Outcome.READ, f"{len(found):,} files.")
+    except Refusal as refusal:
+        item.report(Outcome.REFUSED, str(refusal))
+
+    def save() -> None:
+        UploadItem.objects.bulk_create(found)
+        item.save()
+
+    return save
+
+
+def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
+    items = list(upload.items.filter(pk__in=item_ids))
+    for item in items:
+        data = storage.read(item.file)
+        try:
+            (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, data)
+        except Refusal as refusal:
+            item.report(Outcome.REFUSED, str(refusal))
+    return lambda: save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
+
+
+def read_image_item(item: UploadItem, data: bytes) -> None:
+    picture = read_picture(data)
+    sample = picture.rgb[::4, ::4]
+    if (sample == sample[..., :1]).all() and sample.min() == 0 and len(np.unique(sample)) == 2:
+        item.kind = Kind.MASK  # black and one gray: no photo, whatever its name
+        item.mask, item.content = read_mask(data, Border.Kind.LESION)
+        return
+    item.pixel_hash = pixel_hash(picture.rgb)
+    item.content = {
+        "height": picture.rgb.shape[0],
+        "width": picture.rgb.shape[1],
+        "orientation": picture.orientation,
+        "original_hash": hashlib.sha256(data).hexdigest(),
+        "original_suffix": names.suffix(item.path),
+    }
+
+
+def read_mask_item(item: UploadItem, data: bytes) -> None:
+    kind, _ = names.mask_name(item.path) or (Border.Kind.LESION, "")
+    try:
+        item.mask, item.content = read_mask(data, kind)
+    except NotAMask:
+        name = names.image_name(item.path)
+        if not name.lower().endswith("lesion") or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
+            raise
+        item.kind, item.name, item.name_key = Kind.IMAGE, name, names.name_key(name)  # a photo, say `left_lesion.jpg`
+        read_image_item(item, data)
+
+
+def read_rows(upload: Upload, item_id: int) -> Save:
+    item, rows, unknown = upload.items.get(pk=item_id), [], []
+    try:
+        table = read_table(storage.read(item.file), upload.column_map)
+        rows, unknown = [row_item(item, table, row) for row in table.rows], table.unknown_columns
+        message = f"{len(rows):,} rows."
+        if unknown:
+            message += f" Columns not stored: {', '.join(unknown)}."
+        if table.other_sheets:
+            message += f" Only one worksheet was read; upload the other {table.other_sheets} as files of their own."
+        item.report(Outcome.READ, message)
+    except Refusal as refusal:
+        if isinstance(refusal, NoHeader) and names.suffix(item.path) == ".txt":
+            item.report(Outcome.IGNORED, "Text, not a table.")
+        else:
+            item.report(Outcome.REFUSED, str(refusal))
+            unknown = [cell[:100] for cell in refusal.columns if cell] if isinstance(refusal, NoHeader) else []
+
+    def save() -> None:
+        UploadItem.objects.bulk_create(rows, batch_size=2000)
+        item.save()
+        listed = Upload.objects.get(pk=upload.pk).unknown_columns
+        Upload.objects.filter(pk=upload.pk).update(unknown_columns=list(dict.fromkeys(listed + unknown)))
+
+    return save
+
+
+def row_item(file: UploadItem, table: Table, row: Row) -> UploadItem:
+    name = names.image_name(row.values.get("image", ""))[:255]
+    item = UploadItem(
+        upload_id=file.upload_id, path=file.path, row=row.number, name=name, name_key=names.name_key(name)
+    )
+    item.kind, item.patient_id = Kind.GRADE if table.holds_grades else Kind.ROW, row.values.get("patient", "")
+    if row.problem:
+        item.report(Outcome.REFUSED, row.problem)
+    else:
+        item.content = {field: value for field, value in row.values.items() if field != "image"}
+    return item

@@ -1,0 +1,197 @@
+"""Writing one site's share of an upload into the study. A preview does the very same, and rolls it back."""
+
+from collections import defaultdict
+from typing import Any
+
+from studies import diagnoses
+from studies.errors import Refusal
+from studies.intake.masks import fit_mask
+from studies.models import AuditEvent, Border, Image, Site, Upload, UploadItem, Waiting
+from studies.services import audit, borders, images
+from studies.services.identities import Identities
+from studies.services.studies import create_site, find_site
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+ROW = "row"
+NOT_AS_PREVIEWED = "The study has changed since the preview. Upload this again to see what it would do now."
+
+
+def refuse(items: list[UploadItem], message: str) -> None:
+    for item in items:
+        item.report(Outcome.REFUSED, message)
+
+
+def merged(older: dict[str, Any], newer: dict[str, Any]) -> dict[str, Any]:
+    """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
+    values = older | newer
+    if "diagnosis" in newer and diagnoses.within(older.get("diagnosis", ""), newer["diagnosis"]):
+        values["diagnosis"] = older["diagnosis"]
+    return values
+
+
+def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for row in rows:
+        one_way, other_way = merged(values, row.content), merged(row.content, values)
+        if field := next((f for f in one_way if str(one_way[f]).casefold() != str(other_way[f]).casefold()), None):
+            raise Refusal(f"Rows {', '.join(str(row.row) for row in rows[:10])} name this image and differ in {field}.")
+        values = one_way
+    return values
+
+
+class Recorder:
+    def __init__(self, upload: Upload, site_name: str, items: list[UploadItem], *, confirmed: bool) -> None:
+        self.upload, self.user, self.confirmed = upload, upload.created_by, confirmed
+        self.site = find_site(upload.study, site_name) or create_site(user=None, study=upload.study, name=site_name)
+        self.identities = Identities(self.site)
+        self.shown = {item.pk: (item.outcome, item.message) for item in items}
+        self.items: dict[str, list[UploadItem]] = defaultdict(list)
+        for item in items:
+            self.items[item.name_key].append(item)
+        self.moved: dict[str, images.Changes] = {}
+        if upload.site is None and (default := find_site(upload.study, Site.DEFAULT)) and default != self.site:
+            self.adopt_from(default)
+        known = self.site.images.filter(name_key__in=self.items).select_related("patient", "lesion")
+        self.images = {image.name_key: image for image in known}
+        self.waiting: dict[str, dict[str, Waiting]] = defaultdict(dict)
+        for waiting in self.site.waiting.filter(name_key__in=self.items):
+            self.waiting[waiting.name_key][waiting.slot] = waiting
+        held = Border.objects.filter(image__in=known).exclude(source=Border.Source.ALGORITHM)
+        self.held = set(held.values_list("image__name_key", "kind", "name", "mask_hash"))
+        self.new_borders: list[Border] = []
+        self.events: list[AuditEvent] = []
+
+    def adopt_from(self, default: Site) -> None:
+        """What arrived with no site goes to the site that a table now names."""
+        here = self.site.images.filter(name_key__in=self.items).values_list("name_key", flat=True)
+        keys = self.items.keys() - set(here)
+        for image in default.images.filter(name_key__in=keys).select_related("patient", "lesion"):
+            items = self.items[image.name_key]
+            if any(item.pixel_hash not in ("", image.pixel_hash) for item in items):
+                keys.discard(image.name_key)
+            elif any("site" in (item.content or {}) for item in items):
+                ids = {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
+                image.site, (image.patient, image.lesion) = self.site, self.identities.resolve(image, ids)
+                image.save()
+                self.moved[image.name_key] = {"site": (default.name, self.site.name)}
+        taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
+        default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)
+
+    def record(self) -> None:
+        for key, items in self.items.items():
+            self.record_name(key, items)
+        Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
+        Border.objects.bulk_create(self.new_borders)
+        AuditEvent.objects.bulk_create(self.events)
+        borders.refresh_current({border.image_id for border in self.new_borders})
+        self.site.waiting.filter(name_key__in=self.waiting.keys() & self.images.keys()).delete()
+
+    def record_name(self, key: str, items: list[UploadItem]) -> None:
+        readable = [item for item in items if item.content is not None]
+        files, rows, masks = ([i for i in readable if i.kind == kind] for kind in (Kind.IMAGE, Kind.ROW, Kind.MASK))
+        try:
+            self.check_consent(key, readable)
+            if key in self.images and any(item.kind == Kind.IMAGE and item.content is None for item in items):
+                raise Refusal("The site has an image of this name, and this upload's file of that name cannot be read.")
+            self.record_image(key, files)
+        except Refusal as refusal:
+            return refuse(readable, str(refusal))
+        by_slot = defaultdict(list)
+        for item in masks:
+            name = self.upload.borders if item.content["kind"] == Border.Kind.LESION else Border.MANUAL
+            by_slot[f"{item.content['kind']}:{name}"].append(item)
+        for slot in sorted({ROW, *by_slot, *self.waiting[key]}):
+            arrived = rows if slot == ROW else by_slot[slot]
+            try:
+                self.record_rows(key, arrived) if slot == ROW else self.record_masks(key, slot, arrived)
+            except Refusal as refusal:
+                refuse(arrived, str(refusal))
+                if files and not arrived:
+                    files[0].message += f" Its {'row' if slot == ROW else 'mask'}, sent earlier, is refused: {refusal}"
+        if files and not rows and ROW not in self.waiting[key] and files[0].outcome == Outcome.ADDED:
+            files[0].message = f"No table row describes this image yet.{files[0].message}"
+        return None
+
+    def check_consent(self, key: str, items: list[UploadItem]) -> None:
+        marks = [("name", key)] + [("pixels", item.pixel_hash) for item in items]
+        marks += [(kind, item.content.get(kind, "")) for item in items for kind in ("patient", "lesion")]
+        if any(self.identities.withdrawn(kind, text) for kind, text in marks):
+            raise Refusal("This patient has withdrawn consent.")
+
+    def record_image(self, key: str, files: list[UploadItem]) -> None:
+        hashes, known = {item.pixel_hash for item in files}, self.images.get(key)
+        if known and hashes - {known.pixel_hash}:
+            raise Refusal("The site has another image of this name. Rename the new one, with its row and mask.")
+        if len(hashes) > 1:
+            raise Refusal(f"Different images have this name: {' and '.join(item.path for item in files[:5])}.")
+        for item in files:
+            item.report(Outcome.UNCHANGED)
+        if files and not known:
+            first = files[0]
+            if self.confirmed and self.shown[first.pk][0] != Outcome.ADDED:
+                raise Refusal(NOT_AS_PREVIEWED)
+            twins = self.upload.study.images.filter(pixel_hash=first.pixel_hash)
+            originals = {image.original_hash: image.original for image in [*twins, *self.same_pixels(first)]}
+            self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **first.content)
+            image.source_name, image.pixel_hash = first.name, first.pixel_hash
+            image.original = originals.get(image.original_hash, first.file)
+            self.events.append(audit.event(image.study, self.user, "image added", image.code))
+            first.report(Outcome.ADDED)
+
+    def same_pixels(self, item: UploadItem) -> list[Image]:
+        return [image for image in self.images.values() if image.pixel_hash == item.pixel_hash]
+
+    def record_rows(self, key: str, rows: list[UploadItem]) -> None:
+        earlier, image = self.waiting[key].get(ROW), self.images.get(key)
+        values = merged(earlier.content if earlier else {}, agreed_values(rows))
+        if image is None:
+            return self.keep_waiting(key, ROW, rows, values)
+        changes = images.differences(image, merged({"diagnosis": image.diagnosis}, values), self.identities)
+        listed = self.moved.get(key, {}) | changes
+        message = images.describe(listed)
+        if self.confirmed and images.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
+            raise Refusal(NOT_AS_PREVIEWED)
+        images.assign(image, changes)
+        if image.pk and listed:
+            image.save(update_fields=list(changes))
+            image.study = self.upload.study
+            self.events.append(images.change_event(self.user, image, listed))
+        for row in rows:
+            row.report(
+                Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED, message
+            )
+        return None
+
+    def record_masks(self, key: str, slot: str, masks: list[UploadItem]) -> None:
+        if len({bytes(item.mask or b"") for item in masks}) > 1:
+            raise Refusal(f"Different masks are for this image: {' and '.join(item.path for item in masks[:5])}.")
+        source = masks[0] if masks else self.waiting[key][slot]
+        facts = source.content | {"frame": source.content["frame"] or self.upload.mask_frame}
+        data, image = bytes(source.mask or b""), self.images.get(key)
+        if image is None:
+            return self.keep_waiting(key, slot, masks, facts, data)
+        kind, _, name = slot.partition(":")
+        data = fit_mask(data, facts, image)
+        outcome, message = Outcome.UNCHANGED, ""
+        if (key, kind, name, digest := borders.mask_hash(data)) not in self.held:
+            border = Border(image=image, kind=kind, name=name, source=Border.Source.IMPORTED, author=self.user)
+            border.mask, border.mask_hash, border.area = data, digest, facts["area"]
+            self.new_borders.append(border)
+            outcome = Outcome.ADDED
+            if image.pk:
+                self.events.append(audit.event(self.upload.study, self.user, "border imported", image.code, after=slot))
+                if any(held[:3] == (key, kind, name) for held in self.held):
+                    outcome, message = Outcome.CHANGED, "A new border. The earlier one is kept."
+        for item in masks:
+            item.report(outcome, message)
+        return None
+
+    def keep_waiting(
+        self, key: str, slot: str, items: list[UploadItem], content: Any, mask: bytes | None = None
+    ) -> None:
+        if items:
+            waiting = self.waiting[key].get(slot) or Waiting(site=self.site, name_key=key, slot=slot)
+            waiting.content, waiting.mask = content, mask
+            waiting.save()
+        for item in items:
+            item.report(Outcome.WAITING, "No image has this name yet. This is kept, and is used when one arrives.")

@@ -1,0 +1,122 @@
+"""A metadata or grades table as rows of known fields. Cells of unknown columns go no further than here."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from studies import diagnoses
+from studies.diagnoses import spelling
+from studies.errors import Refusal
+from studies.intake import columns
+from studies.intake.columns import header_key, is_blank
+from studies.intake.sheets import Cells, Sheet, cell_error, read_sheet
+
+METADATA, GRADES = columns.ranks(columns.HEADERS), columns.ranks(columns.GRADE_HEADERS)
+LEVELS = [f"diagnosis{level}" for level in range(1, 6)]
+GRADE_FIELDS = ("image", "method", "grader", "grade")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    values: dict[str, Any]
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    unknown_columns: list[str]
+    holds_grades: bool
+    other_sheets: int
+
+
+def read_table(data: bytes, column_map: dict[str, str]) -> Table:
+    mapped = {header_key(header): (field, -1) for header, field in column_map.items()}
+    known = GRADES | METADATA | mapped
+
+    def score(cells: Cells) -> int:
+        fields = {known[key][0] for key in map(header_key, cells) if key in known}
+        return len(fields) * 1000 + len(cells) if "image" in fields else 0
+
+    sheet = read_sheet(data, score, "a column of image names, headed `image` for example")
+    holds_grades = {"grader", "grade"} <= set(map(header_key, sheet.header))
+    layout = Layout(sheet, (GRADES if holds_grades else METADATA) | mapped)
+    required = GRADE_FIELDS if holds_grades else GRADE_FIELDS[:1]
+    rows = [layout.read(number, cells, required) for number, cells in sheet.rows]
+    return Table(rows, layout.unknown, holds_grades, sheet.other_sheets)
+
+
+class Layout:
+    """Which column holds what."""
+
+    def __init__(self, sheet: Sheet, known: dict[str, tuple[str, int]]) -> None:
+        self.header = sheet.header
+        self.fields: dict[str, list[int]] = defaultdict(list)
+        self.levels: dict[str, int] = {}
+        self.marks: dict[int, str] = {}  # one-hot columns, and their diagnoses
+        self.unknown: list[str] = []
+        keys = [header_key(header) for header in sheet.header]
+        for index in sorted(range(len(keys)), key=lambda index: known.get(keys[index], ("", 0))[1]):
+            key, header = keys[index], sheet.header[index]
+            if key in known:
+                if keys.count(key) > 1:
+                    raise Refusal(f"Two columns are headed {header!r}. Remove or rename one.")
+                is_body = known[key] == ("site", 0) and names_body_parts(sheet, index)
+                self.fields["body_site" if is_body else known[key][0]].append(index)
+            elif key in LEVELS:
+                self.levels[key] = index
+            elif spelling(header) in diagnoses.older_spellings() or key == "unk":
+                self.marks[index] = diagnoses.older_spellings().get(spelling(header), "")
+            elif header:
+                self.unknown.append(header[:100])
+        del self.fields["image"][1:]  # a second column of that sort names something else
+
+    def read(self, number: int, cells: Cells, required: tuple[str, ...]) -> Row:
+        values: dict[str, Any] = {}
+        try:
+            if path := self.path_in_tree(cells):
+                values["diagnosis"] = path
+            for field in sorted(self.fields, key=lambda field: (field != "image", field != "patient")):
+                index = next((index for index in self.fields[field] if not is_blank(cells[index])), None)
+                if index is not None and field not in values:
+                    values[field] = self.parse(columns.PARSERS[field], cells, index)
+            if path := self.marked_diagnosis(cells):
+                values.setdefault("diagnosis", path)
+            if len(cells) > len(self.header):
+                raise Refusal("The row has more cells than the header. Is there an unquoted comma, as in 4,5?")
+            if missing := [field for field in required if field not in values]:
+                raise Refusal(f"The row has no {missing[0]}.")
+        except Refusal as refusal:
+            return Row(number, values, str(refusal))
+        return Row(number, values)
+
+    def parse(self, parser: Any, cells: Cells, index: int) -> Any:
+        try:
+            return parser(cells[index])
+        except Refusal as refusal:
+            raise cell_error(self.header[index], refusal) from None
+
+    def path_in_tree(self, cells: Cells) -> str:
+        """From `diagnosis_1` and so on: as deep as our copy of the tree goes."""
+        filled = [index for _, index in sorted(self.levels.items()) if not is_blank(cells[index])]
+        for depth in range(len(filled), 1, -1):
+            if path := diagnoses.spellings().get(spelling(" ".join(cells[index] for index in filled[:depth]))):
+                return path
+        return self.parse(diagnoses.resolve, cells, filled[-1]) if filled else ""
+
+    def marked_diagnosis(self, cells: Cells) -> str:
+        answers = {i: self.parse(columns.yes_or_no, cells, i) for i in self.marks if not is_blank(cells[i])}
+        marked = [index for index, answer in answers.items() if answer]
+        if len(marked) > 1:
+            raise Refusal(f"Both {self.header[marked[0]]!r} and {self.header[marked[1]]!r} are marked.")
+        if marked:
+            return self.marks[marked[0]]
+        isic_2017 = {spelling(self.header[index]) for index in self.marks} == {"melanoma", "seborrheic keratosis"}
+        return diagnoses.NEVUS if isic_2017 and len(answers) == 2 else ""
+
+
+def names_body_parts(sheet: Sheet, index: int) -> bool:
+    """To a dermatologist, `site` is as likely to be a place on the body as a clinic."""
+    values = {spelling(cells[index]) for _, cells in sheet.rows} - columns.BLANKS
+    return sum(bool(columns.BODY_WORDS.search(value)) for value in values) * 2 > len(values)

@@ -1,0 +1,111 @@
+"""Starting, advancing, cancelling and retrying a batch. Each change holds the lock on its row."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Now
+from django.dispatch import Signal
+from django.utils import timezone
+
+from studies import rights
+from studies.errors import Refusal
+from studies.jobs.pipeline import pipeline_of
+from studies.models import Batch, Job, State, Worker
+from studies.models.job import ACTIVE
+from studies.rights import Actor
+from studies.services import audit
+
+jobs_queued = Signal()  # sent after the commit, with `jobs`
+
+
+def locked(batch_id: int) -> Batch:
+    return Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
+
+
+def announce(jobs: QuerySet[Job]) -> None:
+    transaction.on_commit(lambda: jobs_queued.send(Job, jobs=jobs), robust=True)
+
+
+def advance(batch: Batch) -> None:
+    """Queue the next stage that has anything to do, or finish. On a new batch, this starts it."""
+    pipeline = pipeline_of(batch)
+    batch.stage_count = len(pipeline.stages)
+    while batch.stage + 1 < batch.stage_count:
+        batch.stage += 1
+        stage = pipeline.stages[batch.stage]
+        if jobs := [
+            Job(batch=batch, stage=batch.stage, number=number, payload=payload, priority=pipeline.priority)
+            for number, payload in enumerate(stage.plan(pipeline.subject))
+        ]:
+            Job.objects.bulk_create(jobs)
+            batch.stage_title = stage.title
+            batch.save()
+            announce(batch.jobs.filter(stage=batch.stage))
+            return
+    batch.jobs.update(output=None)
+    close(batch, State.DONE)
+
+
+def close(batch: Batch, state: State, error: str = "") -> None:
+    batch.jobs.filter(state__in=ACTIVE).update(state=State.CANCELLED)
+    batch.state, batch.error, batch.finished_at = state, error, timezone.now()
+    batch.save()
+
+
+@transaction.atomic
+def cancel(*, user: Actor, batch: Batch) -> None:
+    rights.require(rights.batches(user), batch.pk)
+    batch = locked(batch.pk)
+    if not batch.active:
+        raise Refusal(f"There is nothing to cancel: this work is {batch.state}.")
+    close(batch, State.CANCELLED)
+    audit.record(batch.study, user, "work cancelled", batch)
+
+
+@transaction.atomic
+def retry(*, user: Actor, batch: Batch) -> None:
+    """Go on from where the work stopped. Finished jobs are not repeated."""
+    rights.require(rights.batches(user), batch.pk)
+    batch = locked(batch.pk)
+    if batch.state not in (State.FAILED, State.CANCELLED):
+        raise Refusal(f"Only failed or cancelled work can be retried, and this is {batch.state}.")
+    if not batch.jobs.exclude(state=State.DONE).update(state=State.QUEUED, failures=0, error="", published_at=None):
+        raise Refusal(f"This work cannot go on. {batch.error}")
+    batch.state, batch.error, batch.finished_at = State.QUEUED, "", None
+    batch.save()
+    announce(batch.jobs.all())
+    audit.record(batch.study, user, "work retried", batch)
+
+
+def discard(batch_id: int, reason: str) -> None:
+    """Stop unfinished work for good, and drop what its jobs had computed."""
+    batch = locked(batch_id)
+    if batch.state != State.DONE:
+        close(batch, State.CANCELLED, reason)
+        batch.jobs.all().delete()
+
+
+def live_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__gt=Now() - timedelta(seconds=settings.JOB_LEASE_SECONDS))
+
+
+@dataclass(frozen=True)
+class Progress:
+    percent: int
+    text: str
+
+
+def progress(batch: Batch) -> Progress:
+    if batch.state == State.DONE:
+        return Progress(100, "Done")
+    counts = batch.jobs.filter(stage=batch.stage).aggregate(all=Count("pk"), done=Count("pk", Q(state=State.DONE)))
+    share = (max(batch.stage, 0) + counts["done"] / max(counts["all"], 1)) / max(batch.stage_count, 1)
+    return Progress(int(100 * share), f"{batch.stage_title}: {counts['done']} of {counts['all']} jobs")
+
+
+def is_attended(batch: Batch) -> bool:
+    """Whether any worker is running, a command's own included."""
+    return live_workers().exists() or batch.jobs.filter(state=State.RUNNING, lease_until__gt=Now()).exists()

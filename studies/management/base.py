@@ -1,0 +1,47 @@
+"""What all commands share."""
+
+from typing import Any, TypeVar
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db.models import Model, QuerySet
+
+from studies.errors import Refusal
+from studies.models import Study
+
+M = TypeVar("M", bound=Model)
+DJANGO_OPTIONS = {
+    "--version",
+    "--verbosity",
+    "--settings",
+    "--pythonpath",
+    "--traceback",
+    "--no-color",
+    "--force-color",
+}
+
+
+class PlainCommand(BaseCommand):
+    """Turns a refusal into a plain message, and keeps stdout for data."""
+
+    requires_system_checks = []  # they import every view, which would slow each command's start
+    suppressed_base_arguments = DJANGO_OPTIONS
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(str(refusal)) from None
+
+    def say(self, message: str) -> None:
+        self.stderr.write(message, style_func=str)
+
+
+def named(query: QuerySet[M], what: str, name: str, field: str = "name") -> M:
+    if found := query.filter(**{field: name}).first():
+        return found
+    known = ", ".join(query.order_by(field).values_list(field, flat=True)[:30])
+    raise Refusal(f"There is no {what} named {name!r}." + (f" There is: {known}." if known else ""))
+
+
+def find_study(slug: str) -> Study:
+    return named(Study.objects.all(), "study", slug, "slug")

@@ -1,0 +1,79 @@
+import multiprocessing
+from argparse import ArgumentParser
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import django
+from rich.console import Console
+from rich.progress import track
+
+from analysis.borders.candidates import SEGMENTERS, best_border, segment
+from analysis.borders.names import ALGORITHMS
+from analysis.borders.scene import Scene
+from analysis.masks import encode_mask, resize_mask
+from studies.errors import Refusal
+from studies.intake import names
+from studies.intake.archives import check_file_size
+from studies.intake.pictures import read_picture
+from studies.management.base import PlainCommand
+from studies.management.files import walk
+
+
+class Command(PlainCommand):
+    help = "Find the lesion in each image, and write NAME_segmentation.png at the image's size. Needs no study."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="images, and folders of them")
+        parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+        parser.add_argument(
+            "--method",
+            default="auto",
+            choices=("auto", *ALGORITHMS),
+            metavar="NAME",
+            help=f"auto (default), {', '.join(ALGORITHMS)}",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        given = options["paths"]
+        files = [file for name, file in walk(given) if file in given or names.classify(name).kind == "image"]
+        if not files:
+            raise Refusal("No image was found there.")
+        stems = Counter(file.stem.casefold() for file in files)
+        problems = [f"{file}: another image has this name." for file in files if stems[file.stem.casefold()] > 1]
+        unique = [file for file in files if stems[file.stem.casefold()] == 1]
+        options["output"].mkdir(parents=True, exist_ok=True)
+        work, console = partial(segment_file, output=options["output"], method=options["method"]), Console(stderr=True)
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=django.setup) as pool:
+            outcomes = pool.map(work, unique) if len(unique) > 3 else map(work, unique)
+            shown = track(
+                outcomes,
+                "Finding borders",
+                len(unique),
+                console=console,
+                transient=True,
+                disable=not console.is_terminal,
+            )
+            problems += [f"{file}: {problem}" for file, problem in zip(unique, shown, strict=True) if problem]
+        for problem in problems:
+            self.say(problem)
+        summary = f"Wrote {len(files) - len(problems)} of {len(files)} masks to {options['output']}."
+        if problems:
+            raise Refusal(summary)
+        self.say(summary)
+
+
+def segment_file(file: Path, output: Path, method: str) -> str:
+    """Why no mask was written, if none was."""
+    try:
+        check_file_size(file.stat().st_size)
+        picture = read_picture(file.read_bytes())
+    except (Refusal, OSError) as error:
+        return str(error)
+    found = best_border(picture.rgb) if method == "auto" else segment(Scene(picture.rgb), SEGMENTERS[method])
+    if found.mask is None:
+        return f"no border: {found.reason}."
+    (output / f"{file.stem}_segmentation.png").write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
+    return ""

@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from studies.management.base import PlainCommand, named
+from studies.services.people import issue_token
+
+
+class Command(PlainCommand):
+    help = "Print a new API token. It is shown this once, and expires after 90 days."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("user")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.stdout.write(
+            issue_token(user=None, account=named(User.objects.all(), "user", options["user"], "username"))
+        )

@@ -1,0 +1,63 @@
+"""What the two border methods share: fixing which candidate borders a run reads."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db.models import Q
+
+from analysis.borders.names import ALGORITHMS
+from studies.errors import Refusal
+from studies.jobs.pipeline import Save, Stage
+from studies.methods.context import RunContext, save_results
+from studies.models import Border, Cohort, FeatureResult, Image
+from studies.services import borders, candidates
+
+
+def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str]) -> None:
+    if cohort.borders in (Border.AUTO, *ALGORITHMS):
+        raise Refusal(f"This method scores borders against the cohort's, and {cohort} was frozen on automatic ones.")
+    if unknown := [name for name in algorithms if name not in known]:
+        raise Refusal(f"There are no borders named {unknown[0]!r}. Choose from {', '.join(sorted(known))}.")
+    if not algorithms:
+        raise Refusal("Name at least one algorithm.")
+
+
+def pin_borders(cohort: Cohort, algorithms: tuple[str, ...], images: Any = None) -> dict[int, dict[str, Any]]:
+    """By member id: {"borders": {algorithm: border id}}, for the borders that exist now."""
+    members = cohort.members.filter(Q() if images is None else Q(image__in=images))
+    named = borders.lesion_borders().filter(image__in=members.values("image"), name__in=algorithms)
+    found = defaultdict(dict[str, int])
+    for image, name, pk in borders.latest(named).values_list("image", "name", "pk"):
+        found[image][name] = pk
+    return {pk: {"borders": found[image]} for pk, image in members.values_list("pk", "image")}
+
+
+def plan_missing(context: RunContext) -> list[list[int]]:
+    wanted = set(context.parameters.algorithms) & {Border.AUTO, *ALGORITHMS}
+    rows = context.run.results.values_list("member__image", "inputs")
+    lacking = [image for image, inputs in rows if wanted - inputs["borders"].keys()]
+    return [
+        lacking[start : start + candidates.IMAGES_PER_JOB]
+        for start in range(0, len(lacking), candidates.IMAGES_PER_JOB)
+    ]
+
+
+def compute_missing(context: RunContext, image_ids: list[int]) -> Save:
+    store = candidates.segment_images(context.run.study, image_ids)
+
+    def save() -> None:
+        store()
+        pins = pin_borders(context.run.cohort, context.parameters.algorithms, Image.objects.filter(pk__in=image_ids))
+        results = list(context.run.results.filter(member__in=pins))
+        for result in results:
+            result.inputs["borders"] = pins[result.member_id]["borders"] | result.inputs["borders"]
+        save_results(results, "inputs")
+
+    return save
+
+
+MISSING_BORDERS = Stage("Finding borders", compute_missing, plan_missing)
+
+
+def pinned(result: FeatureResult) -> dict[str, Border]:
+    return {border.name: border for border in Border.objects.filter(pk__in=result.inputs["borders"].values())}

@@ -1,0 +1,32 @@
+from django.db import models
+from django.utils import timezone
+
+from studies.models.study import Site, Study
+
+
+class AuditEvent(models.Model):
+    """Names images, lesions and patients by issued code only, so that the trail can outlive an erasure."""
+
+    study = models.ForeignKey(Study, models.CASCADE, null=True, related_name="audit_events")
+    at = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=150)
+    action = models.CharField(max_length=40)
+    subject = models.CharField(max_length=200, db_index=True)
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["study", "-id"])]
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.subject}"
+
+
+class Withdrawal(models.Model):
+    """The tombstone of an erased patient."""
+
+    site = models.ForeignKey(Site, models.CASCADE, related_name="withdrawals")
+    code = models.CharField(max_length=13)
+    image_codes = models.JSONField()
+    fingerprints = models.JSONField(help_text="Keyed hashes by which a repeated upload is known and refused.")
+    created_at = models.DateTimeField(default=timezone.now)

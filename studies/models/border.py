@@ -1,0 +1,74 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from analysis.arrays import Mask
+from analysis.masks import decode_mask
+from studies.models.image import Image
+
+
+class Border(models.Model):
+    """A mask in an image's working frame. It never changes: a redraw is a new row."""
+
+    MANUAL, AUTO = "manual", "auto"
+
+    class Kind(models.TextChoices):
+        LESION = "lesion"
+        HAIR = "hair"
+        CYSTS = "cysts"
+
+    class Source(models.TextChoices):
+        DRAWN = "drawn"
+        IMPORTED = "imported"
+        ALGORITHM = "algorithm"
+
+    image = models.ForeignKey(Image, models.CASCADE, related_name="borders")
+    kind = models.CharField(max_length=6, choices=Kind, default=Kind.LESION)
+    source = models.CharField(max_length=9, choices=Source)
+    name = models.CharField(max_length=60, default=MANUAL, help_text="`manual`, an algorithm, or an import's name.")
+    version = models.CharField(max_length=60, blank=True)
+    author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    started_from = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="+", help_text="What a drawing began as, or `auto` chose."
+    )
+    drawing = models.JSONField(null=True, help_text="The clicked points of each outline, or the brush strokes.")
+    mask = models.BinaryField(null=True, help_text="A 1-bit PNG. Null where an algorithm returned no border.")
+    mask_hash = models.CharField(max_length=32, blank=True)
+    area = models.PositiveIntegerField(null=True)
+    reason = models.CharField(max_length=200, blank=True, help_text="Why there is no border.")
+    features = models.BinaryField(null=True, help_text="What a selector reads, as little-endian float64.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["image", "name"])]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(mask__isnull=False, area__isnull=False, reason="")
+                | (Q(mask=None, area=None, source="algorithm") & ~Q(reason="")),
+                name="border_has_mask_or_reason",
+            ),
+            models.CheckConstraint(condition=~Q(kind="lesion", area=0), name="border_of_lesion_not_empty"),
+            models.CheckConstraint(condition=~Q(source="drawn", author=None), name="border_drawn_has_author"),
+            models.UniqueConstraint(
+                "image",
+                "name",
+                "version",
+                condition=Q(source="algorithm") & ~Q(name="auto"),
+                name="border_once_per_algorithm_version",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} border {self.pk}"
+
+    def pixels(self) -> Mask:
+        if self.mask is None:
+            raise ValueError(f"{self} has no mask: {self.reason}")
+        return decode_mask(self.mask)
+
+
+class SignOff(models.Model):
+    border = models.OneToOneField(Border, models.CASCADE, related_name="sign_off")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)

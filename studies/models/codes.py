@@ -1,0 +1,25 @@
+"""Random codes that stand for images, patients and lesions, and say nothing of their source or order."""
+
+import secrets
+
+ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # no look-alikes; the letter prefix keeps spreadsheets from seeing a number
+
+
+def code(prefix: str) -> str:
+    return f"{prefix}-" + "".join(secrets.choice(ALPHABET) for _ in range(10))
+
+
+def image_code() -> str:
+    return code("IM")
+
+
+def patient_code() -> str:
+    return code("PT")
+
+
+def lesion_code() -> str:
+    return code("LS")
+
+
+def token() -> str:
+    return secrets.token_hex(16)

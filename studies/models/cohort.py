@@ -1,0 +1,88 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models.border import Border
+from studies.models.image import Image
+from studies.models.study import Study
+
+
+class Cohort(models.Model):
+    study = models.ForeignKey(Study, models.CASCADE, related_name="cohorts")
+    name = models.SlugField(max_length=60)
+    positive = models.CharField(max_length=400, blank=True, help_text="Empty in an unlabelled cohort.")
+    negative = models.CharField(max_length=400, blank=True)
+    borders = models.CharField(max_length=60)
+    seed = models.PositiveIntegerField()
+    recipe = models.JSONField(help_text="The other options that it was frozen with.")
+    warnings = models.JSONField(default=list)
+    withdrawn = models.PositiveIntegerField(default=0, help_text="Members erased since, on withdrawn consent.")
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("study", "name", name="cohort_name_unique_in_study"),
+            models.CheckConstraint(
+                condition=Q(positive="", negative="") | (~Q(positive="") & ~Q(negative="")),
+                name="cohort_has_two_classes_or_none",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("cohort", args=[self.study.slug, self.name])
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self.positive)
+
+
+class CohortMember(models.Model):
+    """An image as it was at the freeze. Rows are made in an order that depends on content alone."""
+
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="members")
+    image = models.ForeignKey(Image, models.CASCADE, related_name="cohort_members")
+    code = models.CharField(max_length=13)
+    pixel_hash = models.CharField(max_length=64)
+    label = models.BooleanField(null=True)
+    group_number = models.PositiveIntegerField()
+    metadata = models.JSONField()
+    border = models.ForeignKey(Border, models.RESTRICT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("cohort", "image", name="member_once")]
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class Exclusion(models.Model):
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="exclusions")
+    code = models.CharField("image", max_length=13)
+    reason = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("cohort", "code", name="exclusion_once")]
+
+
+class Split(models.Model):
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="splits")
+    number = models.PositiveSmallIntegerField()
+    held_out_site = models.CharField(max_length=100, blank=True)
+    train = models.JSONField(help_text="Image codes.")
+    test = models.JSONField(help_text="Image codes.")
+
+    class Meta:
+        ordering = ["cohort", "number"]
+        constraints = [
+            models.UniqueConstraint("cohort", "number", name="split_number_unique"),
+            models.CheckConstraint(condition=Q(number__gte=1), name="split_numbered_from_one"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Split {self.number}"

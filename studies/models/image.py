@@ -1,0 +1,107 @@
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models import codes
+from studies.models.study import Site, Study
+
+WORKING_SIDE = 1024
+
+
+class SiteRecord(models.Model):
+    """Something that a site names in its own way. Records of several sites with one `link` split as one group."""
+
+    site = models.ForeignKey(Site, models.CASCADE)
+    source_id = models.CharField(max_length=200)
+    link = models.CharField(max_length=32, blank=True)
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint("site", "source_id", name="%(class)s_id_unique_in_site")]
+
+
+class Patient(SiteRecord):
+    code = models.CharField(max_length=13, unique=True, default=codes.patient_code)
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class Lesion(SiteRecord):
+    code = models.CharField(max_length=13, unique=True, default=codes.lesion_code)
+    patient = models.ForeignKey(Patient, models.CASCADE, null=True)
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class Image(models.Model):
+    class Sex(models.TextChoices):
+        FEMALE = "female"
+        MALE = "male"
+        OTHER = "other"
+
+    SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")
+    DETAILS = ("diagnosis", "age", "sex", "body_site", "skin_type", "size_mm", "license", "attribution")
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="images")
+    site = models.ForeignKey(Site, models.CASCADE, related_name="images")
+    code = models.CharField(max_length=13, unique=True, default=codes.image_code)
+    patient = models.ForeignKey(Patient, models.CASCADE, null=True, related_name="images")
+    lesion = models.ForeignKey(Lesion, models.CASCADE, null=True, related_name="images")
+
+    # These can identify a person.
+    source_name = models.CharField(max_length=255)
+    name_key = models.CharField(max_length=255, help_text="The source name as files and rows are matched on it.")
+    original = models.CharField(max_length=120, db_index=True, help_text="Storage key of the untouched file.")
+    original_suffix = models.CharField(max_length=10)
+    original_hash = models.CharField(max_length=64)
+
+    orientation = models.PositiveSmallIntegerField(default=1, help_text="The original's EXIF orientation.")
+    pixel_hash = models.CharField(max_length=64, db_index=True)
+    width = models.PositiveSmallIntegerField()
+    height = models.PositiveSmallIntegerField()
+
+    diagnosis = models.CharField(max_length=400, blank=True, help_text="A path in ISIC's diagnosis tree.")
+    age = models.FloatField(null=True, blank=True)
+    sex = models.CharField(max_length=6, choices=Sex, blank=True)
+    body_site = models.CharField(max_length=100, blank=True)
+    skin_type = models.CharField(max_length=3, choices=[(name, name) for name in SKIN_TYPES], blank=True)
+    size_mm = models.FloatField("size in mm", null=True, blank=True)
+    license = models.CharField(max_length=100, blank=True)
+    attribution = models.CharField(max_length=400, blank=True)
+
+    rejected = models.CharField(max_length=200, blank=True, help_text="Why the image is withheld; empty if it is not.")
+    border = models.ForeignKey(
+        "Border", models.SET_NULL, null=True, related_name="+", help_text="The current manual border."
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["study", "code"])]
+        constraints = [
+            models.UniqueConstraint("site", "name_key", name="image_name_unique_in_site"),
+            models.CheckConstraint(
+                condition=Q(width__range=(1, WORKING_SIDE), height__range=(1, WORKING_SIDE)), name="image_working_size"
+            ),
+            models.CheckConstraint(condition=Q(age__range=(0, 120)), name="image_age_plausible"),
+            models.CheckConstraint(condition=Q(size_mm__gt=0), name="image_size_positive"),
+        ]
+
+    def __str__(self) -> str:
+        return self.code
+
+    def get_absolute_url(self) -> str:
+        return reverse("image", args=[self.study.slug, self.code])
+
+
+class Embedding(models.Model):
+    """A pretrained model's features of one image, cropped to one border."""
+
+    border = models.ForeignKey("Border", models.CASCADE, related_name="embeddings")
+    model = models.CharField(max_length=400, help_text="The recipe's version and a hash of the model's weights.")
+    vector = models.BinaryField(help_text="Little-endian float32.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("border", "model", name="embedding_once")]

@@ -1,0 +1,88 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from studies.models.study import Study
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (State.QUEUED, State.RUNNING)
+
+
+class Batch(models.Model):
+    """Background work in stages: a run, an upload, a search. A stage's last job creates the next stage's."""
+
+    class Kind(models.TextChoices):
+        PREVIEW = "preview", "Upload preview"
+        APPLY = "apply", "Upload"
+        DUPLICATES = "duplicates", "Duplicate search"
+        BORDERS = "borders", "Automatic borders"
+        ROUND = "round", "Cyst candidates"
+        RUN = "run", "Run"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="batches")
+    kind = models.CharField(max_length=10, choices=Kind)
+    state = models.CharField(max_length=9, choices=State, default=State.QUEUED)
+    stage = models.SmallIntegerField(default=-1)
+    stage_count = models.PositiveSmallIntegerField(default=0)
+    stage_title = models.CharField(max_length=100, blank=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "batches"
+        constraints = [
+            models.CheckConstraint(condition=~Q(state=State.FAILED, error=""), name="batch_failure_has_reason")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} {self.pk}"
+
+    @property
+    def active(self) -> bool:
+        return self.state in ACTIVE
+
+
+class Job(models.Model):
+    """The row is the truth about a job; a broker carries only its id."""
+
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="jobs")
+    stage = models.PositiveSmallIntegerField()
+    number = models.PositiveIntegerField()
+    payload = models.JSONField(null=True)
+    priority = models.PositiveSmallIntegerField(default=0, help_text="Lower goes first.")
+    state = models.CharField(max_length=9, choices=State, default=State.QUEUED)
+    attempt = models.PositiveIntegerField(default=0, help_text="Only ever rises, so it tells whose result counts.")
+    failures = models.PositiveSmallIntegerField(default=0)
+    worker = models.CharField(max_length=200, blank=True)
+    lease_until = models.DateTimeField(null=True)
+    published_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    output = models.BinaryField(null=True, help_text="For later stages. Cleared when the batch is done.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "priority", "id"]),
+            models.Index(fields=["batch", "state"]),
+        ]
+        constraints = [
+            models.UniqueConstraint("batch", "stage", "number", name="job_once"),
+            models.CheckConstraint(condition=~Q(state=State.RUNNING, lease_until=None), name="job_running_has_lease"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Job {self.pk}"
+
+
+class Worker(models.Model):
+    name = models.CharField(max_length=200, unique=True)
+    processes = models.PositiveSmallIntegerField()
+    seen_at = models.DateTimeField()

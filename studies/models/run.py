@@ -1,0 +1,85 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models.cohort import Cohort, CohortMember
+from studies.models.job import Batch
+from studies.models.study import Study
+
+
+class Run(models.Model):
+    study = models.ForeignKey(Study, models.CASCADE, related_name="runs")
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="runs")
+    name = models.SlugField(max_length=100)
+    method = models.CharField(max_length=30)
+    parameters = models.JSONField(help_text="Every parameter, with defaults filled in, and the seed.")
+    versions = models.JSONField()
+    batch = models.OneToOneField(Batch, models.RESTRICT, related_name="run")
+    repeat_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="repeats")
+    columns = models.JSONField(help_text="[split or null, setting, feature] for each of an image's values.")
+    headline_name = models.CharField(max_length=200, blank=True)
+    headline = models.FloatField(null=True)
+    digest = models.CharField(max_length=64, blank=True, help_text="A hash of every feature value and metric.")
+    notes = models.TextField(blank=True)
+    withdrawn = models.PositiveIntegerField(default=0, help_text="Its images erased since, on withdrawn consent.")
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("study", "name", name="run_name_unique_in_study")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.study.slug, self.name])
+
+    @property
+    def identical(self) -> bool | None:
+        """For a finished rerun, whether every number equals the first run's."""
+        return self.digest == self.repeat_of.digest if self.repeat_of and self.digest else None
+
+
+class FeatureResult(models.Model):
+    """What one run read of one image, and all that it computed for it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="results")
+    member = models.ForeignKey(CohortMember, models.CASCADE, related_name="results")
+    inputs = models.JSONField(
+        default=dict, help_text="The candidates, grades, marks and hair mask that the run pinned."
+    )
+    excluded = models.CharField(max_length=200, blank=True)
+    details = models.JSONField(default=dict)
+    candidates = models.BinaryField(null=True, help_text="For `milia`: a row of float64 features per candidate cyst.")
+    vector = models.BinaryField(
+        null=True, help_text="Little-endian float64 in the order of Run.columns; NaN is absent."
+    )
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "id"])]
+        constraints = [models.UniqueConstraint("run", "member", name="result_once")]
+
+
+class Metric(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="metrics")
+    split = models.PositiveSmallIntegerField()
+    series = models.PositiveSmallIntegerField(help_text="Numbers the run's pairs of setting and feature.")
+    setting = models.JSONField()
+    feature = models.CharField(max_length=60)
+    scores = models.JSONField()
+
+    class Meta:
+        ordering = ["run", "split", "series"]
+        constraints = [models.UniqueConstraint("run", "split", "series", name="metric_once")]
+
+
+class Artifact(models.Model):
+    """Something that a run learned, as plain arrays in an .npz file."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="artifacts")
+    name = models.CharField(max_length=60)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("run", "name", name="artifact_once")]

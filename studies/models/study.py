@@ -1,0 +1,89 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models import codes
+
+
+class Study(models.Model):
+    slug = models.SlugField("short name", max_length=60, unique=True)
+    title = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    synthetic = models.BooleanField(default=False, editable=False)
+    selector = models.ForeignKey(
+        "Artifact", models.SET_NULL, null=True, editable=False, related_name="+", help_text="Empty: the shipped one."
+    )
+    salt = models.CharField(max_length=32, default=codes.token, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        verbose_name_plural = "studies"
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("study", args=[self.slug])
+
+
+class Site(models.Model):
+    DEFAULT = "main"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="sites")
+    name = models.CharField(max_length=100)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint("study", Lower("name"), name="site_name_unique_in_study")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    CONTRIBUTOR = "contributor"
+    GRADER = "grader"
+    ANALYST = "analyst"
+
+
+SITE_IFF_CONTRIBUTOR = Q(role=Role.CONTRIBUTOR, site__isnull=False) | (~Q(role=Role.CONTRIBUTOR) & Q(site__isnull=True))
+
+
+class Membership(models.Model):
+    """One role of one person. A person with two roles has two memberships."""
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=12, choices=Role)
+    site = models.ForeignKey(Site, models.CASCADE, null=True, blank=True, help_text="For contributors only.")
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(role__in=Role.values), name="membership_role_known"),
+            models.CheckConstraint(condition=SITE_IFF_CONTRIBUTOR, name="membership_site_iff_contributor"),
+            models.UniqueConstraint("study", "user", "role", condition=Q(site=None), name="membership_unique"),
+            models.UniqueConstraint("user", "site", name="membership_unique_at_site"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} as {self.role}" + (f" at {self.site}" if self.site else "")
+
+
+class Invitation(models.Model):
+    """A one-time link. With `user` it sets that account's password; without, whoever opens it gets the role."""
+
+    token_hash = models.CharField(max_length=64, unique=True)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    study = models.ForeignKey(Study, models.CASCADE, null=True, related_name="invitations")
+    role = models.CharField(max_length=12, choices=Role, blank=True)
+    site = models.ForeignKey(Site, models.CASCADE, null=True)
+    administrator = models.BooleanField(default=False)
+    created_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=SITE_IFF_CONTRIBUTOR, name="invitation_site_iff_contributor")]

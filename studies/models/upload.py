@@ -1,0 +1,103 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models.border import Border
+from studies.models.image import Image
+from studies.models.job import Batch
+from studies.models.study import Site, Study
+
+
+class Upload(models.Model):
+    class Step(models.TextChoices):
+        RECEIVING = "receiving"
+        READING = "reading"
+        PREVIEWED = "previewed", "Awaiting confirmation"
+        APPLYING = "applying"
+        APPLIED = "applied"
+        ABANDONED = "abandoned"
+
+    class MaskFrame(models.TextChoices):
+        UPRIGHT = "upright", "Upright, as a photo viewer shows it"
+        STORED = "stored", "As the camera stored it, before rotation"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="uploads")
+    site = models.ForeignKey(Site, models.CASCADE, null=True, help_text="Empty: from the table, else the default site.")
+    borders = models.CharField(max_length=60, default=Border.MANUAL)
+    mask_frame = models.CharField(max_length=7, choices=MaskFrame, blank=True)
+    column_map = models.JSONField(default=dict, help_text="The uploader's column names, and the fields they fill.")
+    unknown_columns = models.JSONField(default=list)
+    step = models.CharField(max_length=9, choices=Step, default=Step.RECEIVING)
+    batch = models.OneToOneField(Batch, models.RESTRICT, null=True, related_name="upload")
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Upload {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("upload", args=[self.study.slug, self.pk])
+
+    @property
+    def open(self) -> bool:
+        return self.step not in (self.Step.APPLIED, self.Step.ABANDONED)
+
+
+class UploadItem(models.Model):
+    """One file or table row of an upload, and what became of it."""
+
+    class Kind(models.TextChoices):
+        ARCHIVE = "archive"
+        IMAGE = "image"
+        MASK = "mask"
+        TABLE = "table"
+        ROW = "row"
+        GRADE = "grade"
+        OTHER = "other"
+
+    class Outcome(models.TextChoices):
+        REFUSED = "refused"
+        CHANGED = "changed"
+        WAITING = "waiting"
+        ADDED = "added"
+        UNCHANGED = "unchanged"
+        READ = "read"
+        IGNORED = "ignored"
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="items")
+    kind = models.CharField(max_length=7, choices=Kind)
+    path = models.CharField(max_length=1000)
+    row = models.PositiveIntegerField(null=True)
+    name = models.CharField(max_length=255, blank=True)
+    name_key = models.CharField(max_length=255, blank=True)
+    site_name = models.CharField(max_length=100, blank=True, help_text="Empty where the site cannot be told.")
+    outcome = models.CharField(max_length=9, choices=Outcome, blank=True)
+    message = models.TextField(blank=True)
+    image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="+")
+    patient_id = models.CharField(max_length=200, blank=True, help_text="So that erasure finds refused rows too.")
+
+    # Held until the upload is applied or abandoned.
+    file = models.CharField(max_length=120, blank=True, db_index=True)
+    pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
+    content = models.JSONField(null=True, help_text="What was read; null if it could not be.")
+    mask = models.BinaryField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["upload", "name_key"])]
+
+    def report(self, outcome: str, message: str = "") -> None:
+        self.outcome, self.message = outcome, message
+
+
+class Waiting(models.Model):
+    """A table row or a mask whose image has not arrived yet."""
+
+    site = models.ForeignKey(Site, models.CASCADE, related_name="waiting")
+    name_key = models.CharField(max_length=255)
+    slot = models.CharField(max_length=70, help_text="`row`, or a mask's kind and border name.")
+    content = models.JSONField()
+    mask = models.BinaryField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("site", "name_key", "slot", name="waiting_once")]

@@ -1,0 +1,1 @@
+"""What runs, rounds and studies look like as tables and figures, on pages and in the manuscript download."""

@@ -1,0 +1,113 @@
+"""The report of a `border-selection` run: paper 2's Figures 6 to 8, and what the forest relies on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from analysis.borders.features import PAPER_FEATURES
+from analysis.evaluation.classification import roc_curve
+from studies.methods.context import RunContext, Series
+from studies.reports import charts
+from studies.reports.sections import Figure, Note, Section, Table, decimal, percent, summary
+
+
+def of(context: RunContext, algorithm: str, case: int) -> Series:
+    return next(s for s in context.series if (s.setting["algorithm"], s.setting["case"]) == (algorithm, case))
+
+
+def draw_roc(context: RunContext, figure: Any) -> None:
+    p, curves = context.parameters, dict[str, list[Any]]()
+    feature = "grade" if p.grades == "people" else "overlap_derived_grade"
+    grades = np.array([context.column(None, {"algorithm": name}, feature) for name in p.algorithms])
+    for case in p.cases:
+        label = f"Case {case}, AUC {summary(of(context, 'selector', case).values('test_auc'))}"
+        for sides in context.splits:
+            settings = ({"algorithm": name, "case": case, "grades": p.grades} for name in p.algorithms)
+            scores = np.array([context.column(sides.number, setting, "probability") for setting in settings])
+            judged = ~np.isnan(scores) & ~np.isnan(grades) & ((grades != 1) | (case != 1))
+            if len(np.unique(grades[judged] > 0)) == 2:
+                curves.setdefault(label, []).append(roc_curve(scores[judged], grades[judged] > 0))
+    charts.roc_curves(figure, curves)
+
+
+def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+    p, case = context.parameters, context.chosen_series(choices).setting["case"]
+    source = "People's consensus grades." if p.grades == "people" else "Overlap-derived grades, not people's."
+    rivals = ("selector", "best possible", *p.algorithms)
+
+    def rates(name: str, own_case: int = case) -> list[float | None]:
+        return of(context, name, own_case).values("test_good_enough")
+
+    def bars(title: str, names: Any, values: Any, y_label: str) -> Figure:
+        note = f"Case {case}, mean ± SD over the test sides. {source}"
+        return Figure(title, lambda figure: charts.percent_bars(figure, names, {title: values}, "", y_label), note)
+
+    cases = [
+        [
+            f"Case {c}",
+            summary(of(context, "selector", c).values("test_auc")),
+            *(summary(rates(n, c), percent) for n in rivals[:2]),
+        ]
+        for c in p.cases
+    ]
+    chosen = {name: of(context, name, case).values("test_chosen") for name in rivals}
+    errors = [[None if rate is None else 1 - rate for rate in rates(name)] for name in rivals]
+    selector = of(context, "selector", case).scores
+    report: list[Section] = [
+        Table(
+            "The selector",
+            ["Case", "AUC", "Good enough %", "Best possible %"],
+            cases,
+            f"{source} Case 1 counts only grade 2 as a success, and cases 2 and 3 count grade 1 as well.",
+        ),
+        Figure("ROC curves", lambda figure: draw_roc(context, figure), source),
+        bars("Selection frequency", p.algorithms, [chosen[name] for name in p.algorithms], "Chosen (%)"),
+        bars("Border error", rivals, errors, "Not good enough (%)"),
+    ]
+    if learned := context.artifact("importances"):
+        best = {PAPER_FEATURES[i].replace("_", " "): learned["values"][i] for i in np.argsort(-learned["values"])[:15]}
+        note = "The 15 highest, in the forest trained on the whole cohort."
+        report.append(
+            Figure("Feature importances", lambda f: charts.ranked_bars(f, best, "Mean decrease in impurity"), note)
+        )
+    each = [[name, summary(rates(name), percent), summary(chosen[name], percent)] for name in rivals]
+    by_split = [
+        [number, decimal(own["test_auc"]), percent(own["test_good_enough"])] for number, own in selector.items()
+    ]
+    report += [
+        Table(f"Each algorithm, case {case}", ["Algorithm", "Good enough %", "Chosen %"], each, source),
+        Table(f"The selector by split, case {case}", ["Split", "AUC", "Good enough %"], by_split, source, detail=True),
+    ]
+    return training_images_apart(context, case) + report
+
+
+def training_images_apart(context: RunContext, case: int) -> list[Section]:
+    seen = np.array(context.metadata("trained_shipped_model"), bool)
+    if "learned" not in context.parameters.algorithms or not seen.any():
+        return []
+    setting = {"algorithm": "selector", "case": case, "grades": context.parameters.grades}
+    success = np.array([context.column(sides.number, setting, "good_enough") for sides in context.splits])
+    rows = []
+    for name, group in (("Trained `learned`", seen), ("Others", ~seen)):
+        calls = success[:, group][~np.isnan(success[:, group])]
+        rows.append([name, int(group.sum()), percent(calls.mean() if len(calls) else None)])
+    return [
+        Note(f"{seen.sum():,} of these images trained the shipped `learned`, so its borders on them are too good."),
+        Table("The selector, with training images apart", ["Images", "Count", "Good enough %"], rows),
+    ]
+
+
+def describe(context: RunContext) -> str:
+    p = context.parameters
+    grades = "people's consensus grades"
+    if p.grades != "people":
+        grades = (
+            f"overlap-derived grades (2 from a Jaccard index of {p.exact_jaccard:g}, 1 from {p.approximate_jaccard:g})"
+        )
+    return (
+        f"Each candidate border ({', '.join(p.algorithms)}) was described by 57 features of shape and color. A random"
+        f" forest of {p.trees} trees (seed {p.seed}) was fitted on each training side to {grades}, with the manual"
+        f" borders as further good examples, in case {', '.join(map(str, p.cases))}. On the test side, each image's"
+        " graded candidate with the highest probability was selected."
+    )

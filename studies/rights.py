@@ -1,0 +1,128 @@
+"""Every right, once, as a queryset filter. Pages, the admin, the API and file views all start from these.
+
+`None` in place of a user is the command line. It and administrators act as owners of every study.
+"""
+
+from typing import TypeAlias
+
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from studies.models import Assignment, Batch, Cohort, DuplicatePair, Image, Role, Round, Run, Site, Study, Upload
+
+Actor: TypeAlias = User | None
+
+OWNERS = (Role.OWNER,)
+RESEARCHERS = (Role.OWNER, Role.ANALYST)
+UPLOADERS = (Role.OWNER, Role.CONTRIBUTOR)
+VIEWERS = (Role.OWNER, Role.ANALYST, Role.CONTRIBUTOR)
+GRADERS = (Role.OWNER, Role.GRADER)
+MEMBERS = tuple(Role)
+
+
+def studies(user: Actor, roles: tuple[Role, ...] = MEMBERS) -> QuerySet[Study]:
+    if user is None or user.is_superuser:
+        return Study.objects.all()
+    return Study.objects.filter(pk__in=user.memberships.filter(role__in=roles).values("study"))
+
+
+def roles_in(user: User, study: Study) -> set[str]:
+    own = set(user.memberships.filter(study=study).values_list("role", flat=True))
+    return own | {Role.OWNER} if user.is_superuser else own
+
+
+def has_role(user: Actor, study: Study, roles: tuple[Role, ...]) -> bool:
+    return studies(user, roles).filter(pk=study.pk).exists()
+
+
+def require_role(user: Actor, study: Study, roles: tuple[Role, ...]) -> None:
+    if not has_role(user, study, roles):
+        raise PermissionDenied(f"This needs the role of {' or '.join(roles)}.")
+
+
+def require(allowed: QuerySet, pk: object) -> None:
+    """The check on one object, derived from the filter."""
+    if not allowed.filter(pk=pk).exists():
+        raise PermissionDenied("Your role does not allow this.")
+
+
+def may_create_study(user: Actor) -> bool:
+    return user is None or user.is_superuser or studies(user, OWNERS).exists()
+
+
+def own_sites(user: Actor) -> QuerySet[Site]:
+    """Sites that the user may upload to, and whose source ids, file names and originals they may see."""
+    if user is None:
+        return Site.objects.all()
+    return Site.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(pk__in=user.memberships.values("site")))
+
+
+def visible_sites(user: Actor) -> QuerySet[Site]:
+    return Site.objects.filter(Q(study__in=studies(user, RESEARCHERS)) | Q(pk__in=own_sites(user)))
+
+
+def own_images(user: Actor) -> QuerySet[Image]:
+    """Images that the user may identify, edit, reject and erase."""
+    return Image.objects.filter(site__in=own_sites(user))
+
+
+def images(user: Actor) -> QuerySet[Image]:
+    """Images whose details the user may read."""
+    return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=studies(user, RESEARCHERS), rejected=""))
+
+
+def assignments(user: Actor) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(grader=user, round__study__in=studies(user, GRADERS), item__image__rejected="")
+
+
+def rounds(user: Actor) -> QuerySet[Round]:
+    """Rounds whose grades and agreement the user may read."""
+    return Round.objects.filter(study__in=studies(user, RESEARCHERS))
+
+
+def rounds_worked_on(user: Actor) -> QuerySet[Round]:
+    """Rounds that the user grades, marks or adjudicates in."""
+    involved = Q(adjudicator=user) | Q(pk__in=Round.objects.filter(graders=user))
+    return Round.objects.filter(involved, study__in=studies(user, GRADERS)).exclude(kind=Round.Kind.DRAWING)
+
+
+def drawable_images(user: Actor) -> QuerySet[Image]:
+    """Images whose borders the user may draw and sign off: an owner's all, a grader's drawing rounds."""
+    rounds = Round.objects.filter(kind=Round.Kind.DRAWING, graders=user, study__in=studies(user, GRADERS))
+    in_round = Exists(rounds.filter(items__image=OuterRef("pk")))
+    return Image.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(in_round), rejected="")
+
+
+def viewable_pixels(user: Actor) -> QuerySet[Image]:
+    """Images whose working pixels the user may fetch. Nobody may fetch a rejected one."""
+    assigned = Exists(assignments(user).filter(item__image=OuterRef("pk")))
+    drawable = Exists(drawable_images(user).filter(pk=OuterRef("pk")))
+    return (images(user) | Image.objects.filter(assigned | drawable)).filter(rejected="")
+
+
+def uploads(user: Actor) -> QuerySet[Upload]:
+    return Upload.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(site__in=own_sites(user)))
+
+
+def duplicate_pairs(user: Actor) -> QuerySet[DuplicatePair]:
+    """A contributor sees a pair only if both images are their site's."""
+    return DuplicatePair.objects.filter(first__site__in=own_sites(user), second__site__in=own_sites(user))
+
+
+def cohorts(user: Actor) -> QuerySet[Cohort]:
+    return Cohort.objects.filter(study__in=studies(user, RESEARCHERS))
+
+
+def runs(user: Actor) -> QuerySet[Run]:
+    return Run.objects.filter(study__in=studies(user, RESEARCHERS))
+
+
+def batches(user: Actor) -> QuerySet[Batch]:
+    """Background work that the user may watch, cancel and retry."""
+    research = (Batch.Kind.RUN, Batch.Kind.BORDERS, Batch.Kind.DUPLICATES)
+    return Batch.objects.filter(
+        Q(study__in=studies(user, OWNERS))
+        | Q(study__in=studies(user, RESEARCHERS), kind__in=research)
+        | Q(upload__in=uploads(user))
+    )

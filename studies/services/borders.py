@@ -1,0 +1,43 @@
+"""Adding borders, and finding the one that counts."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Case, Max, OuterRef, QuerySet, Subquery, When
+
+from analysis.arrays import Mask
+from analysis.masks import encode_mask
+from studies.models import Border, Image, Study
+
+
+def mask_hash(encoded: bytes) -> str:
+    return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def new_border(mask: Mask, **details: Any) -> Border:
+    """An unsaved border."""
+    encoded = encode_mask(mask)
+    return Border(mask=encoded, mask_hash=mask_hash(encoded), area=int(mask.sum()), **details)
+
+
+def lesion_borders() -> QuerySet[Border]:
+    return Border.objects.filter(kind=Border.Kind.LESION)
+
+
+def refresh_current(image_ids: Iterable[int]) -> None:
+    """The current manual border is the latest signed-off one, else the latest."""
+    manual = lesion_borders().filter(image=OuterRef("pk"), name=Border.MANUAL)
+    ranked = manual.order_by(Case(When(sign_off=None, then=1), default=0), "-pk")
+    Image.objects.filter(pk__in=image_ids).update(border=Subquery(ranked.values("pk")[:1]))
+
+
+def latest(borders: QuerySet[Border]) -> QuerySet[Border]:
+    """Of each image's borders under each name, the newest."""
+    return Border.objects.filter(pk__in=borders.values("image", "name").annotate(last=Max("pk")).values("last"))
+
+
+def border_names(study: Study) -> list[str]:
+    """The algorithms and imports that have borders in the study."""
+    names = lesion_borders().filter(image__study=study).exclude(name=Border.MANUAL).values_list("name", flat=True)
+    return sorted(names.distinct())

@@ -1,0 +1,83 @@
+"""Editing and rejecting an image."""
+
+from typing import Any
+
+from django.db import transaction
+
+from studies import diagnoses, rights
+from studies.errors import Refusal
+from studies.intake.columns import PARSERS, is_blank
+from studies.models import AuditEvent, Image
+from studies.rights import Actor
+from studies.services import audit
+from studies.services.identities import Identities
+from studies.services.studies import lock
+
+EDITABLE = ("patient", "lesion", *Image.DETAILS)
+Changes = dict[str, tuple[Any, Any]]
+
+
+def differences(image: Image, values: dict[str, Any], identities: Identities) -> Changes:
+    """The old and new value of each field that `values` would change."""
+    patient, lesion = identities.resolve(image, values)
+    wanted = {"patient": patient, "lesion": lesion} | {
+        field: values[field] for field in Image.DETAILS if field in values
+    }
+    return {field: (getattr(image, field), new) for field, new in wanted.items() if getattr(image, field) != new}
+
+
+def assign(image: Image, changes: Changes) -> None:
+    for field, (_, new) in changes.items():
+        setattr(image, field, new)
+
+
+def change_event(user: Actor, image: Image, changes: Changes) -> AuditEvent:
+    def plain(value: Any) -> Any:  # a patient or a lesion becomes its issued code
+        return value if value is None or isinstance(value, float) else str(value)
+
+    before, after = ({field: plain(pair[side]) for field, pair in changes.items()} for side in (0, 1))
+    return audit.event(image.study, user, "image edited", image.code, before, after)
+
+
+def describe(changes: Changes) -> str:
+    """For the uploader, who may see source ids."""
+
+    def shown(field: str, value: Any) -> str:
+        if field == "diagnosis":
+            return diagnoses.name(value)
+        return f"{value:g}" if isinstance(value, float) else str(getattr(value, "source_id", value))
+
+    return "; ".join(
+        f"{field.replace('_', ' ')}: {shown(field, old)} → {shown(field, new)}"
+        for field, (old, new) in changes.items()
+        if old not in (None, "")
+    )
+
+
+@transaction.atomic
+def edit_image(*, user: Actor, image: Image, cells: dict[str, str]) -> Image:
+    """Set fields from text, read as a table's cells are. Here a blank clears its field."""
+    rights.require(rights.own_images(user), image.pk)
+    lock(image.study)
+    image = Image.objects.get(pk=image.pk)
+    values: dict[str, Any] = {}
+    for field, text in cells.items():
+        try:
+            blank = None if field in ("age", "size_mm") else ""
+            values[field] = blank if is_blank(text) else PARSERS[field](text.strip())
+        except Refusal as refusal:
+            raise Refusal(f"{field.replace('_', ' ').capitalize()}: {refusal}") from None
+    if changes := differences(image, values, Identities(image.site)):
+        assign(image, changes)
+        image.save(update_fields=list(changes))
+        change_event(user, image, changes).save()
+    return image
+
+
+@transaction.atomic
+def reject_image(*, user: Actor, image: Image, reason: str) -> None:
+    """Withhold the image from every download, or with an empty reason, release it."""
+    rights.require(rights.own_images(user), image.pk)
+    image.rejected = reason.strip()[:200]
+    image.save(update_fields=["rejected"])
+    audit.record(image.study, user, "image rejected" if image.rejected else "image released", image.code)

@@ -1,0 +1,163 @@
+"""Starting, repeating and annotating runs."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import cv2
+from django.db import transaction
+
+from dermastudy import __version__
+from studies import methods, rights
+from studies.errors import Refusal
+from studies.jobs import batches
+from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.methods.context import RunContext
+from studies.methods.parameters import resolve
+from studies.models import Batch, Cohort, FeatureResult, Metric, Run
+from studies.rights import Actor
+from studies.services import audit
+from studies.services.names import check_name, numbered
+from studies.services.studies import lock
+
+MOST_SWEPT = 20
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "scikit-image", "scikit-learn")}
+    return {"dermastudy": __version__, "python": platform.python_version(), "opencv": cv2.__version__, **libraries}
+
+
+def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Mapping[str, Any]) -> Any:
+    method = methods.get(method_name)
+    if method.needs_labels and not cohort.labelled:
+        raise Refusal(f"{method_name} needs a cohort with a positive and a negative class, and {cohort} is unlabelled.")
+    return method.prepare(user, cohort, resolve(method.parameters, given))
+
+
+def create_run(
+    user: Actor,
+    cohort: Cohort,
+    method_name: str,
+    name: str,
+    parameters: Any,
+    *,
+    inputs: Mapping[int, Any] | None = None,
+    **details: Any,
+) -> Run:
+    """`inputs` are by member id. Without them, the method pins its own."""
+    study, method = cohort.study, methods.get(method_name)
+    rights.require_role(user, study, rights.RESEARCHERS)
+    lock(study)
+    taken = set(study.runs.values_list("name", flat=True))
+    name = name or numbered(method_name, taken)
+    check_name(name, "a run", longest=100)
+    if name in taken:
+        raise Refusal(f"The study has a run named {name} already.")
+    run = study.runs.create(
+        cohort=cohort,
+        name=name,
+        method=method_name,
+        parameters=json.loads(json.dumps(asdict(parameters))),
+        versions=versions(),
+        batch=study.batches.create(kind=Batch.Kind.RUN),
+        columns=method.columns(parameters, list(cohort.splits.values_list("number", flat=True))),
+        withdrawn=cohort.withdrawn,
+        created_by=user,
+        **details,
+    )
+    inputs = method.pin(cohort, parameters) if inputs is None else inputs
+    members = cohort.members.order_by("pk").values_list("pk", flat=True)
+    FeatureResult.objects.bulk_create(FeatureResult(run=run, member_id=pk, inputs=inputs.get(pk, {})) for pk in members)
+    audit.record(
+        study, user, "run started", name, after={"cohort": cohort.name, "method": method_name, **run.parameters}
+    )
+    batches.advance(run.batch)
+    return run
+
+
+@transaction.atomic
+def start_run(
+    *,
+    user: Actor,
+    cohort: Cohort,
+    method: str,
+    name: str = "",
+    parameters: Mapping[str, Any] | None = None,
+    notes: str = "",
+) -> Run:
+    rights.require_role(user, cohort.study, rights.RESEARCHERS)
+    if method not in methods.STARTABLE:
+        raise Refusal(f"There is no method {method[:100]!r}. The methods are {', '.join(methods.STARTABLE)}.")
+    return create_run(
+        user, cohort, method, name, resolved_parameters(user, cohort, method, parameters or {}), notes=notes
+    )
+
+
+@transaction.atomic
+def sweep(
+    *,
+    user: Actor,
+    cohort: Cohort,
+    method: str,
+    name: str,
+    parameters: Mapping[str, Any],
+    key: str,
+    values: list[Any],
+    notes: str = "",
+) -> list[Run]:
+    """One run for each value of one parameter: all of them, or none."""
+    if not 1 <= len(values) <= MOST_SWEPT:
+        raise Refusal(f"A sweep takes 1 to {MOST_SWEPT} values.")
+    started = []
+    for value in values:
+        own_name = numbered(name or f"{method}-{key}", set(cohort.study.runs.values_list("name", flat=True)))
+        own = {**parameters, key: value}
+        note = f"{key} = {value}. {notes}".strip()
+        started.append(start_run(user=user, cohort=cohort, method=method, name=own_name, parameters=own, notes=note))
+    return started
+
+
+@transaction.atomic
+def repeat_run(*, user: Actor, run: Run) -> Run:
+    """Compute everything again from the same pinned inputs. `Run.identical` then says whether the numbers agree."""
+    if not run.digest:
+        raise Refusal("Only a finished run can be repeated.")
+    name = numbered(f"{run.name[:85]}-rerun", set(run.study.runs.values_list("name", flat=True)))
+    inputs = dict(run.results.values_list("member", "inputs"))
+    return create_run(user, run.cohort, run.method, name, RunContext(run).parameters, inputs=inputs, repeat_of=run)
+
+
+@transaction.atomic
+def annotate_run(*, user: Actor, run: Run, notes: str) -> None:
+    rights.require(rights.runs(user), run.pk)
+    audit.record(run.study, user, "run notes edited", run.name)
+    run.notes = notes
+    run.save(update_fields=["notes"])
+
+
+def pipeline(batch: Batch) -> Pipeline:
+    context = RunContext(batch.run)
+    return Pipeline(context, [*context.method.stages, Stage("Finishing", conclude)])
+
+
+def conclude(context: RunContext, _: None) -> Save:
+    run, digest = context.run, hashlib.sha256()
+    for ids in chunks(run.results.order_by("member").values_list("pk", flat=True), 500):
+        for vector in run.results.filter(pk__in=ids).order_by("member").values_list("vector", flat=True):
+            digest.update(vector or b"")
+    digest.update(
+        json.dumps(list(Metric.objects.filter(run=run).values_list("scores", flat=True)), sort_keys=True).encode()
+    )
+    headline_name, headline = "", None
+    if series := context.method.main_series(context):
+        metric = context.method.image_score or "auc"
+        headline = series.mean(f"test_{metric}")
+        headline_name = f"Mean test {'AUC of ' if metric == 'auc' else ''}{series.label}"
+    return lambda: Run.objects.filter(pk=run.pk).update(
+        digest=digest.hexdigest(), headline_name=headline_name, headline=headline
+    )

@@ -1,0 +1,61 @@
+"""Studies and their sites."""
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+
+from studies import rights
+from studies.errors import Refusal
+from studies.models import Membership, Role, Site, Study
+from studies.rights import Actor
+from studies.services import audit
+from studies.services.names import check_name
+
+
+def lock(study: Study) -> None:
+    """Serialize this transaction with others that change the study. SQLite has done so already."""
+    Study.objects.select_for_update(no_key=True).only("pk").get(pk=study.pk)
+
+
+@transaction.atomic
+def create_study(*, user: Actor, slug: str, title: str = "", description: str = "", synthetic: bool = False) -> Study:
+    if not rights.may_create_study(user):
+        raise PermissionDenied("Only administrators and owners create studies.")
+    check_name(slug, "a study")
+    details = {"title": title or slug, "description": description, "synthetic": synthetic}
+    study, created = Study.objects.get_or_create(slug=slug, defaults=details)
+    if not created:
+        raise Refusal(f"A study named {slug} exists already.")
+    if user:
+        Membership.objects.create(study=study, user=user, role=Role.OWNER)
+    audit.record(study, user, "study created", slug)
+    return study
+
+
+@transaction.atomic
+def describe_study(*, user: Actor, study: Study, title: str, description: str) -> None:
+    rights.require_role(user, study, rights.OWNERS)
+    stored = Study.objects.filter(pk=study.pk)
+    before, after = stored.values("title", "description").get(), {"title": title, "description": description}
+    stored.update(**after)
+    audit.record(study, user, "study edited", study.slug, before, after)
+
+
+def site_key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def find_site(study: Study, name: str) -> Site | None:
+    return next((site for site in study.sites.all() if site_key(site.name) == site_key(name)), None)
+
+
+@transaction.atomic
+def create_site(*, user: Actor, study: Study, name: str) -> Site:
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    name = " ".join(name.split())
+    if not 0 < len(name) <= 100:
+        raise Refusal("A site's name has 1 to 100 characters.")
+    if find_site(study, name):
+        raise Refusal(f"The study has a site named {name} already.")
+    audit.record(study, user, "site created", name)
+    return study.sites.create(name=name)

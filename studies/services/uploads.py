@@ -1,0 +1,183 @@
+"""An upload's life: receive files, preview, then confirm or abandon."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from typing import IO
+
+from django.core.exceptions import PermissionDenied
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import Count
+from django.utils import timezone
+
+from analysis.borders.names import ALGORITHMS
+from studies import rights, storage
+from studies.errors import Conflict, Refusal
+from studies.intake import columns, limits, names
+from studies.intake.archives import check_file_size
+from studies.jobs import batches
+from studies.jobs.pipeline import chunks
+from studies.models import Batch, Border, Image, Site, Study, Upload, UploadItem, codes
+from studies.rights import Actor
+from studies.services import audit
+from studies.services.names import check_name
+
+Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
+KEPT_UNCONFIRMED = timedelta(days=7)
+
+
+def check_column_map(column_map: dict[str, str]) -> None:
+    for field in column_map.values():
+        if field not in columns.HEADERS:
+            raise Refusal(f"A column cannot be mapped to {field!r}. The fields are {', '.join(columns.HEADERS)}.")
+
+
+@transaction.atomic
+def open_upload(
+    *,
+    user: Actor,
+    study: Study,
+    site: Site | None,
+    borders: str = Border.MANUAL,
+    mask_frame: str = "",
+    column_map: dict[str, str] | None = None,
+) -> Upload:
+    if site:
+        rights.require(rights.own_sites(user).filter(study=study), site.pk)
+    elif not rights.has_role(user, study, rights.OWNERS):
+        raise PermissionDenied("Name your site: only owners may take sites from a table.")
+    check_name(borders, "a set of borders")
+    if borders.lower() in (*ALGORITHMS, Border.AUTO):
+        raise Refusal(f"{borders} is the name of a built-in algorithm. Give the imported borders another name.")
+    check_column_map(column_map or {})
+    return study.uploads.create(
+        site=site, borders=borders.lower(), mask_frame=mask_frame, column_map=column_map or {}, created_by=user
+    )
+
+
+def at_step(user: Actor, upload: Upload, *steps: str) -> None:
+    """Lock the upload, read it afresh, and check that it is at one of `steps`."""
+    rights.require(rights.uploads(user), upload.pk)
+    upload.refresh_from_db(from_queryset=Upload.objects.select_for_update(no_key=True))
+    if upload.step not in steps:
+        raise Conflict(f"This cannot be done now: the upload is {upload.get_step_display().lower()}.")
+
+
+def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callable[[], IO[bytes]]]]) -> None:
+    """Take in files, each as its path and a function that opens it."""
+    with transaction.atomic():
+        at_step(user, upload, Step.RECEIVING)
+    files, items = list(files), []
+    if upload.items.count() + len(files) > limits.FILES:
+        raise Refusal(f"The upload is over the limit of {limits.FILES:,} files. Send it in parts.")
+    folder = storage.upload_folder(upload.study_id, upload.pk)
+    for path, opener in files:
+        items.append(item := names.classify(path))
+        item.upload = upload
+        if not item.outcome:
+            try:
+                with open_checked(opener, item) as file:
+                    item.file = storage.save(f"{folder}/{codes.token()}", file)
+            except Refusal as refusal:
+                item.report(Outcome.REFUSED, str(refusal))
+    with transaction.atomic():
+        at_step(user, upload, Step.RECEIVING)
+        UploadItem.objects.bulk_create(items)
+
+
+def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]:
+    try:
+        file = opener()
+    except OSError as error:
+        raise Refusal(f"The file cannot be opened: {error.strerror}.") from None
+    try:
+        if item.kind != Kind.ARCHIVE:
+            check_file_size(file.seek(0, 2))
+    except Refusal:
+        file.close()
+        raise
+    return file
+
+
+def start(upload: Upload, kind: str, step: str) -> Batch:
+    upload.batch, upload.step = Batch.objects.create(study=upload.study, kind=kind), step
+    upload.save()
+    batches.advance(upload.batch)
+    return upload.batch
+
+
+@transaction.atomic
+def preview_upload(*, user: Actor, upload: Upload, column_map: dict[str, str] | None = None) -> Batch:
+    """Work out what the upload would do. Called again, it reads the tables anew with `column_map` added."""
+    at_step(user, upload, Step.RECEIVING, Step.PREVIEWED)
+    check_column_map(column_map or {})
+    if not upload.items.exists():
+        raise Refusal("The upload has no files.")
+    upload.column_map, upload.unknown_columns = upload.column_map | (column_map or {}), []
+    upload.items.filter(kind__in=(Kind.ROW, Kind.GRADE)).delete()
+    upload.items.filter(kind=Kind.TABLE).exclude(file="").update(outcome="", message="")
+    return start(upload, Batch.Kind.PREVIEW, Step.READING)
+
+
+@transaction.atomic
+def confirm_upload(*, user: Actor, upload: Upload) -> Batch:
+    at_step(user, upload, Step.PREVIEWED)
+    audit.record(upload.study, user, "upload confirmed", upload)
+    return start(upload, Batch.Kind.APPLY, Step.APPLYING)
+
+
+@transaction.atomic
+def abandon_upload(*, user: Actor, upload: Upload) -> None:
+    """Delete what was sent. If applying had begun, what is in the study already stays."""
+    at_step(user, upload, Step.RECEIVING, Step.READING, Step.PREVIEWED, Step.APPLYING)
+    if upload.batch_id:
+        batches.discard(upload.batch_id, "The upload was abandoned.")
+    delete_leftover_files(upload)
+    close(upload, Step.ABANDONED, user)
+    upload.items.all().delete()
+
+
+def abandon_stale_uploads() -> None:
+    stale = Upload.objects.filter(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
+    for upload in list(stale.exclude(step__in=(Step.APPLIED, Step.ABANDONED))):
+        with suppress(Conflict):
+            abandon_upload(user=None, upload=upload)
+
+
+def close(upload: Upload, step: str, user: Actor) -> None:
+    audit.record(upload.study, user, f"upload {step}", upload, after=outcome_counts(upload))
+    upload.items.update(file="", pixel_hash="", content=None, mask=None)
+    upload.step, upload.unknown_columns = step, []
+    upload.save(update_fields=["step", "unknown_columns"])
+
+
+def delete_leftover_files(upload: Upload) -> None:
+    """Everything that the upload stored and no image adopted: zips, tables, masks and refused files."""
+    folder = storage.upload_folder(upload.study_id, upload.pk)
+    kept = set(upload.study.images.filter(original__startswith=f"{folder}/").values_list("original", flat=True))
+    with suppress(FileNotFoundError):
+        for name in default_storage.listdir(folder)[1]:
+            if f"{folder}/{name}" not in kept:
+                default_storage.delete(f"{folder}/{name}")
+    delete_unused_renditions(upload.study, upload.items.values_list("pixel_hash", flat=True), ignoring=upload)
+
+
+def delete_unused_renditions(study: Study, pixel_hashes: Iterable[str], ignoring: Upload | None = None) -> None:
+    applying = UploadItem.objects.filter(upload__study=study, upload__step=Step.APPLYING).exclude(upload=ignoring)
+    for chunk in chunks(set(pixel_hashes) - {""}, 5000):
+        unused = set(chunk)
+        for users in (applying, Image.objects.filter(study=study)):
+            unused -= set(users.filter(pixel_hash__in=chunk).values_list("pixel_hash", flat=True))
+        for pixel_hash in unused:
+            for rendition in storage.RENDITIONS:
+                default_storage.delete(storage.rendition_key(study.pk, pixel_hash, rendition))
+
+
+def outcome_counts(upload: Upload) -> dict[str, dict[str, int]]:
+    """For each kind of item, how many had each outcome."""
+    counts: dict[str, Counter[str]] = {kind: Counter() for kind in Kind.values}
+    for kind, outcome, count in upload.items.exclude(outcome="").values_list("kind", "outcome").annotate(Count("pk")):
+        counts[kind][outcome] = count
+    return {kind: dict(outcomes) for kind, outcomes in counts.items() if outcomes}

@@ -1,0 +1,60 @@
+// Draws a grading item: the photo with its lines, and for a cyst, the enlarged candidate.
+
+const DETAIL_SHARE = 1 / 14; // of the photo's long side
+const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+function stroke(context, path, unit, dashed) {
+  context.lineJoin = "round";
+  context.setLineDash(dashed ? [9 * unit, 7 * unit] : []);
+  for (const [style, width] of [["#141414a0", 4], [color(dashed ? "--dashed" : "--solid"), 2]]) {
+    Object.assign(context, { strokeStyle: style, lineWidth: width * unit });
+    context.stroke(path);
+  }
+}
+
+function circle({ x, y }, radius) {
+  const path = new Path2D();
+  path.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
+  return path;
+}
+
+export class ItemView {
+  constructor(canvas, detail) {
+    Object.assign(this, { canvas, detail });
+  }
+
+  draw(item, photo, added, withLines) {
+    const { canvas } = this;
+    canvas.width = canvas.clientWidth * devicePixelRatio;
+    canvas.height = canvas.clientHeight * devicePixelRatio;
+    this.detail?.getContext("2d").reset();
+    if (!item) return;
+    const context = canvas.getContext("2d");
+    const scale = Math.min(canvas.width / item.width, canvas.height / item.height);
+    context.setTransform(scale, 0, 0, scale, (canvas.width - scale * item.width) / 2, (canvas.height - scale * item.height) / 2);
+    context.drawImage(photo, 0, 0);
+    const [unit, side] = [devicePixelRatio / scale, Math.max(item.width, item.height) * DETAIL_SHARE];
+    if (withLines) {
+      stroke(context, new Path2D(item.reference), unit, false);
+      stroke(context, item.x === null ? new Path2D(item.candidate) : circle(item, side / 4), unit, true);
+      for (const place of added) stroke(context, circle(place, side / 5), unit, false);
+    }
+    if (this.detail) this.drawDetail(item, photo, side, withLines);
+  }
+
+  drawDetail(item, photo, side, withLines) {
+    const context = this.detail.getContext("2d");
+    const scale = this.detail.width / side;
+    context.setTransform(scale, 0, 0, scale, scale * (side / 2 - item.x - 0.5), scale * (side / 2 - item.y - 0.5));
+    context.imageSmoothingQuality = "high";
+    context.drawImage(photo, 0, 0);
+    if (withLines) stroke(context, circle(item, side / 4), 1.5 / scale, true);
+  }
+
+  /** The photo's pixel under a pointer event. */
+  placeOf({ offsetX, offsetY }) {
+    const inverse = this.canvas.getContext("2d").getTransform().inverse();
+    const { x, y } = inverse.transformPoint({ x: offsetX * devicePixelRatio, y: offsetY * devicePixelRatio });
+    return { x: Math.floor(x), y: Math.floor(y) };
+  }
+}

@@ -1,0 +1,40 @@
+import json
+from typing import Any
+
+from django import template
+
+from studies import diagnoses
+from studies.jobs import batches
+from studies.models import Batch
+from studies.reports import sections
+
+register = template.Library()
+register.filter("diagnosis", diagnoses.class_name)
+register.filter("decimal", sections.decimal)
+
+
+@register.filter
+def plain(value: Any) -> str:
+    """A parameter or an audit entry's values, for reading."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {plain(value[key]) or '–'}" for key in sorted(value))
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain, value))
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+@register.filter
+def p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+@register.inclusion_tag("jobs/progress.html", takes_context=True)
+def progress(context: template.Context, batch: Batch) -> dict[str, Any]:
+    """A bar that follows the batch, and reloads the page when it ends."""
+    return {
+        "batch": batch,
+        "study": context["study"],
+        "csrf_token": context.get("csrf_token"),
+        "progress": batches.progress(batch),
+        "attended": batches.is_attended(batch),
+    }

@@ -1,0 +1,65 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils import timezone
+
+from studies import rights
+from studies.forms.people import RoleForm, SiteForm
+from studies.models import Study
+from studies.services import people
+from studies.services.studies import create_site
+from studies.views.base import Request, page, study_action, study_page, submit
+
+
+def show_link(request: Request, path: str) -> None:
+    """Shown once: only its hash is kept."""
+    messages.info(request, request.build_absolute_uri(path), extra_tags="link")
+
+
+@study_page(rights.OWNERS)
+def people_page(request: Request, study: Study) -> HttpResponse:
+    action, here = request.POST.get("action"), reverse("people", args=[study.slug])
+    site_form = SiteForm(request.POST if action == "site" else None)
+    role_form = RoleForm(study, request.POST if action == "role" else None)
+
+    def add_site(data: dict) -> str:
+        create_site(user=request.user, study=study, **data)
+        return here
+
+    def add_role(data: dict) -> str:
+        if account := data.pop("account"):
+            people.give_role(user=request.user, study=study, account=account, **data)
+        else:
+            show_link(request, people.invite(user=request.user, study=study, **data))
+        return here
+
+    return (
+        submit(site_form, add_site)
+        or submit(role_form, add_role)
+        or page(
+            request,
+            "studies/people.html",
+            "people",
+            site_form=site_form,
+            role_form=role_form,
+            memberships=study.memberships.select_related("user", "site").order_by("user__username", "role"),
+            unclaimed=set(people.unclaimed_accounts(study)),
+            invitations=study.invitations.filter(expires_at__gt=timezone.now()).select_related("site", "user"),
+        )
+    )
+
+
+@study_action(rights.OWNERS)
+def change_member(request: Request, study: Study, pk: int) -> object:
+    membership = get_object_or_404(study.memberships, pk=pk)
+    if "invite" in request.POST:
+        show_link(request, people.invite_account(user=request.user, study=study, account=membership.user))
+        return None
+    people.remove_role(user=request.user, membership=membership)
+    return "home" if membership.user == request.user else None
+
+
+@study_action(rights.OWNERS)
+def revoke_invitation(request: Request, study: Study, pk: int) -> None:
+    people.revoke_invitation(user=request.user, study=study, invitation=get_object_or_404(study.invitations, pk=pk))

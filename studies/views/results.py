@@ -1,0 +1,130 @@
+"""A run's results, and comparisons between runs."""
+
+import numpy as np
+from csp.decorators import csp_update
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from studies import rights
+from studies.errors import Refusal
+from studies.exports.run_tables import has_baselines
+from studies.methods.context import RunContext, Series
+from studies.models import FeatureResult, State, Study
+from studies.reports import comparison, overlays
+from studies.reports.cohort import flow_table
+from studies.reports.run import methods_paragraph, report_sections
+from studies.reports.sections import Figure, Table
+from studies.services.cohorts import drift
+from studies.views.base import Request, page, study_page
+
+
+def context_of(study: Study, name: str) -> RunContext:
+    return RunContext(get_object_or_404(study.runs, name=name))
+
+
+def choices(request: Request, context: RunContext) -> dict[str, object]:
+    if not context.run.digest or not context.series:
+        return {}
+    return {
+        "all_series": comparison.comparable_series(context),
+        "series": context.chosen_series(request.GET),
+        "splits": context.plan_splits(),
+        "split": context.chosen_split(request.GET),
+    }
+
+
+@study_page(rights.RESEARCHERS)
+def run_page(request: Request, study: Study, name: str) -> HttpResponse:
+    context = context_of(study, name)
+    return page(
+        request,
+        "runs/run.html",
+        "runs",
+        run=context.run,
+        method=context.method,
+        sections=report_sections(context, request.GET),
+        flow=flow_table(context.run.cohort, context.run),
+        paragraph=methods_paragraph(context),
+        drift=drift(context.run.cohort),
+        has_baselines=has_baselines(context),
+        parameters=sorted(context.run.parameters.items()),
+        first_image=context.run.results.filter(member__image__rejected="")
+        .values_list("member__code", flat=True)
+        .order_by("pk")
+        .first(),
+        **choices(request, context),
+    )
+
+
+@csp_update({"style-src": ["'unsafe-inline'"]})
+@study_page(rights.RESEARCHERS)
+def figure(request: Request, study: Study, name: str, slug: str, file_type: str) -> HttpResponse:
+    from studies.reports.rendering import CONTENT_TYPES, render  # matplotlib is slow to import
+
+    sections = report_sections(context_of(study, name), request.GET)
+    found = next((section for section in sections if isinstance(section, Figure) and section.slug == slug), None)
+    if found is None or file_type not in CONTENT_TYPES:
+        raise Http404
+    return HttpResponse(
+        render(found, file_type), CONTENT_TYPES[file_type], headers={"Cache-Control": "private, max-age=300"}
+    )
+
+
+def result_of(context: RunContext, code: str) -> FeatureResult:
+    return get_object_or_404(
+        context.run.results, member__code=code, member__image__rejected="", run__batch__state=State.DONE
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def image_result(request: Request, study: Study, name: str, code: str) -> HttpResponse:
+    context = context_of(study, name)
+    result, split = result_of(context, code), context.chosen_split(request.GET)
+    values = np.frombuffer(result.vector or b"", "<f8")
+    rows = [
+        [Series(0, setting, feature, {}).label, f"{value:.5g}"]
+        for (own_split, setting, feature), value in zip(context.run.columns, values, strict=False)
+        if own_split in (None, split) and not np.isnan(value)
+    ]
+    sides = context.run.cohort.splits.get(number=split)
+    others = context.run.results.filter(member__image__rejected="").values_list("member__code", flat=True)
+    return page(
+        request,
+        "runs/image.html",
+        "runs",
+        run=context.run,
+        method=context.method,
+        result=result,
+        part="test" if code in sides.test else "training" if code in sides.train else "",
+        table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
+        previous=others.filter(pk__lt=result.pk).order_by("pk").last(),
+        following=others.filter(pk__gt=result.pk).order_by("pk").first(),
+        **choices(request, context),
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def overlay(request: Request, study: Study, name: str, code: str) -> HttpResponse:
+    context = context_of(study, name)
+    result, draw = result_of(context, code), context.method.overlay
+    picture = draw(context, result, request.GET) if draw else overlays.draw_outline(*context.pixels(result))
+    return HttpResponse(overlays.jpeg(picture), "image/jpeg")
+
+
+@study_page(rights.RESEARCHERS)
+def compare(request: Request, study: Study) -> HttpResponse:
+    texts, result, error = list(dict.fromkeys(filter(None, request.GET.getlist("run"))))[:50], None, ""
+    chosen, options = [], []
+    try:
+        chosen = [comparison.parse_choice(study, text) for text in texts]
+        result = comparison.compare(chosen) if chosen else None
+    except Refusal as refusal:
+        error = str(refusal)
+    picked = {run.pk for run, _ in chosen}
+    for run in study.runs.filter(batch__state=State.DONE).defer("columns").order_by("-pk")[:200]:
+        series = comparison.comparable_series(RunContext(run)) if run.pk in picked else []
+        options.append((run.name, f"{run} ({run.method})"))
+        options += [(f"{run}:{own.number}", f"{run}: {own.label}") for own in series if len(series) > 1]
+    return page(
+        request, "runs/compare.html", "runs", comparison=result, error=error, options=options, slots=[*texts, ""]
+    )

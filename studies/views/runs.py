@@ -1,0 +1,95 @@
+import re
+from dataclasses import asdict
+from typing import Any
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+
+from studies import methods, rights
+from studies.errors import Refusal
+from studies.filters import RunFilter
+from studies.forms.runs import NamedRunForm, ParametersForm, ScoresForm, SweepForm
+from studies.methods.context import RunContext
+from studies.models import Run, Study
+from studies.services import runs
+from studies.services.external_scores import import_scores
+from studies.views.base import Request, page, paginate, posted, study_action, study_page, submit
+
+
+def changed_parameters(run: Run) -> dict[str, Any]:
+    context = RunContext(run)
+    defaults = asdict(context.method.parameters())
+    return {key: value for key, value in asdict(context.parameters).items() if value != defaults[key]}
+
+
+@study_page(rights.RESEARCHERS)
+def run_list(request: Request, study: Study) -> HttpResponse:
+    found = RunFilter(
+        request.GET, study.runs.select_related("batch", "cohort", "created_by").defer("columns").order_by("-pk")
+    )
+    rows = paginate(request, found.qs, 30)
+    return page(
+        request,
+        "runs/list.html",
+        "runs",
+        filter=found,
+        rows=rows,
+        listed=[(run, changed_parameters(run)) for run in rows],
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def new(request: Request, study: Study) -> HttpResponse:
+    source = get_object_or_404(study.runs, name=request.GET["clone"]) if "clone" in request.GET else None
+    method = source.method if source else request.GET.get("method", "color")
+    if method not in methods.STARTABLE:
+        raise Http404
+    form = NamedRunForm(
+        study, *posted(request), initial={"cohort": source.cohort.name if source else request.GET.get("cohort")}
+    )
+    parameters = ParametersForm(method, *posted(request), initial=source.parameters if source else None)
+    sweep = SweepForm(parameters, *posted(request))
+
+    def start(data: dict[str, Any]) -> object:
+        if not (parameters.is_valid() and sweep.is_valid()):
+            raise Refusal("Correct the parameters below.")
+        data |= {"user": request.user, "method": method, "parameters": parameters.cleaned_data}
+        if not sweep.cleaned_data["key"]:
+            return runs.start_run(**data)
+        runs.sweep(
+            key=sweep.cleaned_data["key"],
+            values=re.findall(r"[^\s;]+", sweep.cleaned_data["values"].replace(", ", ",")),
+            **data,
+        )
+        return reverse("runs", args=[study.slug])
+
+    offered = {name: methods.get(name) for name in methods.STARTABLE}
+    context = {
+        "form": form,
+        "parameters": parameters,
+        "sweep": sweep,
+        "method": method,
+        "methods": offered,
+        "source": source,
+    }
+    return submit(form, start) or page(request, "runs/new.html", "runs", has_cohorts=study.cohorts.exists(), **context)
+
+
+@study_page(rights.RESEARCHERS)
+def scores(request: Request, study: Study) -> HttpResponse:
+    form = ScoresForm(study, *posted(request), initial={"cohort": request.GET.get("cohort")})
+    intro = "Download a cohort's images, masks and splits from its page, train on each split's training side, and upload the scores."
+    done = submit(form, lambda data: import_scores(user=request.user, table=data.pop("file").read(), **data))
+    return done or page(
+        request, "form_page.html", "runs", form=form, title="Upload your model's scores", intro=intro, button="Upload"
+    )
+
+
+@study_action(rights.RESEARCHERS)
+def change(request: Request, study: Study, name: str) -> Run | None:
+    run = get_object_or_404(study.runs, name=name)
+    if "notes" not in request.POST:
+        return runs.repeat_run(user=request.user, run=run)
+    runs.annotate_run(user=request.user, run=run, notes=request.POST["notes"].replace("\0", ""))
+    return None

@@ -1,0 +1,48 @@
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from studies import rights
+from studies.filters import AuditFilter
+from studies.forms.people import StudyForm
+from studies.models import Role, Study
+from studies.reports.accrual import accrual_tables, next_steps
+from studies.services.studies import create_study
+from studies.views.base import Request, page, paginate, posted, study_page, submit
+
+
+def home(request: Request) -> HttpResponse:
+    studies = rights.studies(request.user).order_by("title")
+    counts = dict(rights.images(request.user).values_list("study").annotate(Count("pk")))
+    rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
+    return render(request, "studies/home.html", {"rows": rows, "may_create": rights.may_create_study(request.user)})
+
+
+def new(request: Request) -> HttpResponse:
+    if not rights.may_create_study(request.user):
+        raise PermissionDenied("Only administrators and owners create studies.")
+    form = StudyForm(*posted(request))
+    created = submit(form, lambda data: create_study(user=request.user, **data))
+    return created or render(request, "form_page.html", {"form": form, "title": "New study", "button": "Create study"})
+
+
+@study_page(rights.MEMBERS)
+def overview(request: Request, study: Study) -> HttpResponse:
+    if request.roles == {Role.GRADER}:
+        return redirect("work", study.slug)
+    runs = (
+        rights.runs(request.user)
+        .filter(study=study)
+        .select_related("batch", "study")
+        .defer("columns")
+        .order_by("-pk")[:5]
+    )
+    context = {"steps": next_steps(request.user, study), "tables": accrual_tables(request.user, study), "runs": runs}
+    return page(request, "studies/overview.html", "overview", **context)
+
+
+@study_page(rights.OWNERS)
+def audit(request: Request, study: Study) -> HttpResponse:
+    found = AuditFilter(request.GET, study.audit_events.order_by("-pk"))
+    return page(request, "studies/audit.html", "audit", filter=found, rows=paginate(request, found.qs))

@@ -1,0 +1,56 @@
+from django.db.models import Case, When
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from studies import rights
+from studies.intake.columns import HEADERS
+from studies.models import Study, Upload, UploadItem
+from studies.reports.sections import Table
+from studies.services import uploads
+from studies.views.base import Request, page, paginate, study_action, study_page
+
+Outcome = UploadItem.Outcome
+
+
+@study_page(rights.UPLOADERS)
+def upload_list(request: Request, study: Study) -> HttpResponse:
+    listed = rights.uploads(request.user).filter(study=study).select_related("site", "created_by", "study", "batch")
+    context = {"sites": rights.own_sites(request.user).filter(study=study), "frames": Upload.MaskFrame.choices}
+    return page(request, "uploads/list.html", "uploads", rows=paginate(request, listed.order_by("-pk"), 20), **context)
+
+
+@study_page(rights.UPLOADERS)
+def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
+    upload = get_object_or_404(rights.uploads(request.user), study=study, pk=pk)
+    counts = uploads.outcome_counts(upload)
+    outcomes = [outcome for outcome in Outcome.values if any(outcome in own for own in counts.values())]
+    rows = [[kind.capitalize(), *(own.get(outcome, "") for outcome in outcomes)] for kind, own in counts.items()]
+    title = "What happened" if upload.step == Upload.Step.APPLIED else "What will happen"
+    items = upload.items.select_related("image").defer("mask", "content")
+    if request.GET.get("outcome") in Outcome.values:
+        items = items.filter(outcome=request.GET["outcome"])
+    worst_first = Case(*(When(outcome=outcome, then=rank) for rank, outcome in enumerate(Outcome.values)))
+    return page(
+        request,
+        "uploads/upload.html",
+        "uploads",
+        upload=upload,
+        summary=Table(title, ["Kind", *map(str.capitalize, outcomes)], rows, half=True),
+        outcomes=outcomes,
+        rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
+        fields=[field for field in HEADERS if field != "site" or upload.site is None],
+    )
+
+
+@study_action(rights.UPLOADERS)
+def decide(request: Request, study: Study, pk: int) -> None:
+    upload, action = get_object_or_404(rights.uploads(request.user), study=study, pk=pk), request.POST.get("action")
+    if action == "confirm":
+        uploads.confirm_upload(user=request.user, upload=upload)
+    elif action == "abandon":
+        uploads.abandon_upload(user=request.user, upload=upload)
+    else:
+        pairs = zip(request.POST.getlist("column"), request.POST.getlist("field"), strict=False)
+        uploads.preview_upload(
+            user=request.user, upload=upload, column_map={column: field for column, field in pairs if field}
+        )

@@ -1,0 +1,82 @@
+"""The Celery app. A message is only a hint that a job's row is worth a look, so a lost or repeated one does no harm."""
+
+import logging
+import os
+from datetime import timedelta
+from multiprocessing import current_process
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from django.db.models import Q, QuerySet, Sum
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError
+
+from studies.jobs.batches import live_workers
+from studies.jobs.pipeline import chunks
+from studies.models import Job, State
+from workers.execution import execute
+
+logger = logging.getLogger(__name__)
+
+app = Celery("dermastudy", broker=settings.CELERY_BROKER_URL)
+app.conf.update(
+    task_default_queue="dermastudy",
+    task_ignore_result=True,
+    task_acks_late=True,  # with a prefetch of one, a busy worker holds back no other job
+    task_publish_retry=False,
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_cancel_long_running_tasks_on_connection_loss=False,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+)
+
+
+@app.task(name="dermastudy.job")
+def run_job(job_id: int) -> None:
+    execute(job_id, current_process().name)
+
+
+def consume() -> None:
+    os.environ["C_FORCE_ROOT"] = "1"  # the warning about root concerns pickle, which is not accepted
+    app.worker_main(["--quiet", "worker", "--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat"])
+
+
+def connect() -> Any:
+    """A connection that gives up quickly, so that no page waits on a broker that is down."""
+    return app.connection_for_write(
+        transport_options={"max_retries": 0, "socket_timeout": 3, "socket_connect_timeout": 3}
+    )
+
+
+def publish(jobs: QuerySet[Job], **_: Any) -> None:
+    queued = list(jobs.filter(state=State.QUEUED).order_by("priority", "pk").values_list("pk", "priority"))
+    try:
+        with connect() as connection:
+            producer = app.amqp.Producer(connection)
+            for chunk in chunks(queued, 500):
+                Job.objects.filter(pk__in=[pk for pk, _ in chunk]).update(published_at=Now())
+                for pk, priority in chunk:
+                    run_job.apply_async((pk,), producer=producer, priority=priority)
+    except (OperationalError, *app.connection().connection_errors) as error:
+        logger.warning("The broker cannot be reached, so jobs will be published later: %s", error)
+
+
+def republish() -> None:
+    """Publish what never was. While a worker idles beside queued jobs, their messages must be lost: send those again."""
+    due = Q(published_at=None)
+    if Job.objects.filter(state=State.RUNNING).count() < (live_workers().aggregate(n=Sum("processes"))["n"] or 0):
+        due |= Q(published_at__lt=Now() - timedelta(seconds=settings.JOB_LEASE_SECONDS / 2))
+    if (jobs := Job.objects.filter(due, state=State.QUEUED)).exists():
+        publish(jobs)
+
+
+def broker_answers() -> bool:
+    try:
+        with connect() as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError:
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""Running one job in this process, with a heartbeat and a time limit."""
+
+import faulthandler
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import close_old_connections, connection
+
+from studies.errors import Refusal
+from studies.jobs import attempts
+from studies.models import Batch, Job
+
+logger = logging.getLogger(__name__)
+
+
+def execute(job_id: int, worker: str) -> bool:
+    """Do the job, unless another worker has it. If the database is away, the lease brings the job back later."""
+    try:
+        close_old_connections()
+        job = attempts.claim(job_id, worker)
+        if job:
+            with watched(job):
+                attempt(job)
+        return job is not None
+    except DatabaseError as error:
+        logger.warning("Job %s waits for the database: %s", job_id, error)
+        connection.close()
+        return False
+
+
+def attempt(job: Job) -> None:
+    try:
+        attempts.finish(job, attempts.compute(job))
+    except Refusal as refusal:
+        attempts.fail(job, str(refusal), final=True)
+    except Exception as error:
+        if attempts.held(job).exists():
+            logger.exception("Job %s failed", job.pk)
+            attempts.fail(job, describe(job, error))
+
+
+def describe(job: Job, error: Exception) -> str:
+    """An upload's errors may quote file names or cells, which must not be stored where analysts or erasure miss them."""
+    if job.batch.kind in (Batch.Kind.PREVIEW, Batch.Kind.APPLY):
+        return f"{type(error).__name__} (the worker's log has the details)."
+    return f"{type(error).__name__}: {str(error)[:1000].rstrip('.')}."
+
+
+@contextmanager
+def watched(job: Job) -> Iterator[None]:
+    done = threading.Event()
+    heart = threading.Thread(target=beat, args=(job, done), daemon=True)
+    heart.start()
+    # Native code that never lets go of the interpreter stops `beat` too. This watchdog needs no interpreter.
+    limit = settings.JOB_TIME_LIMIT_SECONDS + settings.JOB_LEASE_SECONDS
+    faulthandler.dump_traceback_later(limit, exit=True, file=sys.__stderr__ or 2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        done.set()
+        heart.join()
+
+
+def beat(job: Job, done: threading.Event) -> None:
+    deadline = time.monotonic() + settings.JOB_TIME_LIMIT_SECONDS
+    while not done.wait(settings.JOB_LEASE_SECONDS / 5):
+        overdue = time.monotonic() > deadline
+        with suppress(DatabaseError):
+            if overdue:
+                attempts.fail(job, f"The job passed its time limit of {settings.JOB_TIME_LIMIT_SECONDS:g} seconds.")
+            else:
+                attempts.renew(job)
+        connection.close()
+        if overdue:
+            os._exit(1)  # a thread cannot be stopped; the supervisor starts a new process

@@ -1,0 +1,30 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from studies.management.base import PlainCommand, find_study, named
+from studies.models import Border
+from studies.services import borders, candidates
+from workers.waiting import complete
+
+
+class Command(PlainCommand):
+    help = "Compute every algorithm's border, and the selector's choice `auto`, for the images that lack them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("study")
+        parser.add_argument(
+            "--selector", metavar="RUN", help="first adopt this border-selection run's selector, or `shipped`"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        study = find_study(options["study"])
+        if name := options["selector"]:
+            run = None if name == "shipped" else named(study.runs.all(), "run", name)
+            candidates.adopt_selector(user=None, study=study, run=run)
+        complete(candidates.compute_borders(user=None, study=study))
+        chosen = borders.latest(Border.objects.filter(image__study=study, name=Border.AUTO))
+        for code, reason in chosen.filter(area=None).values_list("image__code", "reason"):
+            self.stdout.write(f"{code}: no border: {reason}.")
+        self.stdout.write(
+            f"{chosen.exclude(area=None).count():,} of {study.images.count():,} images have an automatic border."
+        )

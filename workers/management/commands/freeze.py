@@ -1,0 +1,53 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from studies.management.base import PlainCommand, find_study
+from studies.management.printing import print_table
+from studies.models import Border
+from studies.reports.cohort import flow_table, site_table
+from studies.services import candidates, duplicates
+from studies.services.cohorts import Recipe, check_recipe, freeze_cohort
+from workers.waiting import complete
+
+
+class Command(PlainCommand):
+    help = "Freeze a cohort and its splits. Waits for the duplicate search, and computes `auto` borders if asked for."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("study")
+        parser.add_argument("cohort")
+        parser.add_argument(
+            "--positive", action="append", default=[], metavar="DIAGNOSIS", help="repeat it for several"
+        )
+        parser.add_argument(
+            "--negative", action="append", default=[], metavar="DIAGNOSIS", help="repeat it for several"
+        )
+        parser.add_argument("--per-class", type=int, metavar="N", help="draw this many images of each class")
+        parser.add_argument("--splits", type=int, default=Recipe.splits)
+        parser.add_argument("--test-percent", type=int, default=Recipe.test_percent)
+        parser.add_argument("--seed", type=int, default=Recipe.seed)
+        parser.add_argument(
+            "--by-site", action="store_true", help="one split for each site, with that site as the test side"
+        )
+        parser.add_argument("--splits-file", type=Path, metavar="CSV", help="columns split, image and part")
+        parser.add_argument(
+            "--borders", default=Recipe.borders, metavar="NAME", help="manual (default), auto, or another name"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        study, path = find_study(options["study"]), options["splits_file"]
+        plain = {key: options[key] for key in ("per_class", "splits", "test_percent", "seed", "by_site")}
+        recipe = Recipe(tuple(options["positive"]), tuple(options["negative"]), options["borders"].lower(), **plain)
+        splits_file = path.read_bytes() if path else None
+        check_recipe(study, options["cohort"], recipe, path is not None)
+        while search := duplicates.start_search(study):
+            complete(search)
+        if recipe.borders in (Border.AUTO, *candidates.ALGORITHMS):
+            complete(candidates.compute_borders(user=None, study=study))
+        cohort = freeze_cohort(user=None, study=study, name=options["cohort"], recipe=recipe, splits_file=splits_file)
+        for warning in cohort.warnings:
+            self.say(f"Warning: {warning}")
+        print_table(self.stdout, flow_table(cohort))
+        print_table(self.stdout, site_table(cohort))
+        self.stdout.write(f"Froze {cohort} with {cohort.splits.count()} splits.")

@@ -1,0 +1,100 @@
+from argparse import ArgumentParser
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from studies.errors import Refusal
+from studies.management.base import PlainCommand
+from studies.management.files import walk
+from studies.methods.parameters import from_assignments
+from studies.models import Border, Study, Upload, UploadItem
+from studies.services import uploads
+from studies.services.studies import create_site, create_study, find_site
+from workers.waiting import complete
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+
+
+class Command(PlainCommand):
+    help = "Read folders, zips, images, masks and tables into a study. Creates the study and the site."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("study")
+        parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+        parser.add_argument("--site", help="default: from the table's site column, else `main`")
+        parser.add_argument(
+            "--borders", default=Border.MANUAL, metavar="NAME", help="the masks are this tool's, not manual"
+        )
+        parser.add_argument("--map", action="append", default=[], metavar="COLUMN=FIELD", help="read an unknown column")
+        parser.add_argument(
+            "--mask-frame", choices=Upload.MaskFrame.values, default="", help="for photos with EXIF rotation"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="report what would happen, and change nothing")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        files = [(name, partial(path.open, "rb")) for name, path in walk(options["paths"])]
+        with transaction.atomic():
+            known = Study.objects.filter(slug=options["study"]).first()
+            study = known or create_study(user=None, slug=options["study"])
+            known_site = find_site(study, options["site"]) if options["site"] else None
+            site = known_site or (
+                create_site(user=None, study=study, name=options["site"]) if options["site"] else None
+            )
+            upload = uploads.open_upload(
+                user=None,
+                study=study,
+                site=site,
+                borders=options["borders"],
+                mask_frame=options["mask_frame"],
+                column_map=from_assignments(options["map"]),
+            )
+        try:
+            uploads.add_files(user=None, upload=upload, files=files)
+            complete(uploads.preview_upload(user=None, upload=upload))
+            usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
+            if usable and not options["dry_run"]:
+                complete(uploads.confirm_upload(user=None, upload=upload))
+            refused = self.report(upload, options["dry_run"])
+        finally:
+            upload.refresh_from_db()
+            if upload.open:
+                self.take_back(upload, new_study=known is None, new_site=known_site is None)
+        if refused:
+            raise Refusal(
+                f"{refused:,} files or rows {'would be' if options['dry_run'] else 'were'} refused, as listed above."
+            )
+        if not usable:
+            raise Refusal("No image, mask or table row was found there.")
+
+    def take_back(self, upload: Upload, *, new_study: bool, new_site: bool) -> None:
+        """Leave nothing half-made. Whatever had been recorded when an upload was interrupted stays."""
+        uploads.abandon_upload(user=None, upload=upload)
+        if new_study and not upload.study.images.exists():
+            upload.study.delete()
+        elif new_site and upload.site and not upload.site.images.exists():
+            upload.site.delete()
+
+    def report(self, upload: Upload, dry_run: bool) -> int:
+        items = upload.items.order_by("pk")
+        for listed, most in (
+            (
+                items.filter(outcome__in=(Outcome.REFUSED, Outcome.CHANGED))
+                | items.filter(kind=Kind.TABLE, outcome=Outcome.READ),
+                None,
+            ),
+            (items.filter(outcome__in=(Outcome.WAITING, Outcome.ADDED)).exclude(message=""), 10),
+        ):
+            for item in listed[:most]:
+                self.stdout.write(
+                    f"{item.outcome}: {item.path}{f' row {item.row}' if item.row else ''}: {item.message}"
+                )
+            if most and listed.count() > most:
+                self.stdout.write(f"… and {listed.count() - most:,} more that lack an image or a row.")
+        for kind, counts in uploads.outcome_counts(upload).items():
+            outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+            self.stdout.write(f"{'Other file' if kind == Kind.OTHER else kind.capitalize()}s: {outcomes}")
+        if dry_run:
+            self.stdout.write("Dry run: nothing was changed.")
+        return items.filter(outcome=Outcome.REFUSED).count()

@@ -1,0 +1,27 @@
+import os
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from studies.management.base import PlainCommand
+from studies.services.people import first_administrator_link
+from workers.management.serving import serve
+
+
+class Command(PlainCommand):
+    help = "Serve the site, with local workers when no broker is set."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="for other machines, also set DERMASTUDY_URL")
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        serve(options["host"], options["port"], self.greet)
+
+    def greet(self, address: str) -> None:
+        address = settings.SITE_URL if os.environ.get("DERMASTUDY_URL") else address
+        self.stdout.write(f"Serving on {address} (Ctrl-C stops it)")
+        if link := first_administrator_link():
+            self.stdout.write(f"Create the first administrator at {address}{link}")
+        self.stdout.flush()

@@ -1,0 +1,30 @@
+"""The entry point of a worker process. It is spawned, so it sets Django up before it imports any model."""
+
+import os
+import signal
+import threading
+from multiprocessing import parent_process
+
+import django
+
+
+def main(batch_ids: list[int] | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    django.setup()
+    from django.conf import settings
+
+    if settings.CELERY_BROKER_URL:
+        from workers.celery import consume
+
+        consume()
+    else:
+        from workers.polling import poll
+
+        poll(batch_ids)
+
+
+def end_with_parent() -> None:
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)

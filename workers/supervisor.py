@@ -1,0 +1,102 @@
+"""Keeps worker processes alive, and brings back the jobs that any worker has lost."""
+
+import logging
+import multiprocessing
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from multiprocessing.process import BaseProcess
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.db.models.functions import Now
+
+from studies.jobs import attempts
+from studies.models import Job, State, Worker
+from studies.services.uploads import abandon_stale_uploads
+from workers import process
+
+logger = logging.getLogger(__name__)
+
+TIDY_SECONDS = 3600
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Supervisor:
+    """With `batch_ids`, its processes work on those batches alone, and it does not count as a worker for others."""
+
+    def __init__(self, processes: int, batch_ids: list[int] | None) -> None:
+        self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        self.batch_ids = batch_ids
+        self.children = [self.spawn() for _ in range(processes)]
+        self.stopping = threading.Event()
+        self.next_tidy = 0.0
+
+    def spawn(self) -> BaseProcess:
+        name = f"{self.name}/{secrets.token_hex(3)}"
+        child = multiprocessing.get_context("spawn").Process(target=process.main, args=(self.batch_ids,), name=name)
+        child.start()
+        return child
+
+    def watch(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                self.sweep()
+            except DatabaseError as error:
+                logger.warning("Waiting for the database: %s", error)
+                connection.close()
+            except Exception:
+                logger.exception("A sweep failed, and will be tried again")
+            self.stopping.wait(min(settings.JOB_LEASE_SECONDS / 5, 2))
+        connection.close()
+
+    def sweep(self) -> None:
+        for index, child in enumerate(self.children):
+            if child.exitcode is not None:
+                self.children[index] = self.spawn()
+                for job in list(Job.objects.filter(state=State.RUNNING, worker=child.name)):
+                    attempts.fail(job, f"The worker process died (exit code {child.exitcode}).")
+        attempts.recover_lost()
+        if self.batch_ids is None:
+            Worker.objects.update_or_create(
+                name=self.name, defaults={"processes": len(self.children), "seen_at": Now()}
+            )
+            if time.monotonic() > self.next_tidy:
+                self.next_tidy = time.monotonic() + TIDY_SECONDS
+                Worker.objects.filter(seen_at__lt=Now() - timedelta(days=1)).delete()
+                abandon_stale_uploads()
+        if settings.CELERY_BROKER_URL:
+            from workers.celery import republish  # Celery is slow to import, and most installations need none
+
+            republish()
+
+    def stop(self) -> None:
+        for child in self.children:
+            child.kill()
+        for child in self.children:
+            child.join()
+        with suppress(DatabaseError):
+            attempts.release(Job.objects.filter(worker__in=[child.name for child in self.children]))
+            Worker.objects.filter(name=self.name).delete()
+
+
+@contextmanager
+def running_workers(processes: int | None = None, batch_ids: list[int] | None = None) -> Iterator[None]:
+    supervisor = Supervisor(processes or core_count(), batch_ids)
+    watcher = threading.Thread(target=supervisor.watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        supervisor.stopping.set()
+        watcher.join()
+        supervisor.stop()

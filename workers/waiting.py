@@ -1,0 +1,60 @@
+"""How a command gets its batch done: by workers of its own, or by Celery's."""
+
+import time
+from contextlib import nullcontext
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection
+from rich.console import Console
+from rich.progress import Progress
+
+from studies.errors import Refusal
+from studies.jobs import batches
+from studies.models import Batch, State
+from workers.supervisor import running_workers
+
+DATABASE_PATIENCE_SECONDS = 120
+
+
+def complete(batch: Batch, processes: int | None = None) -> None:
+    """Return when the batch is done, or raise a Refusal that says why it is not."""
+    batch.refresh_from_db()
+    if batch.active:
+        with nullcontext() if settings.CELERY_BROKER_URL else running_workers(processes, [batch.pk]):
+            follow(batch)
+    if batch.state != State.DONE:
+        raise Refusal(f"{batch.get_kind_display()} {batch.state}. {batch.error}".strip())
+
+
+def follow(batch: Batch) -> None:
+    console = Console(stderr=True)
+    away_at = None
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(batch.stage_title, total=100)
+        while batch.active:
+            try:
+                # After an outage, workers need a moment to report in again.
+                settled = away_at is None or time.monotonic() - away_at > settings.JOB_LEASE_SECONDS
+                if settings.CELERY_BROKER_URL and settled and not batches.live_workers().exists():
+                    raise Refusal("No worker is running. Start `dermastudy worker`; the work stays queued.")
+                if console.is_terminal:
+                    progress = batches.progress(batch)
+                    bar.update(task, completed=progress.percent, description=progress.text)
+                time.sleep(0.1)
+                batch.refresh_from_db()
+            except DatabaseError:
+                wait_for_database()
+                away_at = time.monotonic()
+
+
+def wait_for_database() -> None:
+    deadline = time.monotonic() + DATABASE_PATIENCE_SECONDS
+    while True:
+        connection.close()
+        time.sleep(1)
+        try:
+            return connection.ensure_connection()
+        except DatabaseError:
+            if time.monotonic() > deadline:
+                raise
