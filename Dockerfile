@@ -1,0 +1,17 @@
+FROM python:3.11-slim
+
+ARG EXTRAS=server,parquet
+WORKDIR /app
+COPY requirements.txt .
+RUN pip install --no-cache-dir -r requirements.txt
+COPY . .
+RUN pip install --no-cache-dir -c requirements.txt ".[${EXTRAS}]" \
+    && useradd --create-home --uid 1000 dermastudy \
+    && install -d -o dermastudy -m 700 /data
+
+USER dermastudy
+WORKDIR /data
+ENV DERMASTUDY_HOME=/data PYTHONUNBUFFERED=1
+VOLUME /data
+EXPOSE 8000
+CMD ["gunicorn", "dermastudy.wsgi", "--bind", "0.0.0.0:8000", "--workers", "3", "--threads", "8"]

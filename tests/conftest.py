@@ -1,0 +1,68 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from tests import making
+from tests.installation import Installation
+
+hypothesis_settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--deployment", action="store_true", help="also run the tests that need servers or downloads")
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("deployment") and not item.config.getoption("--deployment"):
+        pytest.skip("needs PostgreSQL, Redis, Compose or downloads: pass --deployment, as .ci/run does")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_files(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path / "stored"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not making.DATA.is_dir():
+        pytest.skip("needs the real images in ../shared/data")
+    return making.DATA
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    return path or pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")
+
+
+@pytest.fixture
+def empty_study(db):
+    return making.new_study()
+
+
+@pytest.fixture
+def study(db):
+    return making.filled_study()
+
+
+@pytest.fixture
+def cohort(study):
+    return making.freeze(study)
+
+
+@pytest.fixture
+def installation(tmp_path):
+    with Installation(tmp_path / "home") as installed:
+        yield installed

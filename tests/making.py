@@ -1,0 +1,167 @@
+"""Test data, made through the same services that users go through."""
+
+import csv
+import io
+import uuid
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from django.contrib.auth.models import User
+from PIL import Image
+
+from analysis.synthetic import synthetic_lesion
+from studies.exports.table import Query
+from studies.jobs import attempts
+from studies.models import Job, State
+from studies.services import cohorts, exports, grading, people, runs, uploads
+from studies.services.studies import create_site, create_study, find_site
+from workers.execution import attempt
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+SHAPE = (96, 128)
+PASSWORD = "correct horse battery"
+
+
+def drain():
+    """Do every queued job, here and now."""
+    while job := Job.objects.filter(state=State.QUEUED).order_by("priority", "pk").first():
+        attempt(attempts.claim(job.pk, "test"))
+
+
+def encoded(picture, format="PNG", **options):
+    buffer = io.BytesIO()
+    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+@cache
+def lesion(seed, diagnosis="nevus", shape=SHAPE):
+    return synthetic_lesion(seed, diagnosis, seed % 3, shape)
+
+
+def photo(seed):
+    return encoded(lesion(seed)[0])
+
+
+def mask(seed):
+    return encoded(lesion(seed)[1])
+
+
+def table(*rows):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def study_files(count=16, shape=SHAPE):
+    files, rows = {}, [["image", "site", "patient", "diagnosis", "age", "sex"]]
+    for n in range(count):
+        diagnosis = ("melanoma", "nevus")[n % 2]
+        files[f"photo{n}.png"], files[f"photo{n}_mask.png"] = map(encoded, lesion(n, diagnosis, shape))
+        rows.append([f"photo{n}", ("North", "South")[n // 2 % 2], f"chart{n}", diagnosis, 30 + n % 60, "fm"[n % 3 > 0]])
+    return files | {"table.csv": table(*rows)}
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def new_study(slug="pilot"):
+    return create_study(user=None, slug=slug)
+
+
+def site_of(study, name):
+    return find_site(study, name) or create_site(user=None, study=study, name=name)
+
+
+def member(study, role, name=None, site=None):
+    account = User.objects.filter(username=name or role).first() or User.objects.create_user(
+        name or role, password=PASSWORD
+    )
+    people.give_role(user=None, study=study, account=account, role=role, site=site and site_of(study, site))
+    return account
+
+
+def preview(study, files, user=None, site=None, **options):
+    upload = uploads.open_upload(user=user, study=study, site=site and site_of(study, site), **options)
+    uploads.add_files(user=user, upload=upload, files=[(name, lambda c=c: io.BytesIO(c)) for name, c in files.items()])
+    return finished(upload, uploads.preview_upload(user=user, upload=upload))
+
+
+def confirm(upload):
+    return finished(upload, uploads.confirm_upload(user=upload.created_by, upload=upload))
+
+
+def finished(subject, batch):
+    drain()
+    batch.refresh_from_db()
+    assert batch.state == State.DONE, batch.error
+    subject.refresh_from_db()
+    return subject
+
+
+def ingest(study, files, **options):
+    return confirm(preview(study, files, **options))
+
+
+def outcomes(upload):
+    """By file name, or by (file name, row)."""
+    return {(i.path, i.row) if i.row else i.path: (i.outcome, i.message) for i in upload.items.all()}
+
+
+def filled_study(count=16, slug="pilot", shape=SHAPE):
+    study = new_study(slug)
+    ingest(study, study_files(count, shape))
+    return study
+
+
+def freeze(study, name="main", splits_file=None, user=None, **options):
+    recipe = cohorts.Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
+    return cohorts.freeze_cohort(user=user, study=study, name=name, recipe=recipe, splits_file=splits_file)
+
+
+def run(cohort, method="color", name="", **parameters):
+    started = runs.start_run(user=None, cohort=cohort, method=method, name=name, parameters=parameters)
+    return finished(started, started.batch)
+
+
+def exported(study, name, file_type="csv", user=None, **query):
+    return b"".join(exports.export(query=Query(user, study, **query), name=name, file_type=file_type))
+
+
+def rows(study, name, **query):
+    return parsed(exported(study, name, **query).decode())
+
+
+def parsed(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def grade(assignment, value, request_id=None):
+    grading.give_grade(
+        user=assignment.grader, assignment=assignment, value=value, request_id=request_id or uuid.uuid4(), seconds=2
+    )
+
+
+def stored_files(settings):
+    return sorted(path for path in Path(settings.MEDIA_ROOT).rglob("*") if path.is_file())
+
+
+def disk(radius, shape=SHAPE, center=None):
+    rows, columns = np.indices(shape)
+    y, x = center or (shape[0] // 2, shape[1] // 2)
+    return np.hypot(rows - y, columns - x) <= radius

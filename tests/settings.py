@@ -1,0 +1,28 @@
+"""The product's settings in a throwaway home. Worker processes and commands that tests start use them too."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+if "DERMASTUDY_TEST_CHILD" not in os.environ:
+    os.environ["DERMASTUDY_HOME"] = tempfile.mkdtemp(prefix="dermastudy-test-")
+    atexit.register(shutil.rmtree, os.environ["DERMASTUDY_HOME"], ignore_errors=True)
+    for name in ("CELERY_BROKER_URL", "DERMASTUDY_S3_BUCKET", "DERMASTUDY_URL", "DATABASE_URL"):
+        os.environ.pop(name, None)
+    if "TEST_DATABASE_URL" in os.environ:
+        os.environ["DATABASE_URL"] = os.environ["TEST_DATABASE_URL"]
+
+from dermastudy.settings import *  # noqa: F403
+from dermastudy.settings import DATABASE, HOME
+from studies.methods import STARTABLE
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # or each test client would list every static file
+if DATABASE["ENGINE"].endswith("sqlite3"):
+    DATABASE["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads meet real locks
+    DATABASE["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+if "DERMASTUDY_TEST_CHILD" in os.environ:
+    STARTABLE["faulty"] = "tests.workers.faulty"
+else:
+    DATABASE["CONN_MAX_AGE"] = 0

@@ -1,0 +1,77 @@
+"""A small synthetic study with a row in every table."""
+
+from types import SimpleNamespace
+
+from studies.jobs import batches
+from studies.models import Embedding, Round
+from studies.services import candidates, drawing, people, rounds, runs, withdrawal
+from studies.services.external_scores import import_scores
+from tests import making
+
+SECRET = "MRN12345"
+TRIANGLE = [[[30.0, 20.0], [100.0, 30.0], [60.0, 80.0]]]
+
+
+def build_world():
+    study = making.new_study()
+    study.synthetic = True
+    study.save()
+    w = SimpleNamespace(study=study, owner=making.member(study, "owner"), analyst=making.member(study, "analyst"))
+    w.contributor, w.neighbor = (
+        making.member(study, "contributor", *who) for who in (("north", "North"), ("south", "South"))
+    )
+    w.grader, second = making.member(study, "grader"), making.member(study, "grader", "second")
+    w.stranger = making.member(making.new_study("other"), "owner", "stranger")
+    making.ingest(study, making.study_files(12), user=w.owner)
+    rgb, lesion = making.lesion(50, "seborrheic keratosis", (192, 256))
+    own = {
+        f"{SECRET}.jpg": making.encoded(rgb, "JPEG", comment=SECRET),
+        f"{SECRET}_mask.png": making.encoded(lesion),
+        "copy.jpg": making.encoded(rgb, "JPEG", quality=90),
+        "gone.png": making.photo(60),
+        "rows.csv": making.table(
+            ["image", "patient", "lesion", "diagnosis"], [SECRET, SECRET, SECRET, "nevus"], ["later", "p", "l", "nv"]
+        ),
+    }
+    making.ingest(study, own, user=w.contributor, site="North")
+    withdrawal.withdraw_consent(user=w.contributor, image=study.images.get(source_name="gone"))
+    w.upload = making.preview(study, {"new.png": making.photo(61)}, user=w.contributor, site="North")
+    w.image = study.images.get(source_name=SECRET)
+    w.drawn = drawing.save_drawing(
+        user=w.owner, image=study.images.get(source_name="copy"), kind="lesion", drawing=TRIANGLE, base=None
+    )
+    making.finished(study, candidates.compute_borders(user=None, study=study))
+
+    def new_round(name, kind, graders, **options):
+        return rounds.create_round(
+            user=w.owner, study=study, name=name, kind=kind, graders=graders, grades_per_item=len(graders), **options
+        )
+
+    new_round("drawing", Round.Kind.DRAWING, [w.grader], selection=rounds.Selection(only_without_border=False))
+    w.unsigned = drawing.save_drawing(user=w.grader, image=w.drawn.image, kind="lesion", drawing=TRIANGLE, base=None)
+    drawing.sign_off(user=w.owner, border=w.unsigned)
+    w.unsigned = drawing.save_drawing(
+        user=w.owner, image=w.drawn.image, kind="lesion", drawing=TRIANGLE, base=w.unsigned.pk
+    )
+    w.round = new_round("borders", Round.Kind.BORDERS, [w.grader, second], algorithms=["li", "otsu"])
+    for assignment in w.round.assignments.order_by("item", "grader")[:10]:
+        making.grade(assignment, str(assignment.item_id % 3))
+    new_round("cysts", Round.Kind.CYSTS, [w.grader], selection=rounds.Selection(limit=3))
+    w.cohort = making.freeze(study, splits=2)
+    w.run = making.run(w.cohort, name="first", area_percents=[100, 50], offset_area_percents=[], training_percents=[])
+    making.run(w.cohort, "milia", "cysts")
+    selector = making.run(
+        w.cohort, "border-selection", "selector", trees=3, grades="overlap-derived", cases=[1], approximate_jaccard=0.8
+    )
+    making.finished(study, candidates.adopt_selector(user=w.owner, study=study, run=selector))
+    scores = [[s.number, code, n / 20] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
+    import_scores(
+        user=w.analyst, cohort=w.cohort, name="mine", table=making.table(["split", "image", "score"], *scores)
+    )
+    making.drain()
+    w.cancelled = runs.repeat_run(user=w.analyst, run=w.run)
+    batches.cancel(user=w.analyst, batch=w.cancelled.batch)
+    Embedding.objects.create(border=w.drawn, model="0-synthetic", vector=bytes(8))
+    people.invite(user=w.owner, study=study, role="analyst")
+    people.issue_token(user=w.analyst, account=w.analyst)
+    return w
