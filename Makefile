@@ -13,7 +13,7 @@ test: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	DERMASTUDY_HOME=build/lint $(BIN)/mypy
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev

@@ -28,7 +28,7 @@ def crop(rgb: Rgb, mask: Mask, margin: float) -> Rgb:
 
 class Encoder:
     def __init__(self, name: str) -> None:
-        """`name` is a model on Hugging Face, or a folder. Only safetensors are read, and no code of the model's is run."""
+        """`name` is a model on Hugging Face, or a folder. Only safetensors are read, and none of its code is run."""
         from transformers import AutoModel, logging  # optional
 
         logging.disable_progress_bar()

@@ -167,6 +167,11 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "COMPONENT_SPLIT_REQUEST": True,
+    "ENUM_NAME_OVERRIDES": {
+        "BatchKind": "studies.models.Batch.Kind",
+        "BorderKind": "studies.models.Border.Kind",
+        "UploadItemKind": "studies.models.UploadItem.Kind",
+    },
     "SCHEMA_PATH_PREFIX": r"/api(/studies/\{study\}(?=/\w))?",
 }
 

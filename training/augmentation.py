@@ -33,7 +33,7 @@ def reframe(rgb: Rgb, mask: Mask, random: np.random.Generator) -> tuple[Rgb, Flo
 
 
 def relight(rgb: Rgb, lesion: Floats, random: np.random.Generator) -> Rgb:
-    light = rgb.astype(np.float32) / 255
+    light: Floats = rgb.astype(np.float32) / 255
     if random.random() < 0.7:
         gray = cv2.cvtColor(cv2.cvtColor(light, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         saturation = random.uniform(0.6, 1.4)

@@ -65,7 +65,7 @@ def publish(jobs: QuerySet[Job], **_: Any) -> None:
 
 
 def republish() -> None:
-    """Publish what never was. While a worker idles beside queued jobs, their messages must be lost: send those again."""
+    """Publish what never was. While a worker idles beside queued jobs, their messages are lost: send those again."""
     due = Q(published_at=None)
     if Job.objects.filter(state=State.RUNNING).count() < (live_workers().aggregate(n=Sum("processes"))["n"] or 0):
         due |= Q(published_at__lt=Now() - timedelta(seconds=settings.JOB_LEASE_SECONDS / 2))

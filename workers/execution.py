@@ -47,7 +47,7 @@ def attempt(job: Job) -> None:
 
 
 def describe(job: Job, error: Exception) -> str:
-    """An upload's errors may quote file names or cells, which must not be stored where analysts or erasure miss them."""
+    """An upload's errors may quote file names or cells, and a job's error is beyond the reach of erasure."""
     if job.batch.kind in (Batch.Kind.PREVIEW, Batch.Kind.APPLY):
         return f"{type(error).__name__} (the worker's log has the details)."
     return f"{type(error).__name__}: {str(error)[:1000].rstrip('.')}."

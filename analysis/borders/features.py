@@ -57,7 +57,7 @@ class BorderMeasurer:
 
     def statistics(self, region: Mask, box: tuple[slice, slice]) -> Floats:
         region = (region & self.usable[box]).view(np.uint8)
-        count = np.count_nonzero(region)
+        count = int(np.count_nonzero(region))
         if not count:
             return np.zeros(len(STATISTICS))
         (color_mean, color_sd), (gray_mean, gray_sd) = (

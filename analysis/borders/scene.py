@@ -130,10 +130,8 @@ class Scene:
         if kept.mean() < 0.001:
             raise NoBorder("nothing stands out from the skin")
         reach = np.sqrt(kept.sum() / np.pi)
-        mask = fill_holes(cv2.morphologyEx(kept.view(np.uint8), cv2.MORPH_CLOSE, disk(int(0.25 * reach))) > 0)
-        if expansion:
-            mask = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5) <= expansion * reach
-        return mask
+        filled = fill_holes(cv2.morphologyEx(kept.view(np.uint8), cv2.MORPH_CLOSE, disk(int(0.25 * reach))) > 0)
+        return cv2.distanceTransform((~filled).view(np.uint8), cv2.DIST_L2, 5) <= expansion * reach
 
     def enlarge(self, mask: Mask) -> Mask:
         """A smooth mask in the frame of `rgb`."""

@@ -35,7 +35,7 @@ def hair_mask(blue: Floats, depth: float) -> Mask:
     size = [max(side // 2, 1) for side in blue.shape[::-1]]
     half = cv2.resize(cv2.convertScaleAbs(blue, alpha=255), size, interpolation=cv2.INTER_AREA)
     valleys = (cv2.morphologyEx(half, cv2.MORPH_BLACKHAT, np.ones((7, 7), np.uint8)) > 255 * depth).view(np.uint8)
-    hair = np.zeros_like(valleys)
+    hair: Array = np.zeros_like(valleys)
     for line in lines():
         hair |= cv2.morphologyEx(valleys, cv2.MORPH_OPEN, line, borderValue=(0,))
     return resize_mask(cv2.dilate(hair, np.ones((3, 3), np.uint8)) > 0, blue.shape)

@@ -58,8 +58,8 @@ class CohortAdmin(OwnedAdmin):
 
 class CohortPartAdmin(OwnedAdmin):
     study_path = "cohort__study"
-    list_filter: Any = [own("cohort")]
-    list_select_related: Any = ["cohort"]
+    list_filter = [own("cohort")]
+    list_select_related = ["cohort"]
 
 
 @admin.register(CohortMember)
@@ -67,7 +67,7 @@ class CohortMemberAdmin(CohortPartAdmin):
     list_display = ["code", "picture", "cohort", "label", "group_number"]
     list_select_related = ["cohort", "image"]
     list_filter = [own("cohort"), "label"]
-    fields = [*list_display, "metadata"]
+    fields = ["code", "picture", "cohort", "label", "group_number", "metadata"]
 
     def picture(self, member: CohortMember) -> str:
         return preview(member.image)

@@ -27,7 +27,7 @@ class OneFormat(DefaultContentNegotiation):
 
 
 class View(GenericViewSet):
-    content_negotiation_class = OneFormat  # type: ignore[assignment]
+    content_negotiation_class = OneFormat
 
     @property
     def user(self) -> User:

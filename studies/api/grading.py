@@ -1,4 +1,4 @@
-"""What a grader's browser talks to. The output serializers list all that a grader can learn, and they name no source."""
+"""What a grader's browser talks to. The output serializers list all that a grader can learn."""
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema

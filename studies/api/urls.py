@@ -1,3 +1,5 @@
+from typing import Any
+
 from csp.decorators import csp_update
 from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
@@ -22,7 +24,7 @@ in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
 in_study.register("runs", runs.RunViewSet, "api-run")
 
-GET = {"get": "retrieve"}
+GET: dict[str, Any] = {"get": "retrieve"}
 study_patterns = [
     *in_study.urls,
     path("sweeps/", runs.SWEEP, name="api-sweep"),

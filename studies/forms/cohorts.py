@@ -1,3 +1,5 @@
+from typing import Any
+
 from django import forms
 
 from studies.models import Border, Cohort, Study
@@ -33,7 +35,7 @@ class CohortForm(forms.Form):
     def freeze(self, user: Actor, study: Study) -> Cohort:
         data = {key: self.cleaned_data[key] for key in CohortForm.base_fields}
         name, file = data.pop("name"), data.pop("splits_file")
-        classes = {
+        classes: dict[str, Any] = {
             key: tuple(term for term in data[key].split("+") if term.strip()) for key in ("positive", "negative")
         }
         duplicates.start_search(study)

@@ -26,16 +26,19 @@ class ScoresForm(NamedRunForm):
 
 
 class ParametersForm(forms.Form):
+    prefix = "set"
+
     def __init__(self, method: str, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, prefix="set", **kwargs)
+        super().__init__(*args, **kwargs)
         self.fields = form_fields(methods.get(method).parameters)
 
 
 class SweepForm(forms.Form):
+    prefix = "sweep"
     key = forms.ChoiceField(label="Parameter", required=False)
     values = forms.CharField(required=False, help_text="One run for each. Separate them with spaces or semicolons.")
 
     def __init__(self, parameters: ParametersForm, *args: Any) -> None:
-        super().__init__(*args, prefix="sweep")
+        super().__init__(*args)
         fields: Any = self.fields
         fields["key"].choices = [("", "No sweep"), *((field.name, field.label) for field in parameters)]

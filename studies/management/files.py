@@ -7,7 +7,7 @@ from studies.errors import Refusal
 
 
 def walk(paths: Iterable[Path]) -> list[tuple[str, Path]]:
-    """Each file once, with a name that starts at the folder given, since a folder's name can say that it holds masks."""
+    """Each file once, with a name that starts at the folder given, since that name can say that it holds masks."""
     found: dict[Path, tuple[str, Path]] = {}
     for path in paths:
         if not path.exists():

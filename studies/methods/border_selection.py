@@ -136,7 +136,7 @@ def measure(context: RunContext, result_ids: list[int]) -> Save:
 
 
 def measured(context: RunContext) -> tuple[Floats, Floats]:
-    """Features (images, borders, 57) and grades (images, borders), NaN where missing. The last border is the manual one."""
+    """Features (images, borders, 57) and grades (images, borders), NaN where missing. The manual one is last."""
     shape = len(context.parameters.algorithms) + 1, len(PAPER_FEATURES) + 1
     block = context.matrix[:, : shape[0] * shape[1]].reshape(-1, *shape)
     return block[..., :-1], block[..., -1]
@@ -196,7 +196,7 @@ def score(context: RunContext, _: None) -> Save:
     def score_case(case: int, sides: Sides) -> dict[str, dict[str, float | None]]:
         probability, good = predicted[f"{sides.number}-{trained_cases(p)[case]}"], case_labels(grades, case)[1]
         chosen, test = choices_of(probability, grades), sides.test
-        success = (chosen & good).any(axis=1)
+        success = (chosen & good).sum(axis=1) > 0
         for name, values in zip(
             (*p.algorithms, "selector"), (*probability.T, np.where(test, success, np.nan)), strict=True
         ):
@@ -206,7 +206,7 @@ def score(context: RunContext, _: None) -> Save:
         known = ~np.isnan(grades) | ~returned  # returning no border is a failure; not being graded is no result
         return {
             "selector": {"test_good_enough": rate(success[test]), "test_auc": auc(probability[judged], good[judged])},
-            "best possible": {"test_good_enough": rate(good.any(axis=1)[test])},
+            "best possible": {"test_good_enough": rate(good[test].sum(axis=1) > 0)},
             **{
                 name: {"test_good_enough": rate(good[test & known[:, i], i]), "test_chosen": rate(chosen[test, i])}
                 for i, name in enumerate(p.algorithms)
@@ -254,5 +254,5 @@ METHOD = Method(
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend="Solid line: the manual border. Dashed line: the candidate; the selector chooses on test sides only.",
+    overlay_legend="Solid line: the manual border. Dashed line: the candidate. The selector's shows on test sides.",
 )

@@ -26,7 +26,7 @@ def pin_borders(cohort: Cohort, algorithms: tuple[str, ...], images: Any = None)
     """By member id: {"borders": {algorithm: border id}}, for the borders that exist now."""
     members = cohort.members.filter(Q() if images is None else Q(image__in=images))
     named = borders.lesion_borders().filter(image__in=members.values("image"), name__in=algorithms)
-    found = defaultdict(dict[str, int])
+    found: dict[int, dict[str, int]] = defaultdict(dict)
     for image, name, pk in borders.latest(named).values_list("image", "name", "pk"):
         found[image][name] = pk
     return {pk: {"borders": found[image]} for pk, image in members.values_list("pk", "image")}

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.urls import reverse
@@ -80,7 +82,7 @@ class UploadItem(models.Model):
     # Held until the upload is applied or abandoned.
     file = models.CharField(max_length=120, blank=True, db_index=True)
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
-    content = models.JSONField(null=True, help_text="What was read; null if it could not be.")
+    content: Any = models.JSONField(null=True, help_text="What was read; null if it could not be.")
     mask = models.BinaryField(null=True)
 
     class Meta:

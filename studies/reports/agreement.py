@@ -36,10 +36,10 @@ def agreements(round_: Round) -> list[Agreement]:
     for a, b in combinations(sorted(given), 2):
         if shared := sorted(given[a].keys() & given[b].keys()):
             tables = tables_by_image(*np.array([(given[a][key], given[b][key], key[0]) for key in shared]).T)
-            value = float(kappa(tables.sum(axis=0), weights))
+            score = float(kappa(tables.sum(axis=0), weights))
             table = tables.sum(axis=0).tolist()
             found.append(
-                Agreement(a, b, table, len(shared), None if np.isnan(value) else value, kappa_interval(tables, weights))
+                Agreement(a, b, table, len(shared), None if np.isnan(score) else score, kappa_interval(tables, weights))
             )
     return found
 
@@ -94,11 +94,10 @@ def drawer_table(study: Study) -> Table:
         for a, b in combinations(sorted(own), 2):
             dice[f"{a} and {b}"].append(overlap_scores(own[a].pixels(), own[b].pixels())["dice"])
     rows = [
-        [pair, len(values), decimal(np.mean(values)), decimal(min(values))] for pair, values in sorted(dice.items())
+        [pair, len(values), decimal(sum(values) / len(values)), decimal(min(values))]
+        for pair, values in sorted(dice.items())
     ]
-    note = (
-        "Each person's latest drawing, over the whole study." if rows else "No image has been drawn by two people yet."
-    )
+    note = "Each person's latest drawing in the study." if rows else "No image has been drawn by two people yet."
     return Table("Dice between people who drew the same image", ["People", "Images", "Mean Dice", "Lowest"], rows, note)
 
 
@@ -111,7 +110,7 @@ def sections(round_: Round) -> list[Section]:
     for pair in agreements(round_):
         interval = " to ".join(decimal(bound, 2) for bound in pair.interval) if pair.interval else MISSING
         note = (
-            f"{'Quadratically weighted kappa' if of_borders else 'Kappa'} {decimal(pair.kappa, 2)} over {pair.n:,} items"
+            f"{'Quadratic weighted kappa' if of_borders else 'Kappa'} {decimal(pair.kappa, 2)} over {pair.n:,} items"
             f" (95% interval, resampled by image: {interval})."
         )
         rows = [[name, *counts] for name, counts in zip(names, pair.table, strict=True)]

@@ -59,7 +59,7 @@ def score_row(series: Series) -> list[str]:
 
 def baseline_table(context: RunContext, series: Sequence[Series]) -> Table:
     rows = [score_row(own) for own in (*series, *(baseline(context, name).series for name in BASELINES))]
-    note = "Mean ± SD over the test sides. A method that does not beat these baselines may only be seeing lesion size or site."
+    note = "Mean ± SD over the test sides. A method that does not beat these may only be seeing lesion size or site."
     return Table("Beside lesion size and site", ["Score", "AUC", "Sensitivity %", "Specificity %"], rows, note)
 
 

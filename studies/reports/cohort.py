@@ -50,6 +50,6 @@ def describe(cohort: Cohort) -> str:
         how = f"drawn at random ({stratified}{recipe['test_percent']}% test, seed {cohort.seed})"
     return (
         f"The cohort held {members.total():,} images{f' ({counts})' if cohort.labelled else ''} with {cohort.borders}"
-        f" borders, at a long side of at most 1024 pixels. It had {recipe['splits']} splits {how}, with the images of one"
-        " patient, lesion or duplicate picture on one side."
+        f" borders, at a long side of at most 1024 pixels. It had {recipe['splits']} splits {how}, with the images"
+        " of one patient, lesion or duplicate picture on one side."
     )

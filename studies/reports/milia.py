@@ -71,7 +71,7 @@ def describe(context: RunContext) -> str:
     scoring = "Candidates were scored by a fixed, untrained rule."
     if p.marks == "trained":
         scoring = (
-            f"On each training side, a logistic regression of starry cyst against mimic was fitted to {len(FEATURES)}"
+            f"On each training side, a logistic regression of cyst against mimic was fitted to {len(FEATURES)}"
             f" features, which were removed one by one until each had a Wald p below {p.stay_p:g}."
         )
     return (

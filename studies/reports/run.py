@@ -10,7 +10,8 @@ from studies.reports.sections import Section, Table
 
 def methods_paragraph(context: RunContext) -> str:
     version = context.run.versions["dermastudy"]
-    return f"{cohort_report.describe(context.run.cohort)} {context.method.describe(context)} The software was dermastudy {version}."
+    cohort, method = cohort_report.describe(context.run.cohort), context.method.describe(context)
+    return f"{cohort} {method} The software was dermastudy {version}."
 
 
 def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:

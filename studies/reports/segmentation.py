@@ -33,7 +33,7 @@ def table_1(context: RunContext, title: str, images: Flags) -> Table:
     ]
     names = [score.replace("_", " ").capitalize().replace("jaccard", "Jaccard") for score in SCORES]
     header = ["Algorithm", *names, "Good enough %", f"Dice below {p.poor_dice:g}", "No border"]
-    note = f"Means over {images.sum():,} images. No border scores 0. Good enough is a Jaccard index of {GOOD_ENOUGH} or more."
+    note = f"Means over {images.sum():,} images. No border scores 0. Good enough is Jaccard ≥ {GOOD_ENOUGH}."
     return Table(title, header, rows, note)
 
 
@@ -81,5 +81,5 @@ def describe(context: RunContext) -> str:
     return (
         f"The borders of {', '.join(context.parameters.algorithms)} were compared with the cohort's, image by image, by"
         f" the Dice and Jaccard indices, the Jaccard index set to 0 below {GOOD_ENOUGH}, and pixel accuracy, precision,"
-        " sensitivity and specificity. An image for which an algorithm returned no border scored 0 and stayed in the mean."
+        " sensitivity and specificity. Where an algorithm returned no border, it scored 0 and stayed in the mean."
     )

@@ -16,7 +16,7 @@ def settle(item: RoundItem) -> None:
     ruling = next((grade for grade in grades if grade.adjudication), None)
     complete = 0 < len(values) == item.assignments.filter(adjudication=False).count()
     disputed = complete and len(set(values)) > 1
-    outcome = None
+    outcome: tuple[str, int | None] | None = None
     if complete and not disputed:
         outcome = values[0], None
     elif disputed and ruling:
@@ -48,7 +48,7 @@ def border_grades(study: Study) -> dict[tuple[int, int | str], int]:
 
 def cyst_marks(study: Study) -> dict[int, list[list[Any]]]:
     """By image id: [x, y, value] for each place."""
-    marks: dict[int, dict[tuple[int, int], str]] = defaultdict(dict)
+    marks: dict[int, dict[tuple[Any, Any], str]] = defaultdict(dict)
     for image, x, y, value in outcomes(study, Round.Kind.CYSTS).values_list(
         "item__image", "item__x", "item__y", "value"
     ):

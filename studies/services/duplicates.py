@@ -75,7 +75,7 @@ def plan_comparing(batch: Batch) -> list[list[int]]:
 def compare(batch: Batch, image_ids: list[int]) -> Save:
     signatures = Signature.objects.filter(image__study=batch.study_id)
     rows = list(signatures.order_by("image").values_list("image", "entries"))
-    ids, wanted, pairs = [pk for pk, _ in rows], set(image_ids), {}
+    ids, wanted, pairs = [pk for pk, _ in rows], set(image_ids), dict[tuple[int, int], int]()
     index = Index([np.frombuffer(data, ENTRY) for _, data in rows] or [np.zeros(0, ENTRY)])
     for position, pk in enumerate(ids):
         others = [ids[other] for other in index.shortlist(position)] if pk in wanted else []

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def at_random(population: Population, count: int, test_share: float, random: np.
             test = grouped_split(labels, groups, test_share, random)
         except SplitError as error:
             raise Refusal(f"Too few lesions for a split. {error}") from None
-        made.append(split_of(number, *([images[i] for i in np.flatnonzero(side)] for side in (~test, test))))
+        made.append(split_of(number, list(compress(images, ~test)), list(compress(images, test))))
     return made
 
 

@@ -58,7 +58,7 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
     found = {
         b.name: b for b in borders.latest(borders.lesion_borders().filter(image=image).exclude(name=Border.MANUAL))
     }
-    auto, truth = found.pop(Border.AUTO, None), image.border and image.border.pixels()
+    auto, truth = found.pop(Border.AUTO, None), image.border.pixels() if image.border else None
     scores = candidates.scores(study, image, (border for name, border in found.items() if name in ALGORITHMS))
     cards = [
         {

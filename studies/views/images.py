@@ -43,9 +43,8 @@ def details_form(request: Request, image: Image) -> forms.Form:
         "diagnosis": diagnoses.spelled(image.diagnosis)
     }
     initial |= {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
-    form = forms.Form(
-        *posted(request), initial={k: f"{v:g}" if isinstance(v, float) else v for k, v in initial.items()}
-    )
+    form = forms.Form(*posted(request))
+    form.initial = {field: f"{value:g}" if isinstance(value, float) else value for field, value in initial.items()}
     form.fields = {field: forms.CharField(required=False, label=LABELS.get(field)) for field in images.EDITABLE}
     return form
 

@@ -79,7 +79,7 @@ def new(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def scores(request: Request, study: Study) -> HttpResponse:
     form = ScoresForm(study, *posted(request), initial={"cohort": request.GET.get("cohort")})
-    intro = "Download a cohort's images, masks and splits from its page, train on each split's training side, and upload the scores."
+    intro = "Download a cohort from its page, train on each split's training side, and upload the scores."
     done = submit(form, lambda data: import_scores(user=request.user, table=data.pop("file").read(), **data))
     return done or page(
         request, "form_page.html", "runs", form=form, title="Upload your model's scores", intro=intro, button="Upload"

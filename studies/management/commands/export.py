@@ -42,7 +42,8 @@ class Command(PlainCommand):
         )
         stream = export(query=query, name=table, file_type=output.suffix[1:].lower() if output else "csv")
         if output is None:
-            return sys.stdout.buffer.writelines(stream)
+            sys.stdout.buffer.writelines(stream)
+            return
         partial = output.with_name(f"{output.name}.partial")
         try:
             with partial.open("wb") as file:
@@ -50,4 +51,3 @@ class Command(PlainCommand):
             partial.replace(output)
         finally:
             partial.unlink(missing_ok=True)
-        return None

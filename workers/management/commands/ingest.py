@@ -34,7 +34,7 @@ class Command(PlainCommand):
         parser.add_argument("--dry-run", action="store_true", help="report what would happen, and change nothing")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        files = [(name, partial(path.open, "rb")) for name, path in walk(options["paths"])]
+        files: list[Any] = [(name, partial(path.open, "rb")) for name, path in walk(options["paths"])]
         with transaction.atomic():
             known = Study.objects.filter(slug=options["study"]).first()
             study = known or create_study(user=None, slug=options["study"])

@@ -1,0 +1,1 @@
+"""Measures every figure of docs/figures.md: `python -m benchmarks [NAME…]`."""

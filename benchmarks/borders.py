@@ -1,0 +1,128 @@
+"""Every algorithm's accuracy on images that nothing was fitted on, and the time for one image."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from skimage import graph, segmentation
+
+from analysis.arrays import Flags, Floats
+from analysis.borders.candidates import best_border
+from analysis.borders.features import PAPER_FEATURES
+from analysis.borders.forest import fit_overlap_forest, fit_paper_forest, known_columns
+from analysis.borders.learned import NETWORKS
+from analysis.borders.names import ALGORITHMS, PAPER
+from analysis.borders.selector import shipped_selector
+from analysis.evaluation.overlap import GOOD_ENOUGH
+from benchmarks.measuring import figures, read_csv, table
+from training import dataset
+from training.candidates import Measured, measure_all, measure_folder
+
+Scorer = Callable[[Floats], Floats]
+
+
+def overlap_selector(measured: Measured, train: Flags) -> Scorer:
+    found = train[:, None] & ~np.isnan(measured.features[..., 0])
+    return fit_overlap_forest(measured.features[found], measured.jaccard[found]).predict
+
+
+def paper_selector(measured: Measured, train: Flags) -> Scorer:
+    """Case 3, on overlap-derived grades and the paper's 57 features."""
+    features, jaccard = (
+        measured.features[train, : len(PAPER), : len(PAPER_FEATURES)],
+        measured.jaccard[train, : len(PAPER)],
+    )
+    found = ~np.isnan(features[..., 0])
+    forest = fit_paper_forest(features[found], jaccard[found] >= GOOD_ENOUGH, 500, 0)
+    return lambda rows: forest.predict_proba(known_columns(rows[:, : len(PAPER_FEATURES)]))[:, 1]
+
+
+def chosen(measured: Measured, images: Flags, scorer: Scorer, algorithms: int) -> Floats:
+    features = measured.features[images, :algorithms]
+    found, scores = ~np.isnan(features[..., 0]), np.full(features.shape[:2], -1.0)
+    scores[found] = scorer(features[found])
+    return measured.jaccard[images][np.arange(len(scores)), scores.argmax(axis=1)]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def speed(folder: Path) -> str:
+    images = (dataset.load(folder, name) for name in dataset.names(folder))
+    full = [pair for pair, _ in zip((p for p in images if p[1].shape == (768, 1024)), range(21), strict=False)]
+    ours = [seconds(lambda rgb=rgb: best_border(rgb)) for rgb, _ in full][1:]  # type: ignore[misc]
+    rgb, mask = full[0]
+    edges = segmentation.inverse_gaussian_gradient(rgb[..., 2] / 255)
+    contour = seconds(lambda: segmentation.morphological_geodesic_active_contour(edges, 100, mask))
+    superpixels = seconds(lambda: graph.rag_mean_color(rgb, segmentation.slic(rgb, 400, 10)))
+    return figures(
+        (
+            "All 18 candidates, their features and the selection, 1024×768, one core: median, slowest of 20",
+            f"{np.median(ours):.2f} s, {max(ours):.2f} s",
+            "1.5 s",
+        ),
+        (
+            "scikit-image at full size: one 100-step GAC; SLIC with its graph",
+            f"{contour:.1f} s; {superpixels:.1f} s",
+            "",
+        ),
+    )
+
+
+def measure(data: Path, scratch: Path) -> str:
+    isic, folder = measure_folder(data / "isic2017"), data / "ham10000-sample"
+    listed = read_csv(folder / "HAM10000_metadata.csv")
+    masks = folder / "HAM10000_segmentations_lesion_tschandl"
+    ham = measure_all(
+        [
+            (folder / "HAM10000_images" / f"{r['image_id']}.jpg", masks / f"{r['image_id']}_segmentation.png", NETWORKS)
+            for r in listed
+        ]
+    )
+    acral = np.array([row["localization"] in ("hand", "foot", "acral") for row in listed])
+    folds, every = dataset.folds(len(isic.jaccard)), np.ones(len(listed), bool)
+    scored = [folds == fold for fold in range(1, dataset.FOLDS)]  # fold 0 served to choose the segmenters' settings
+
+    def cross_validated(fit: Callable[[Measured, Flags], Scorer], algorithms: int) -> Floats:
+        return np.concatenate([chosen(isic, test, fit(isic, ~test), algorithms) for test in scored])
+
+    results = {
+        "**`auto`**": (
+            cross_validated(overlap_selector, len(ALGORITHMS)),
+            chosen(ham, every, shipped_selector().predict, len(ALGORITHMS)),
+        ),
+        "The paper's selector, over its 13": (
+            cross_validated(paper_selector, len(PAPER)),
+            chosen(ham, every, paper_selector(isic, folds >= 0), len(PAPER)),
+        ),
+        **{f"`{name}`": (isic.jaccard[folds > 0, i], ham.jaccard[:, i]) for i, name in enumerate(ALGORITHMS)},
+        "Best possible pick of all 18": (isic.jaccard[folds > 0].max(axis=1), ham.jaccard.max(axis=1)),
+    }
+    rows = [
+        [
+            name,
+            f"{a.mean():.3f}",
+            f"{(a >= GOOD_ENOUGH).mean():.1%}",
+            f"{b.mean():.3f}",
+            f"{(b >= GOOD_ENOUGH).mean():.1%}",
+            f"{(2 * b / (1 + b))[acral].mean():.3f}",
+        ]
+        for name, (a, b) in results.items()
+    ]
+    header = [
+        "Border",
+        f"ISIC 2017 ({(folds > 0).sum()}): Jaccard",
+        "Good enough",
+        f"HAM10000 ({len(listed)}): Jaccard",
+        "Good enough",
+        f"Acral ({acral.sum()}): Dice",
+    ]
+    return (
+        table(header, [["Target for `auto`", "0.85", "93%", "0.83", "", "0.87"], *rows])
+        + "\n"
+        + speed(data / "isic2017")
+    )

@@ -1,0 +1,83 @@
+"""Makes an installation's one study large, by copying rows. The copies share their originals' files."""
+
+import sys
+
+import numpy as np
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from analysis.borders.names import ALGORITHMS, VERSION
+from studies.jobs import batches
+from studies.jobs.pipeline import chunks
+from studies.methods.context import RunContext, save_results, set_vector
+from studies.models import Border, Image, Signature, State, Study, codes
+from studies.services import audit, borders, rounds, runs
+
+
+def candidates(study: Study, count: str) -> None:
+    """Stand-ins of realistic size: the manual border, shifted."""
+    Border.objects.bulk_create(
+        borders.new_border(
+            np.roll(manual.pixels(), 2 * n + 2, 1), image=manual.image, source="algorithm", name=name, version=VERSION
+        )
+        for manual in list(Border.objects.all())
+        for n, name in enumerate(ALGORITHMS[: int(count)])
+    )
+
+
+def copies(study: Study, times: str) -> None:
+    originals, masks = list(study.images.values()), list(Border.objects.values())
+    for copy in range(1, int(times)):
+        images = {
+            row["id"]: Image(**row | {"id": None, "code": codes.image_code(), "name_key": f"{row['name_key']}-{copy}"})
+            for row in originals
+        }
+        Image.objects.bulk_create(images.values())
+        Border.objects.bulk_create(
+            Border(**row | {"id": None, "image_id": images[row["image_id"]].pk}) for row in masks
+        )
+        borders.refresh_current([image.pk for image in images.values()])
+        study.audit_events.bulk_create(audit.event(study, None, "image added", image) for image in images.values())
+    Signature.objects.all().delete()
+    Signature.objects.bulk_create(
+        Signature(image=image, keypoints=b"", entries=b"", searched=True) for image in study.images.all()
+    )
+    for batch in study.batches.all():
+        batches.discard(batch.pk, "Not needed.")
+
+
+def results(study: Study) -> None:
+    """A finished color run named `wide`, filled with random values."""
+    run = runs.start_run(user=None, cohort=study.cohorts.get(), method="color", name="wide")
+    random = np.random.default_rng(0)
+    for chunk in chunks(RunContext(run).results, 500):
+        for result in chunk:
+            set_vector(result, random.random(len(run.columns)))
+        save_results(chunk, "vector")
+    batches.close(run.batch, State.DONE)
+
+
+def grading_round(study: Study, items: str) -> None:
+    selection, graders = rounds.Selection(limit=int(items) // 10), [User.objects.get(username="grader")]
+    options = {"graders": graders, "grades_per_item": 1, "algorithms": ALGORITHMS[:10], "selection": selection}
+    print(rounds.create_round(user=None, study=study, name="long", kind="borders", **options).items.count())  # type: ignore[arg-type]
+
+
+def queries(study: Study, username: str, *urls: str) -> None:
+    client = Client(SERVER_NAME="localhost")
+    client.force_login(User.objects.get(username=username))
+    print(client.session.session_key)
+    for url in urls:
+        with CaptureQueriesContext(connection) as made:
+            assert client.get(url).status_code == 200, url
+        print(len(made))
+
+
+def main() -> None:
+    with transaction.atomic():
+        globals()[sys.argv[1]](Study.objects.get(), *sys.argv[2:])
+    with connection.cursor() as cursor:  # as autovacuum would within a minute
+        if connection.vendor == "postgresql":
+            cursor.execute("ANALYZE")

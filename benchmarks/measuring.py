@@ -1,0 +1,81 @@
+"""What the benchmarks share."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tests.installation import Installation
+
+CLASSES = ("--positive", "melanoma", "--negative", "nevus")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def figures(*rows: tuple[str, str, str]) -> str:
+    return table(("Figure", "Measured", "Target"), rows)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def install(home: Path, postgres: str | None = None, **variables: str) -> Any:
+    """With the product's own settings."""
+    return Installation(home, postgres, DJANGO_SETTINGS_MODULE="dermastudy.settings", **variables)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float  # the peak of its largest process
+
+
+def cost(site: Any, *arguments: object) -> Cost:
+    """Of one command, from start to exit. It is started by a small process, whose size it would otherwise inherit."""
+    starter = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)"
+    starter += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    start = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", starter, *site.command(*arguments)], env=site.env)
+    return Cost(time.perf_counter() - start, int(peak) / (1024 if os.uname().sysname == "Linux" else 1024**2))
+
+
+def inflate(site: Any, *arguments: object) -> str:
+    """Run a step of benchmarks/inflating.py inside the installation."""
+    command = [
+        sys.executable,
+        "-c",
+        "import django; django.setup(); from benchmarks import inflating; inflating.main()",
+    ]
+    return subprocess.check_output([*command, *map(str, arguments)], env=site.env, text=True)
+
+
+def paper_cohort(site: Any, data: Path) -> None:
+    """The study `isic` with the 226 images of the reference splits, frozen as `paper`."""
+    splits, folder = data / "reference" / "isic2017-splits.csv", data / "isic2017"
+    names = {row["image"] for row in read_csv(splits)}
+    site.run(
+        "ingest", "isic", folder / "metadata.csv", *(path for path in folder.rglob("ISIC_*") if path.name[:12] in names)
+    )
+    site.run("freeze", "isic", "paper", *CLASSES, "--splits-file", splits)
+
+
+def large_study(site: Any, data: Path) -> None:
+    """The study `big`: 100 real images and their candidates, copied to 10,000 images and 150,000 borders."""
+    folder = data / "ham10000-sample"
+    names = {row["image_id"] for row in read_csv(folder / "HAM10000_metadata.csv") if row["dx"] in ("mel", "nv")}
+    chosen = sorted(names)[:100]
+    site.run(
+        "ingest", "big", folder / "HAM10000_metadata.csv", *(p for p in folder.rglob("ISIC_*") if p.name[:12] in chosen)
+    )
+    inflate(site, "candidates", 14)
+    inflate(site, "copies", 100)
+    for name, role in (("owner", "owner"), ("analyst", "analyst"), ("grader", "grader")):
+        site.run("user", name, "--study", "big", "--role", role)

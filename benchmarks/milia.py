@@ -1,0 +1,87 @@
+"""The cyst detector on planted cysts and on real images, and its time."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from analysis.arrays import Flags, Floats
+from analysis.evaluation.classification import auc
+from analysis.evaluation.regression import fit_selected
+from analysis.milia.detection import detect
+from analysis.milia.scores import image_score, nearest_mark, untrained_scores
+from analysis.milia.settings import Settings
+from benchmarks.measuring import figures, read_csv
+from benchmarks.planting import plant
+from training import dataset
+
+
+def interval(values: Floats, positive: Flags) -> str:
+    samples = np.random.default_rng(0).integers(len(values), size=(1000, len(values)))
+    low, high = np.nanpercentile(np.array([auc(values[s], positive[s]) for s in samples], float), [2.5, 97.5])
+    return f"{auc(values, positive):.3f} ({low:.2f} to {high:.2f})"
+
+
+def simulation(folder: Path, names: list[str]) -> list[tuple[str, str, str]]:
+    features, labels, kept = [], [], []
+    for seed, name in enumerate(names):
+        rgb, lesion = dataset.load(folder, name)
+        if max(lesion.shape) == 1024:
+            planted, cysts = plant(rgb, lesion, seed)
+            found = detect(planted, lesion, Settings())
+            features.append(found.features)
+            labels.append(nearest_mark(found.places, cysts, lesion.shape) >= 0)
+            kept += (nearest_mark(cysts, found.places, lesion.shape) >= 0).tolist()
+    model, _ = fit_selected(np.concatenate(features[::2]), np.concatenate(labels[::2]), 0.05)
+    unseen = auc(model.predict(np.concatenate(features[1::2])), np.concatenate(labels[1::2]))
+    return [
+        (
+            f"Simulation: of {len(kept):,} cysts planted in {len(features)} lesions, kept by the candidate stages",
+            f"{np.mean(kept):.1%}",
+            "95%",
+        ),
+        (
+            "Simulation: AUC of cyst against all other candidates, on the half of the images not trained on",
+            f"{unseen:.3f}",
+            "0.88",
+        ),
+    ]
+
+
+def measure(data: Path, scratch: Path) -> str:
+    folder = data / "isic2017"
+    present = {
+        row["isic_id"]: row["milia_present"] == "1" for row in read_csv(data / "reference" / "isic2017-milia.csv")
+    }
+    preparation = {
+        row["isic_id"]: row["preparation"] for row in read_csv(data / "reference" / "isic2017-preparation.csv")
+    }
+    every = dataset.names(folder)
+    # The untrained rule and the artifact masks were worked out on fold 0, so it is not scored.
+    names = [name for name, fold in zip(every, dataset.folds(len(every)), strict=True) if fold and name in present]
+    scores, seconds = [], []
+    for name in names:
+        rgb, lesion = dataset.load(folder, name)
+        start = time.process_time()
+        scores.append(image_score(untrained_scores(detect(rgb, lesion, Settings()).features)))
+        seconds += [time.process_time() - start] * (lesion.shape == (768, 1024))
+    values, positive, groups = (
+        np.array(scores),
+        np.array([present[n] for n in names]),
+        np.array([preparation[n] for n in names]),
+    )
+    subsets = {"all": groups != "", **{group: groups == group for group in sorted(set(groups))}}
+    real = [
+        (
+            f"Real images, {name} ({positive[own].sum()} of {own.sum()} with cysts): AUC, 95% interval",
+            interval(values[own], positive[own]),
+            "0.70" * (name == "all"),
+        )
+        for name, own in subsets.items()
+    ]
+    timing = (
+        f"One 1024×768 image, one core: median, slowest of {len(seconds)}",
+        f"{np.median(seconds) * 1000:.0f} ms, {max(seconds) * 1000:.0f} ms",
+        "150 ms",
+    )
+    return figures(*simulation(folder, [name for name in names if not present[name]][:200]), *real, timing)

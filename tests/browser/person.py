@@ -1,0 +1,130 @@
+"""Someone at a browser. With SCREENSHOTS set to a folder, each page that they look at is saved there."""
+
+import os
+import re
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.making import PASSWORD
+
+BROWSER_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+LAPTOP, TABLET = {"width": 1366, "height": 768}, {"width": 820, "height": 1180}
+
+
+class Person:
+    def __init__(self, browser, url, **options):
+        self.page = browser.new_context(base_url=url, viewport=LAPTOP, **options).new_page()
+        self.page.set_default_timeout(90_000)
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("console", lambda message: "Content Security" in message.text and self.errors.append(message.text))
+        self.page.on("response", lambda response: response.status >= 500 and self.errors.append(response.url))
+
+    def join(self, link, username=None):
+        self.page.goto(link)
+        if username:
+            self.fill(Username=username)
+        for field in self.page.locator("input[type=password]").all():
+            field.fill(PASSWORD)
+        self.click("Continue")
+        return self
+
+    def click(self, *names):
+        for name in names:
+            self.page.locator("a, button, summary").filter(
+                has_text=re.compile(rf"^\s*{re.escape(name)}\s*$")
+            ).first.click()
+            self.page.wait_for_load_state()
+
+    def fill(self, **fields):
+        for label, value in fields.items():
+            field = self.page.get_by_label(label.replace("_", " "), exact=True)
+            if isinstance(value, bool):
+                field.set_checked(value)
+            elif field.evaluate("field => field.tagName") == "SELECT":
+                field.select_option(label=value)
+            else:
+                field.fill(str(value))
+
+    def sees(self, text):
+        expect(self.page.locator("main")).to_contain_text(text)
+
+    def look(self, name, tablet=False):
+        """Every picture loads, nothing overflows the window, and axe finds no serious fault."""
+        broken = self.page.evaluate(
+            """async () => (await Promise.all([...document.images].map((image) => {
+                image.loading = "eager";
+                return image.decode().then(() => null, () => image.src);
+            }))).filter(Boolean)"""
+        )
+        assert broken == []
+        violations = Axe().run(self.page).response["violations"]
+        assert [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")] == []
+        for suffix, size in (("-tablet", TABLET), ("", LAPTOP))[not tablet :]:
+            self.page.set_viewport_size(size)
+            assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+            if folder := os.environ.get("SCREENSHOTS"):
+                self.page.wait_for_timeout(200)
+                self.page.screenshot(path=Path(folder) / f"{name}{suffix}.png", full_page=True)
+
+    def upload(self, files, **fields):
+        self.click("Uploads")
+        self.page.locator("#files").set_input_files(
+            [{"name": n, "mimeType": "", "buffer": b} for n, b in files.items()]
+        )
+        self.fill(**fields)
+        self.click("Upload and preview")
+        self.sees("What will happen")
+
+    def confirm(self):
+        self.click("Confirm")
+        self.sees("What happened")
+
+    def start_run(self, title, name, **parameters):
+        self.click("Runs", "New run")
+        self.page.get_by_role("link", name=title).click()
+        self.click("Parameters")
+        self.fill(Name=name, **parameters)
+        self.click("Start run")
+        self.sees("Download report")
+
+    def start_round(self, task, name, graders, algorithms=(), **fields):
+        self.click("Grading", task)
+        for box in self.page.locator("input[name=algorithms]").all():
+            box.set_checked(box.get_attribute("value") in algorithms)
+        self.fill(Name=name, **dict.fromkeys(graders, True), **fields)
+        self.click("Start round")
+        self.sees("Progress and pace")
+
+    def shown_token(self):
+        """The item on screen, once there is one; None when all is done."""
+        ready = "document.getElementById('photo')?.dataset.token"
+        ready += " || /All done/.test(document.getElementById('waiting')?.textContent)"
+        token = self.page.wait_for_function(f"() => {ready}").json_value()
+        return None if token is True else token
+
+    def tab_to(self, text):
+        for _ in range(40):
+            self.page.keyboard.press("Tab")
+            if self.page.evaluate("document.activeElement.textContent") == text:
+                return self.page.keyboard.press("Enter")
+        raise AssertionError(f"the keyboard does not reach {text}")
+
+    def answer_all(self, key_for):
+        count = 0
+        while token := self.shown_token():
+            self.page.keyboard.press(key_for(token))
+            count += 1
+        self.sees("All answers are saved")
+        return count
+
+    def click_photo(self, x, y):
+        self.page.mouse.click(*self.on_screen(x, y))
+
+    def on_screen(self, x, y):
+        return self.page.evaluate(
+            "([x, y]) => { const p = new DOMPoint(x, y).matrixTransform(canvas.getScreenCTM()); return [p.x, p.y] }",
+            [x, y],
+        )

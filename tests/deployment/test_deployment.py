@@ -1,0 +1,141 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import pytest
+import requests
+import yaml
+
+from tests import making
+from tests.installation import ROOT, Installation
+from tests.servers import free_port, listening, new_database, wait_until
+from tests.workers.disturbing import experiment, numbers, prepare
+
+pytestmark = pytest.mark.deployment
+SECRETS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two", "DERMASTUDY_URL": "https://derm.example.org"}
+
+
+def compose_config(**variables):
+    command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    arguments = [*command, "--env-file", os.devnull, "-f", ROOT / "docker-compose.yml", "config"]
+    return subprocess.run(arguments, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
+
+
+def test_compose_has_no_default_secret_and_publishes_only_the_site():
+    for missing in SECRETS:
+        assert missing in compose_config(**{name: value for name, value in SECRETS.items() if name != missing}).stderr
+    services = yaml.safe_load(compose_config(**SECRETS).stdout)["services"]
+    assert [name for name in services if "ports" in services[name]] == ["web"]
+    assert {name for name in services if "healthcheck" in services[name]} == services.keys() - {"migrate"}
+    assert f"CMD {json.dumps(services['web']['command'])}" in (ROOT / "Dockerfile").read_text()
+
+
+def test_the_commands_that_compose_runs(postgres, redis, tmp_path):
+    services = yaml.safe_load(compose_config(**SECRETS).stdout)["services"]
+    variables = {
+        "DATABASE_URL": new_database(postgres.url),
+        "CELERY_BROKER_URL": redis.url,
+        "DERMASTUDY_URL": SECRETS["DERMASTUDY_URL"],
+        "DJANGO_SETTINGS_MODULE": "dermastudy.settings",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    with Installation(tmp_path / "home", None, **variables) as site:
+
+        def here(command):
+            return [word.replace("0.0.0.0", "127.0.0.1").replace(":8000", f":{site.port}") for word in command]
+
+        def healthy(name):
+            return site.spawn(here(services[name]["healthcheck"]["test"][1:])).wait() == 0
+
+        assert "Run `dermastudy migrate` first" in site.run("token", "nobody", ok=False)
+        assert site.spawn(services["migrate"]["command"]).wait() == 0
+        for name in ("web", "worker"):
+            assert not healthy(name)
+            site.spawn(here(services[name]["command"]))
+            wait_until(lambda name=name: healthy(name), what=name)
+        assert requests.get(f"{site.url}/healthz", timeout=9).json() == {
+            "status": "ok",
+            "database": True,
+            "workers": True,
+            "broker": True,
+        }
+        assert (
+            requests.get(f"{site.url}/login/", allow_redirects=False, timeout=9)
+            .headers["Location"]
+            .startswith("https://")
+        )
+        proxied = {"Host": "derm.example.org", "X-Forwarded-Proto": "https"}
+        assert "Secure" in requests.get(f"{site.url}/login/", headers=proxied, timeout=9).headers["Set-Cookie"]
+        assert "no issues" in site.run("check", "--deploy", "--fail-level", "WARNING")
+
+
+def test_a_lab_grows_from_sqlite_to_postgresql_celery_and_s3_and_back(postgres, redis, tmp_path):
+    port = free_port()
+    s3 = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    s3 |= {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true", "DERMASTUDY_S3_BUCKET": "images"}
+    laptop, back = Installation(tmp_path / "laptop", None), Installation(tmp_path / "back", None)
+    calm = prepare(laptop, tmp_path / "in", 8)
+    laptop.run("backup", tmp_path / "small.zip")
+    with Installation(tmp_path / "server", postgres.url, CELERY_BROKER_URL=redis.url, **s3) as server:
+        server.spawn([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)])
+        wait_until(lambda: listening(port), what="S3")
+        keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test", "region_name": "us-east-1"}
+        boto3.client("s3", endpoint_url=s3["AWS_ENDPOINT_URL"], **keys).create_bucket(Bucket="images")
+        server.run("restore", tmp_path / "small.zip")
+        shared = {"DATABASE_URL": server.env["DATABASE_URL"], "CELERY_BROKER_URL": redis.url, **s3}
+        with Installation(tmp_path / "worker", None, **shared) as worker:  # with a home of its own
+            worker.start("worker")
+            wait_until(lambda: server.sql("SELECT 1 FROM studies_worker"))
+            more = making.write_files(tmp_path / "more", {"more.zip": making.zipped({"new.png": making.photo(99)})})
+            server.run("ingest", "pilot", more)
+            busy = server.start(*experiment("grown"))
+            server.run("backup", tmp_path / "busy.zip")
+            assert busy.wait(120) == 0 and numbers(server, "grown") == calm
+        assert not (server.home / "files").exists() and not (worker.home / "files").exists()
+    back.env["DERMASTUDY_JOB_LEASE_SECONDS"] = "4"
+    back.run("restore", tmp_path / "busy.zip")
+    back.run(*experiment("grown"))
+    assert numbers(back, "grown") == calm and "new" in back.run("export", "pilot", "images")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(source, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    target, tools = f"git+{ROOT.as_uri()}", tmp_path / "venv" / "bin"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
+        target = next(tmp_path.glob("*.whl"))
+    subprocess.run([tools / "pip", "install", "--quiet", "--no-compile", target], check=True)
+    with Installation(tmp_path / "home", None, DJANGO_SETTINGS_MODULE="dermastudy.settings", PYTHONPATH="") as site:
+        site.command = lambda *arguments: [tools / "dermastudy", *map(str, arguments)]
+        assert "Password: " in site.run("demo", "--no-serve")
+        site.run("segment", making.write_files(tmp_path / "in", {"a.png": making.photo(1)}), "-o", tmp_path / "out")
+        site.serve()
+        assert "/static/studies/site.css" in requests.get(site.url, timeout=9).text
+        for asset in ("studies/site.css", "admin/css/base.css"):
+            assert requests.get(f"{site.url}/static/{asset}", timeout=9).headers["Content-Type"].startswith("text/css")
+
+
+def test_schemathesis_finds_no_server_error_or_mismatch(installation, tmp_path):
+    installation.run("restore", ROOT / "tests" / "fixtures" / "format-1.zip")
+    token = installation.run("token", "owner").strip()
+    ((code,),) = installation.sql("SELECT code FROM studies_image WHERE source_name = 'photo0'")
+    known = f'[parameters]\n"path.study" = "pilot"\n"path.code" = "{code}"\n'
+    for resource, name in (("runs", "first"), ("cohorts", "main"), ("rounds", "borders")):
+        known += f'[[operations]]\ninclude-path-regex = "/{resource}/"\nparameters = {{ "path.name" = "{name}" }}\n'
+    (tmp_path / "schemathesis.toml").write_text(known)
+    installation.serve()
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
+    )
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{installation.url}/api/schema/?format=json"]
+    command += ["-H", f"Authorization: Token {token}", "--checks", checks, "--seed", "0", "--max-examples", "15"]
+    # These two would erase the image, or remove the role, that the other requests need.
+    for selection in ("--exclude-operation-id-regex", "--include-operation-id-regex"):
+        chosen = [selection, "withdraw|members_destroy", "--phases", "coverage,fuzzing"]
+        done = subprocess.run([*command, *chosen], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-8000:]
