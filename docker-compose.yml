@@ -1,12 +1,24 @@
-# See docs/deployment.md. The variables come from a .env file beside this one; none has a default.
+# See docs/deployment.md. The variables come from a .env file beside this one; no secret has a default.
 x-app: &app
-  build: .
+  build:
+    context: .
+    args: {EXTRAS: "${EXTRAS:-server,parquet}"}
   image: dermastudy
   volumes: ["files:/data"]
   environment:
-    DATABASE_URL: "postgres://dermastudy:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/dermastudy"
-    CELERY_BROKER_URL: "redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0"
+    DATABASE_URL: "postgres://dermastudy:${POSTGRES_PASSWORD:?set it in .env, to letters and digits}@postgres:5432/dermastudy"
+    CELERY_BROKER_URL: "redis://:${REDIS_PASSWORD:?set it in .env, to letters and digits}@redis:6379/0"
     DERMASTUDY_URL: "${DERMASTUDY_URL:?set it in .env to the https address of the site}"
+    # Passed on if they are set:
+    DERMASTUDY_TIME_ZONE:
+    DERMASTUDY_EMBEDDING_MODELS:
+    DERMASTUDY_JOB_LEASE_SECONDS:
+    DERMASTUDY_JOB_TIME_LIMIT_SECONDS:
+    DERMASTUDY_S3_BUCKET:
+    AWS_ENDPOINT_URL:
+    AWS_DEFAULT_REGION:
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
 
 x-after-migration: &after-migration
   migrate: {condition: service_completed_successfully}
@@ -47,7 +59,7 @@ services:
     volumes: ["database:/var/lib/postgresql/data"]
     environment:
       POSTGRES_USER: dermastudy
-      POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?set it in .env}"
+      POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?set it in .env, to letters and digits}"
     restart: unless-stopped
     healthcheck:
       test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "dermastudy"]
@@ -57,9 +69,9 @@ services:
   redis:  # needs no volume: jobs live in the database, and lost messages are sent again
     image: redis:7
     user: redis
-    command: ["redis-server", "--save", "", "--requirepass", "${REDIS_PASSWORD:?set it in .env}"]
+    command: ["redis-server", "--save", "", "--requirepass", "${REDIS_PASSWORD:?set it in .env, to letters and digits}"]
     environment:
-      REDISCLI_AUTH: "${REDIS_PASSWORD:?set it in .env}"
+      REDISCLI_AUTH: "${REDIS_PASSWORD:?set it in .env, to letters and digits}"
     restart: unless-stopped
     healthcheck:
       test: ["CMD", "redis-cli", "ping"]

@@ -45,6 +45,9 @@ def main() -> None:
     # Jobs run one to a core, and sums in a fixed order give the same numbers on any machine size.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ[variable] = "1"
+    # glibc would hand each freed image back to the kernel, and workers would spend time refilling its pages.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     try:
         django.setup()
         if command in get_commands().keys() - NEEDS_NO_DATABASE and not {"-h", "--help"} & set(sys.argv):

@@ -19,6 +19,10 @@ class OwnerAdminSite(admin.AdminSite):
         user = request.user
         return user.is_active and (user.is_superuser or user.memberships.filter(role="owner").exists())
 
+    def get_urls(self) -> list[Any]:
+        """Without Django's "view on site" redirect, which looks up any object for any owner."""
+        return [url for url in super().get_urls() if getattr(url, "name", "") != "view_on_site"]
+
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         if request.user.is_authenticated:

@@ -1,9 +1,12 @@
 import os
 import shutil
+from unittest import mock
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from analysis.arrays import pixel_hash
+from studies.services import duplicates
 from tests import making
 from tests.installation import Installation
 
@@ -32,6 +35,20 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def own_files(settings, tmp_path):
     settings.MEDIA_ROOT = tmp_path / "stored"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_keypoints():
+    """Many tests upload the same few images, and finding their keypoints each time would slow the suite."""
+    compute, found = duplicates.keypoints, {}
+
+    def remembered(rgb):
+        if (key := pixel_hash(rgb)) not in found:
+            found[key] = compute(rgb)
+        return found[key]
+
+    with mock.patch.object(duplicates, "keypoints", remembered):
+        yield
 
 
 @pytest.fixture(scope="session")

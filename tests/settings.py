@@ -5,6 +5,9 @@ import os
 import shutil
 import tempfile
 
+for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+    os.environ[name] = "1"  # as the command sets them
+
 if "DERMASTUDY_TEST_CHILD" not in os.environ:
     os.environ["DERMASTUDY_HOME"] = tempfile.mkdtemp(prefix="dermastudy-test-")
     atexit.register(shutil.rmtree, os.environ["DERMASTUDY_HOME"], ignore_errors=True)
@@ -17,7 +20,9 @@ from dermastudy.settings import *  # noqa: F403
 from dermastudy.settings import DATABASE, HOME
 from studies.methods import STARTABLE
 
-PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+PASSWORD_HASHERS = [
+    f"django.contrib.auth.hashers.{name}PasswordHasher" for name in ("MD5", "PBKDF2")
+]  # quick, then real
 WHITENOISE_AUTOREFRESH = True  # or each test client would list every static file
 if DATABASE["ENGINE"].endswith("sqlite3"):
     DATABASE["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads meet real locks

@@ -27,7 +27,7 @@ PREPARATIONS: dict[str, tuple[Callable[[Scene], Floats], float]] = {
     "gac-3": (lambda scene: scene.likeness, 0.06),
     "gac-4": (lambda scene: compressed(scene.blue), 0.0),
     "gac-5": (lambda scene: compressed(scene.likeness), 0.0),
-    "gac-6": (lambda scene: 255 - 4 * np.hypot(scene.lab[..., 1], scene.lab[..., 2]), 0.05),
+    "gac-6": (lambda scene: 255 - 8 * np.linalg.norm(scene.relative_lab * (0.3, 1, 1), axis=2), 0.05),
     "gac-7": (
         lambda scene: cv2.morphologyEx(cv2.GaussianBlur(scene.small[..., 2], (0, 0), 1), cv2.MORPH_OPEN, disk(5)),
         0.1,

@@ -20,9 +20,9 @@ class Settings:
     compactness: float = 10
     frame_lightness: int = 15
     smoothing: float = 1.0
-    merge_below: float = 1.0
-    lesion_contrast: float = 0.25
-    expansion: float = 0.08
+    merge_below: float = 0.5
+    lesion_contrast: float = 0.2
+    expansion: float = 0.05
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def stages(scene: Scene, settings: Settings) -> Stages:
 
 def rag(scene: Scene, settings: Settings | None = None) -> Mask:
     settings = settings or Settings()
-    return scene.tidy(stages(scene, settings).lesion, settings.expansion)
+    return scene.tidy(stages(scene, settings).lesion, settings.expansion, several=True)
 
 
 def region_growing(scene: Scene, tolerance: float = 12) -> Mask:

@@ -114,19 +114,33 @@ class Scene:
         return cv2.cvtColor(self.even / 255, cv2.COLOR_RGB2Lab)
 
     @cached_property
-    def likeness(self) -> Floats:
-        """255 for the color of the outer skin, less the further a pixel is from it in CIELAB."""
+    def relative_lab(self) -> Floats:
+        """CIELAB less the color of the outer skin."""
         outer = self.skin & (self.radius > 0.7)
-        color = np.median(self.lab[outer if outer.any() else self.skin], axis=0)
-        return np.clip(255 - 4 * np.linalg.norm(self.lab - color, axis=2), 0, 255)
+        return self.lab - np.median(self.lab[outer if outer.any() else self.skin], axis=0)
 
-    def tidy(self, raw: Mask, expansion: float = 0.0) -> Mask:
-        """Keep the large, central pieces, fill them, and widen them by a share of their radius as a person would."""
+    @cached_property
+    def likeness(self) -> Floats:
+        """255 for the color of the outer skin, and less the further a pixel is from it."""
+        return np.clip(255 - 4 * np.linalg.norm(self.relative_lab, axis=2), 0, 255)
+
+    def tidy(self, raw: Mask, expansion: float = 0.0, several: bool = False) -> Mask:
+        """Keep the large, central pieces, fill them, and widen them by a share of their radius as a person would.
+
+        With `several`, smaller and less central pieces stay too, unless they reach the rim as shadows do.
+        """
         mask = cv2.morphologyEx((raw & self.field).view(np.uint8), cv2.MORPH_OPEN, disk(1))
         count, pieces = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disk(2)))
         weight = np.bincount(pieces.ravel(), np.exp(-3 * self.radius**2).ravel(), count)
         weight[0] = 0
-        kept = (weight >= 0.25 * weight.max())[pieces] & (pieces > 0)
+        chosen = weight >= 0.25 * weight.max()
+        if several:
+            sizes, rim = (
+                np.bincount(pieces.ravel()),
+                cv2.erode(self.field.view(np.uint8), disk(3), borderValue=(0,)) == 0,
+            )
+            chosen |= (sizes >= 0.15 * sizes[weight.argmax()]) & (np.bincount(pieces[rim], minlength=count) == 0)
+        kept = chosen[pieces] & (pieces > 0)
         if kept.mean() < 0.001:
             raise NoBorder("nothing stands out from the skin")
         reach = np.sqrt(kept.sum() / np.pi)

@@ -19,7 +19,7 @@ def huang_level(histogram: Integers) -> int:
     cuts = np.arange(present[0], present[-1])
     count, total = np.cumsum(histogram), np.cumsum(histogram * LEVELS)
     dark, bright = total[cuts] / count[cuts], (total[-1] - total[cuts]) / (count[-1] - count[cuts])
-    means = np.where(cuts[:, None] >= LEVELS, dark[:, None], bright[:, None])
+    means = np.rint(np.where(cuts[:, None] >= LEVELS, dark[:, None], bright[:, None]))
     member = np.clip(1 / (1 + np.abs(LEVELS - means) / np.ptp(present)), 1e-9, 1 - 1e-9)
     fuzziness = -member * np.log(member) - (1 - member) * np.log(1 - member)
     return int(cuts[np.argmin(fuzziness @ histogram)])

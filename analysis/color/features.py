@@ -5,7 +5,9 @@ to a word, and every count in the two features is a population count of ANDed ro
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 
+import cv2
 import numpy as np
 
 from analysis.arrays import Array, Floats, Integers, Mask
@@ -25,20 +27,32 @@ def color_features(
     row_words = columns // 64 + 1  # at least one spare column, so that neighbors never wrap to the next row
     margin = ((0, 1), (0, row_words * 64 - columns))
     hits = melanoma_bits(np.pad(bins, margin, mode="edge"), labellings)
-    layers = Layers(mask)
-    results = []
-    for chosen, offset_percent, area_percent in wanted:
-        region = to_words(np.pad(layers.region(offset_percent, area_percent), margin))
-        hit = hits[chosen] & region
-        count = population(hit)
-        alike = 2 * sum(population(hit & neighbor) for neighbor in later_neighbors(hit, row_words))
-        # Eight neighbors each, less those outside the region, which only the region's rim has.
-        outside = ~np.array([*later_neighbors(region, row_words), *earlier_neighbors(region, row_words)]) & region
-        rim = np.flatnonzero(outside.any(axis=0))
-        neighbors = 8 * count - population(hit[:, None, rim] & outside[:, rim]).sum(axis=1)
-        percent = 100 * count / max(int(population(region)), 1)
-        results.append(np.column_stack([percent, alike / np.maximum(neighbors, 1)]))
+    layers, results = Layers(mask), []
+    for chosen, group in groupby(wanted, key=lambda setting: setting[0]):
+        hit = hits[chosen]
+        regions = np.array([to_words(np.pad(layers.region(offset, area), margin)) for _, offset, area in group])
+        # For each direction, the region's pixels whose neighbor that way is in the region too.
+        inner = [
+            regions & own for own in (*later_neighbors(regions, row_words), *earlier_neighbors(regions, row_words))
+        ]
+        count, *by_direction = np.split(overlaps(hit, np.concatenate([regions, *inner])), 9, axis=1)
+        pairs = sum(
+            overlaps(hit & own, mask) for own, mask in zip(later_neighbors(hit, row_words), inner, strict=False)
+        )
+        percent, ratio = 100 * count / np.maximum(population(regions), 1), 2 * pairs / np.maximum(sum(by_direction), 1)
+        results.extend(np.stack([percent.T, ratio.T], axis=2))
     return results
+
+
+def overlaps(first: Array, second: Array) -> Integers:
+    """How many bits each row of `first` shares with each row of `second`. OpenCV's Hamming distance is the fast way."""
+    second = np.concatenate([second, np.zeros_like(second[:1])])
+    ranked, order = cv2.batchDistance(
+        first.view(np.uint8), second.view(np.uint8), cv2.CV_32S, normType=cv2.NORM_HAMMING, K=len(second)
+    )
+    apart = np.empty(ranked.shape, np.int64)
+    np.put_along_axis(apart, np.asarray(order, np.intp), ranked, axis=1)
+    return (apart[:, -1:] + population(second[:-1]) - apart[:, :-1]) // 2
 
 
 def melanoma_bits(bins: Integers, labellings: Array) -> Array:

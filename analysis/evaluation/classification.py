@@ -17,13 +17,14 @@ def auc(values: Floats, positive: Flags) -> float | None:
 def balanced_threshold(values: Floats, positive: Flags, grid: Floats | None = None) -> float:
     """The lowest grid value at which sensitivity exceeds specificity by the least, and not by less than 0.
 
-    The grid ascends from no more than the lowest value. Without one, the values themselves serve.
+    The grid ascends from no more than the lowest value. Without one, the values themselves serve, and the
+    closest balance on either side counts: with tied scores, as of a yes-or-no model, only "all positive" would be ≥ 0.
     """
-    grid = np.unique(values) if grid is None else grid
+    either_side, grid = grid is None, np.unique(values) if grid is None else grid
     positives, negatives = np.sort(values[positive]), np.sort(values[~positive])
     true_positives = len(positives) - np.searchsorted(positives, grid)
     gap = true_positives * len(negatives) - np.searchsorted(negatives, grid) * len(positives)
-    return float(grid[np.argmin(np.where(gap >= 0, gap, gap.max() + 1))])
+    return float(grid[np.argmin(np.abs(gap) if either_side else np.where(gap >= 0, gap, gap.max() + 1))])
 
 
 def share(flags: Flags) -> float | None:

@@ -12,10 +12,10 @@ from analysis.arrays import Floats
 @dataclass(frozen=True)
 class Difference:
     mean: float
-    low: float
-    high: float
-    t: float | None  # None where every split gives the same difference
-    p: float
+    low: float | None = None  # these stay None where all splits differ by the same amount, which leaves no test
+    high: float | None = None
+    t: float | None = None
+    p: float | None = None
 
 
 def corrected_t_test(differences: Floats, test_to_train: float) -> Difference:
@@ -23,7 +23,7 @@ def corrected_t_test(differences: Floats, test_to_train: float) -> Difference:
     count, mean = len(differences), float(differences.mean())
     error = float(np.sqrt(differences.var(ddof=1) * (1 / count + test_to_train)))
     if error < 1e-12:
-        return Difference(mean, mean, mean, None, float(abs(mean) < 1e-12))
+        return Difference(mean)
     margin, t = float(special.stdtrit(count - 1, 0.975)) * error, mean / error
     return Difference(mean, mean - margin, mean + margin, t, float(2 * special.stdtr(count - 1, -abs(t))))
 

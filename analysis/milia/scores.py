@@ -11,7 +11,7 @@ MARK_REACH = 6 / 1024  # of the long side
 
 
 def untrained_scores(features: Floats) -> Floats:
-    """From 0 to 1, by a fixed rule that nothing was fitted for: round, bright on all sides, alone, and white."""
+    """From 0 to 1, by a fixed rule: round, bright on all sides, alone, and away from bubbles."""
     column = dict(zip(FEATURES, features.T, strict=True))
 
     def ramp(name: str, low: float, high: float) -> Floats:
@@ -21,6 +21,7 @@ def untrained_scores(features: Floats) -> Floats:
         ramp("first_correlation", 0.7, 0.95)
         * ramp("least_drop", 0.02, 0.1)
         * ramp("isolation", 1, 3)
+        * ramp("roundness", 0.6, 0.9)
         * ramp("depth", 0, 30)
         * ramp("bubbles_nearby", 0.1, 0)
     )

@@ -42,6 +42,9 @@ class OwnedAdmin(admin.ModelAdmin):
     def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
         return False
 
+    def get_view_on_site_url(self, obj: Any = None) -> str | None:
+        return obj.get_absolute_url() if hasattr(obj, "get_absolute_url") else None
+
     def create(self, request: Any, form: Any) -> Any:
         raise NotImplementedError
 

@@ -18,10 +18,10 @@ class ComparisonQuery(serializers.Serializer):
 
 class DifferenceSerializer(serializers.Serializer):
     mean = serializers.FloatField()
-    low = serializers.FloatField()
-    high = serializers.FloatField()
+    low = serializers.FloatField(allow_null=True)
+    high = serializers.FloatField(allow_null=True)
     t = serializers.FloatField(allow_null=True)
-    p = serializers.FloatField()
+    p = serializers.FloatField(allow_null=True)
 
 
 class ComparedSerializer(serializers.Serializer):

@@ -34,6 +34,7 @@ def cohort_tables(query: Query) -> dict[str, Table]:
 
 def cohort_archive(query: Query) -> Iterator[bytes]:
     cohort, tables = study_tables.cohort_of(query), cohort_tables(query)
+    tables["splits"] = study_tables.splits(query, with_withheld=False)  # only images that the zip holds
 
     def files() -> Iterator[File]:
         yield from data_files(tables)

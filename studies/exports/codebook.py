@@ -33,6 +33,8 @@ MEANINGS = {
     "min_bin_share": "K: the share of a lesion's pixels that populates a bin.",
     "training_percent": "The share of the training side that was used.",
     "algorithm": "Which borders.",
+    "images": "unseen, or used in training the models behind `learned` or `auto`.",
+    "withheld": "1 if the image has been rejected since, so that its pixels are in no download.",
     "case": "Paper 2's case: how grade 1 counts in training and testing.",
     "grades": "people, or overlap-derived.",
     "scores": "trained on marks, or untrained.",

@@ -50,14 +50,17 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
 
     if query.cohort or query.run:
         rights.require_role(query.user, query.study, rights.RESEARCHERS)
-        fields = ("code", "image__site", "image__source_name", "metadata", "label", "group_number")
+        fields = ("code", "image__site", "image__source_name", "metadata", "label", "group_number", "image__rejected")
         frozen = (
-            [*described(code, name(site, source), metadata), None if label is None else int(label), group]
-            for code, site, source, metadata, label, group in paged(
-                cohort_of(query).members.filter(image__rejected=""), *fields
-            )
+            [
+                *described(code, name(site, source), metadata),
+                None if label is None else int(label),
+                group,
+                int(bool(gone)),
+            ]
+            for code, site, source, metadata, label, group, gone in paged(cohort_of(query).members.all(), *fields)
         )
-        return from_rows(columns | {"label": int, "group": int}, frozen)
+        return from_rows(columns | {"label": int, "group": int, "withheld": int}, frozen)
     lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
     visible = rights.images(query.user).filter(study=query.study, rejected="")
     rows = (
@@ -67,9 +70,10 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
     return from_rows(columns, rows)
 
 
-def splits(query: Query) -> Table:
+def splits(query: Query, *, with_withheld: bool = True) -> Table:
     cohort = cohort_of(query)
-    codes = set(cohort.members.values_list("code", flat=True))
+    members = cohort.members.all() if with_withheld else cohort.members.filter(image__rejected="")
+    codes = set(members.values_list("code", flat=True))
     rows = (
         (number, code, part)
         for number, train, test in paged(cohort.splits.all(), "number", "train", "test", key="number", size=1)

@@ -41,7 +41,7 @@ BODY_WORDS = re.compile(
     r"|leg|thigh|foot|palms?|soles?|acral|nail|genital|buttock)\b"
 )
 SEXES = {"f": "female", "w": "female", "woman": "female", "m": "male", "man": "male"} | {s: s for s in Image.Sex.values}
-YES, NO = {"1", "1 0", "1 00", "x", "yes", "y", "true"}, {"0", "0 0", "0 00", "no", "n", "false"}
+YES, NO = {"1", "x", "yes", "y", "true"}, {"0", "no", "n", "false"}
 
 
 def is_blank(text: str) -> bool:
@@ -82,9 +82,13 @@ def measure(unit: str, low: float, high: float) -> Callable[[str], float]:
 
 def one_of(meanings: dict[str, Any], hint: str) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
-        if spelling(text) not in meanings or re.match(r"-\d", text):
+        try:
+            key = f"{number(text):g}"
+        except Refusal:
+            key = spelling(text)
+        if key not in meanings:
             raise Refusal(f"{text[:100]!r} is not {hint}.")
-        return meanings[spelling(text)]
+        return meanings[key]
 
     return parse
 
@@ -103,7 +107,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
         {
             form: name
             for digit, name in enumerate(Image.SKIN_TYPES, 1)
-            for form in (name.lower(), f"type {name.lower()}", f"{digit}", f"{digit} 0", f"type {digit}")
+            for form in (name.lower(), f"type {name.lower()}", f"{digit}", f"type {digit}")
         },
         "a Fitzpatrick type from I to VI",
     ),
@@ -113,7 +117,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "method": text_up_to(60),
     "grader": text_up_to(100),
     "grade": one_of(
-        {spelling(value): value for value in Value.values} | {f"{d} 0": d for d in "012"} | {"cannot grade": "cannot"},
+        {spelling(value): value for value in Value.values} | {"cannot grade": "cannot"},
         "0, 1, 2, cannot or wrong-reference",
     ),
     "role": one_of({"grader": "grader", "adjudicator": "adjudicator"}, "grader or adjudicator"),

@@ -9,10 +9,10 @@ from PIL import Image as Pillow
 from analysis.arrays import Array, Mask
 from analysis.masks import decode_mask, encode_mask, resize_mask
 from studies.errors import Refusal
-from studies.intake.pictures import opened, working_shape
+from studies.intake.pictures import TURNS, opened, working_shape
 from studies.models import Border, Image, Upload
 
-MOST_MIDTONES = 0.1
+MOST_MIDTONES = 0.15
 
 
 class NotAMask(Refusal):
@@ -33,7 +33,7 @@ def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
     with opened(data) as (image, orientation):
         values = displayed_values(image)
     low, high = float(values.min()), float(values.max())
-    midtones = (values > low + (high - low) / 4) & (values < high - (high - low) / 4)
+    midtones = (values > low + (high - low) / 10) & (values < high - (high - low) / 10)
     if midtones.mean() > MOST_MIDTONES or (midtones.any() and has_flat_patch(values, midtones)):
         raise NotAMask("A mask has two values, lesion and background, and this has more.")
     mask = resize_mask(values > (low + high) / 2 if low < high else values > 0, working_shape(values.shape))
@@ -49,13 +49,6 @@ def has_flat_patch(values: Array, midtones: Mask) -> bool:
     return bool(cv2.erode(level.view(np.uint8), np.ones((5, 5), np.uint8)).any())
 
 
-def turn_upright(mask: Mask, orientation: int) -> Mask:
-    """Apply an EXIF orientation."""
-    turned = mask.T if orientation >= 5 else mask
-    flips = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
-    return np.flip(turned, flips)
-
-
 def fit_mask(data: bytes, facts: dict[str, Any], image: Image) -> bytes:
     """The encoded mask in the image's frame."""
     shape, upright = tuple(facts["shape"]), (image.height, image.width)
@@ -63,7 +56,9 @@ def fit_mask(data: bytes, facts: dict[str, Any], image: Image) -> bytes:
     if shape == upright:
         frames[Upload.MaskFrame.UPRIGHT] = data
     if image.orientation != 1 and shape == (upright[::-1] if image.orientation >= 5 else upright):
-        frames[Upload.MaskFrame.STORED] = encode_mask(turn_upright(decode_mask(data), image.orientation))
+        frames[Upload.MaskFrame.STORED] = encode_mask(
+            np.asarray(Pillow.fromarray(decode_mask(data)).transpose(TURNS[image.orientation]))
+        )
     if not frames:
         rows, columns = facts["full_shape"]
         raise Refusal(

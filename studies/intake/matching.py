@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from studies import rights
 from studies.intake.reading import save_items
 from studies.jobs.pipeline import Save, chunks
 from studies.models import Image, Site, Upload, UploadItem, Waiting
@@ -14,6 +15,8 @@ Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 def match(upload: Upload, _: None) -> Save:
     items = list(upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(name_key="").defer("mask"))
     rows = [item for item in items if item.kind == Kind.ROW and item.content is not None]
+    foreign = refuse_other_sites(upload, upload.site, rows) if upload.site else []
+    items, rows = [item for item in items if item.name_key], [row for row in rows if row.name_key]
     if upload.site:
         for item in items:
             item.site_name = upload.site.name
@@ -26,6 +29,7 @@ def match(upload: Upload, _: None) -> Save:
 
     def save() -> None:
         save_items(changed, "content")
+        save_items(foreign, "content", "name", "name_key", "patient_id")
         for name, ids in by_site.items():
             for chunk in chunks(ids, 5000):
                 upload.items.filter(pk__in=chunk).update(site_name=name)
@@ -34,6 +38,21 @@ def match(upload: Upload, _: None) -> Save:
         )
 
     return save
+
+
+def refuse_other_sites(upload: Upload, site: Site, rows: list[UploadItem]) -> list[UploadItem]:
+    """An owner's table for all sites, sent for one. That site reads the report, so nothing of those rows stays.
+
+    A contributor's site column is ignored, or it would tell them the other sites' names.
+    """
+    if not rights.has_role(upload.created_by, upload.study, rights.OWNERS):
+        return []
+    others = {site_key(other.name) for other in upload.study.sites.exclude(pk=site.pk)}
+    refused = [row for row in rows if site_key(row.content.get("site", "")) in others]
+    for row in refused:
+        row.report(Outcome.REFUSED, "This row is another site's. Upload it with no site chosen.")
+        row.content, row.name, row.name_key, row.patient_id = None, "", "", ""
+    return refused
 
 
 def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem]) -> None:

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from analysis.arrays import Rgb
 from studies.errors import Refusal
@@ -18,6 +19,16 @@ from studies.models.image import WORKING_SIDE
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` applies our own limit, with a clear message
 FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP"]
+Turn = Image.Transpose
+TURNS: dict[Any, Image.Transpose] = {
+    2: Turn.FLIP_LEFT_RIGHT,
+    3: Turn.ROTATE_180,
+    4: Turn.FLIP_TOP_BOTTOM,
+    5: Turn.TRANSPOSE,
+    6: Turn.ROTATE_270,
+    7: Turn.TRANSVERSE,
+    8: Turn.ROTATE_90,
+}
 HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
 
 
@@ -48,15 +59,27 @@ def opened(data: bytes) -> Iterator[tuple[Image.Image, int]]:
     try:
         with warnings.catch_warnings(action="ignore"), open_file(data) as image:
             check_size(*image.size)
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            orientation = image.info.get("original_orientation") or orientation  # HEIC arrives turned already
-            ImageOps.exif_transpose(image, in_place=True)
-            yield image, orientation if orientation in range(1, 9) else 1
+            tagged = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = image.info.get("original_orientation") or tagged  # HEIC arrives turned, with its tag reset
+            image.load()  # which turns a TIFF
+            # Not ImageOps.exif_transpose: it rewrites the other tags too, and fails on cameras' mistyped ones.
+            upright = image.transpose(TURNS[tagged]) if tagged in TURNS and image.format != "TIFF" else image
+            yield upright, orientation if orientation in TURNS else 1
     except UnidentifiedImageError:
         raise Refusal("Not a JPEG, PNG, BMP, TIFF, WebP, HEIC or DICOM image.") from None
     except ImageCms.PyCMSError:
         raise Refusal("The color profile is damaged, so the true colors cannot be told.") from None
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error):
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        EOFError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RuntimeError,
+        struct.error,
+    ):
         raise Refusal("The file is damaged or incomplete. Copy it again from its source.") from None
 
 

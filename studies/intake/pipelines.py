@@ -107,7 +107,7 @@ def recorded(upload: Upload, item_ids: list[int], record: Callable[[list[UploadI
         with transaction.atomic():
             record(items)
             transaction.set_rollback(not confirmed)
-        reading.save_items(items)
+        reading.save_items(items, "patient_id")
 
     return save
 

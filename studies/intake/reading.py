@@ -90,7 +90,8 @@ def read_mask_item(item: UploadItem, data: bytes) -> None:
         item.mask, item.content = read_mask(data, kind)
     except NotAMask:
         name = names.image_name(item.path)
-        if not name.lower().endswith("lesion") or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
+        said_outright = name != item.name and not name.lower().endswith("lesion")
+        if said_outright or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
             raise
         item.kind, item.name, item.name_key = Kind.IMAGE, name, names.name_key(name)  # a photo, say `left_lesion.jpg`
         read_image_item(item, data)

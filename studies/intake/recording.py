@@ -1,14 +1,16 @@
 """Writing one site's share of an upload into the study. A preview does the very same, and rolls it back."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from studies import diagnoses
 from studies.errors import Refusal
+from studies.intake.imported_borders import MaskRecorder
 from studies.intake.masks import fit_mask
 from studies.models import AuditEvent, Border, Image, Site, Upload, UploadItem, Waiting
-from studies.services import audit, borders, images
-from studies.services.identities import Identities
+from studies.services import audit, images
+from studies.services.identities import WITHDRAWN, Identities, fingerprint
 from studies.services.studies import create_site, find_site
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
@@ -56,9 +58,12 @@ class Recorder:
         self.waiting: dict[str, dict[str, Waiting]] = defaultdict(dict)
         for waiting in self.site.waiting.filter(name_key__in=self.items):
             self.waiting[waiting.name_key][waiting.slot] = waiting
-        held = Border.objects.filter(image__in=known).exclude(source=Border.Source.ALGORITHM)
-        self.held = set(held.values_list("image__name_key", "kind", "name", "mask_hash"))
-        self.new_borders: list[Border] = []
+        self.identities.moving = {
+            self.images[item.name_key].pk: item.content["patient"].casefold()
+            for item in items
+            if item.name_key in self.images and "patient" in (item.content or {})
+        }
+        self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
 
     def adopt_from(self, default: Site) -> None:
@@ -71,9 +76,11 @@ class Recorder:
                 keys.discard(image.name_key)
             elif any("site" in (item.content or {}) for item in items):
                 ids = {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
-                image.site, (image.patient, image.lesion) = self.site, self.identities.resolve(image, ids)
-                image.save()
-                self.moved[image.name_key] = {"site": (default.name, self.site.name)}
+                with suppress(Refusal):  # its row is refused for the same reason
+                    self.check_consent(image.name_key, [item for item in items if item.content is not None])
+                    image.site, (image.patient, image.lesion) = self.site, self.identities.resolve(image, ids)
+                    image.save()
+                    self.moved[image.name_key] = {"site": (default.name, self.site.name)}
         taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
         default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)
 
@@ -81,9 +88,8 @@ class Recorder:
         for key, items in self.items.items():
             self.record_name(key, items)
         Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
-        Border.objects.bulk_create(self.new_borders)
         AuditEvent.objects.bulk_create(self.events)
-        borders.refresh_current({border.image_id for border in self.new_borders})
+        self.masks.save()
         self.site.waiting.filter(name_key__in=self.waiting.keys() & self.images.keys()).delete()
 
     def record_name(self, key: str, items: list[UploadItem]) -> None:
@@ -113,10 +119,19 @@ class Recorder:
         return None
 
     def check_consent(self, key: str, items: list[UploadItem]) -> None:
-        marks = [("name", key)] + [("pixels", item.pixel_hash) for item in items]
-        marks += [(kind, item.content.get(kind, "")) for item in items for kind in ("patient", "lesion")]
-        if any(self.identities.withdrawn(kind, text) for kind, text in marks):
-            raise Refusal("This patient has withdrawn consent.")
+        find, unplaced = self.identities.tombstone, self.upload.site is None
+        tombstones = [find("name", key), *(find("pixels", item.pixel_hash, any_site=unplaced) for item in items)]
+        for item in items:
+            kind = "patient" if "patient" in item.content else "lesion"
+            if tombstone := find(kind, item.content.get(kind, "")):
+                item.patient_id = ""
+                tombstone.fingerprints = sorted({*tombstone.fingerprints, fingerprint(self.upload.study, "name", key)})
+                tombstone.save()  # so that the row's photo is refused too, whenever it comes
+                tombstones.append(tombstone)
+        if any(tombstones):
+            sites = {self.site.name, Site.DEFAULT} if unplaced else {self.site.name}
+            present = self.upload.study.images.filter(site__name__in=sites, name_key=key).exists()
+            raise Refusal(WITHDRAWN + " An image of this name is in the study: erase it on its page." * present)
 
     def record_image(self, key: str, files: list[UploadItem]) -> None:
         hashes, known = {item.pixel_hash for item in files}, self.images.get(key)
@@ -156,10 +171,11 @@ class Recorder:
             image.save(update_fields=list(changes))
             image.study = self.upload.study
             self.events.append(images.change_event(self.user, image, listed))
+        outcome = Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
+        if outcome != Outcome.CHANGED and values.get("diagnosis", image.diagnosis) != image.diagnosis:
+            message = f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it."
         for row in rows:
-            row.report(
-                Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED, message
-            )
+            row.report(outcome, message)
         return None
 
     def record_masks(self, key: str, slot: str, masks: list[UploadItem]) -> None:
@@ -170,18 +186,7 @@ class Recorder:
         data, image = bytes(source.mask or b""), self.images.get(key)
         if image is None:
             return self.keep_waiting(key, slot, masks, facts, data)
-        kind, _, name = slot.partition(":")
-        data = fit_mask(data, facts, image)
-        outcome, message = Outcome.UNCHANGED, ""
-        if (key, kind, name, digest := borders.mask_hash(data)) not in self.held:
-            border = Border(image=image, kind=kind, name=name, source=Border.Source.IMPORTED, author=self.user)
-            border.mask, border.mask_hash, border.area = data, digest, facts["area"]
-            self.new_borders.append(border)
-            outcome = Outcome.ADDED
-            if image.pk:
-                self.events.append(audit.event(self.upload.study, self.user, "border imported", image.code, after=slot))
-                if any(held[:3] == (key, kind, name) for held in self.held):
-                    outcome, message = Outcome.CHANGED, "A new border. The earlier one is kept."
+        outcome, message = self.masks.add(image, slot, fit_mask(data, facts, image), facts["area"])
         for item in masks:
             item.report(outcome, message)
         return None

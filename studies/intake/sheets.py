@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -77,7 +78,8 @@ def tidy(cells: Cells) -> Cells:
 
 
 def separated(data: bytes) -> list[Callable[[], Iterable[Cells]]]:
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes are valid in it
     if match is None:
         raise Refusal("The text is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
     text = str(match)

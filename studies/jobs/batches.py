@@ -13,7 +13,7 @@ from django.utils import timezone
 from studies import rights
 from studies.errors import Refusal
 from studies.jobs.pipeline import pipeline_of
-from studies.models import Batch, Job, State, Worker
+from studies.models import Batch, Job, State, Study, Worker
 from studies.models.job import ACTIVE
 from studies.rights import Actor
 from studies.services import audit
@@ -22,6 +22,8 @@ jobs_queued = Signal()  # sent after the commit, with `jobs`
 
 
 def locked(batch_id: int) -> Batch:
+    """The study is locked first, as everywhere, so that no two transactions wait for each other."""
+    list(Study.objects.filter(pk__in=Batch.objects.filter(pk=batch_id).values("study")).select_for_update(no_key=True))
     return Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
 
 

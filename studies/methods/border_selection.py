@@ -103,14 +103,11 @@ def columns(p: Parameters, splits: list[int]) -> list[Column]:
         for f in (*PAPER_FEATURES, grade_feature(p))
     ]
     predicted = [
-        Column(
-            split,
-            {"algorithm": name, "case": case, "grades": p.grades},
-            "good_enough" if name == "selector" else "probability",
-        )
+        Column(split, {"algorithm": name, "case": case, "grades": p.grades}, feature)
         for split in splits
         for case in p.cases
         for name in (*p.algorithms, "selector")
+        for feature in (("good_enough",) if name == "selector" else ("good_enough", "probability"))
     ]
     return measured + predicted
 
@@ -129,7 +126,7 @@ def measure(context: RunContext, result_ids: list[int]) -> Save:
                 else:
                     jaccard = overlap_scores(found[name].pixels(), truth)["jaccard"]
                     row[-1] = overlap_grade(jaccard, p.exact_jaccard, p.approximate_jaccard)
-        if p.grades == "people" and np.isnan(block[:-1, -1]).all():
+        if np.isnan(block[:-1, -1]).all() and not np.isnan(block[:-1, 0]).all():  # no border at all is a failure
             result.excluded = "none of its borders has a consensus grade"
         set_vector(result, np.pad(block.ravel(), (0, len(context.run.columns) - block.size), constant_values=np.nan))
     return lambda: save_results(results, "vector", "excluded")
@@ -197,18 +194,21 @@ def score(context: RunContext, _: None) -> Save:
         probability, good = predicted[f"{sides.number}-{trained_cases(p)[case]}"], case_labels(grades, case)[1]
         chosen, test = choices_of(probability, grades), sides.test
         success = (chosen & good).sum(axis=1) > 0
-        for name, values in zip(
-            (*p.algorithms, "selector"), (*probability.T, np.where(test, success, np.nan)), strict=True
-        ):
-            feature = "good_enough" if name == "selector" else "probability"
+        known = test[:, None] & (~np.isnan(grades) | ~returned)  # no border is a failure; no grade is no result
+
+        def store(name: str, feature: str, values: Floats) -> None:
             context.column(sides.number, {"algorithm": name, "case": case, "grades": p.grades}, feature)[:] = values
+
+        store("selector", "good_enough", np.where(test, success, np.nan))
+        for i, name in enumerate(p.algorithms):
+            store(name, "probability", probability[:, i])
+            store(name, "good_enough", np.where(known[:, i], good[:, i], np.nan))
         judged = test[:, None] & ~np.isnan(grades) & ((grades != 1) | (case != 1))
-        known = ~np.isnan(grades) | ~returned  # returning no border is a failure; not being graded is no result
         return {
             "selector": {"test_good_enough": rate(success[test]), "test_auc": auc(probability[judged], good[judged])},
             "best possible": {"test_good_enough": rate(good[test].sum(axis=1) > 0)},
             **{
-                name: {"test_good_enough": rate(good[test & known[:, i], i]), "test_chosen": rate(chosen[test, i])}
+                name: {"test_good_enough": rate(good[known[:, i], i]), "test_chosen": rate(chosen[test, i])}
                 for i, name in enumerate(p.algorithms)
             },
         }

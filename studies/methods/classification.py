@@ -45,5 +45,9 @@ def baseline(context: RunContext, name: str) -> Scores:
     """Computed from the frozen cohort whenever it is wanted, on the images that the run scored."""
     usable = [s for s in context.splits if len(np.unique(context.positive[s.train])) == 2]
     values = {sides.number: baseline_values(context, name, sides) for sides in usable}
-    scores = {s.number: split_metrics(values[s.number], context.positive, s.train, s.test) for s in usable}
+    main, scores = context.method.main_series(context), {}
+    for number, train, test in usable:
+        scored = test & ~np.isnan(context.column(number, main.setting, main.feature)) if main else test
+        scores[number] = split_metrics(values[number], context.positive, train, scored)
+        values[number] = np.where(scored | train, values[number], np.nan)
     return Scores(Series(-1, {}, BASELINES[name], {s.number: scores.get(s.number, {}) for s in context.splits}), values)

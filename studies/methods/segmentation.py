@@ -3,19 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from analysis.arrays import Rgb
+import numpy as np
+
+from analysis.arrays import Flags, Rgb
 from analysis.borders.names import ALGORITHMS
 from analysis.evaluation.overlap import SCORES, overlap_scores
 from studies.jobs.pipeline import Save, Stage
 from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned
-from studies.methods.context import Column, RunContext, Sides, save_results, set_vector
+from studies.methods.context import Column, RunContext, Setting, Sides, save_results, set_vector
 from studies.methods.method import Method
 from studies.methods.parameters import parameter
-from studies.models import Border, Cohort, FeatureResult, Metric
+from studies.models import Border, Cohort, CohortMember, FeatureResult, Metric
 from studies.reports import segmentation as report
 from studies.reports.overlays import draw_outline
+from studies.reports.segmentation import TRAINING, UNSEEN
 from studies.rights import Actor
+from studies.services import candidates
 from studies.services.borders import border_names
+
+MEASURES = (*SCORES, "no_border")
 
 
 @dataclass(frozen=True)
@@ -31,34 +37,49 @@ def prepare(user: Actor, cohort: Cohort, parameters: Parameters) -> Parameters:
     return replace(parameters, algorithms=algorithms)
 
 
+def settings(p: Parameters) -> list[Setting]:
+    return [{"algorithm": name, "images": group} for group in (UNSEEN, TRAINING) for name in p.algorithms]
+
+
 def columns(p: Parameters, splits: list[int]) -> list[Column]:
-    return [Column(None, {"algorithm": name}, feature) for name in p.algorithms for feature in (*SCORES, "no_border")]
+    return [Column(None, setting, feature) for setting in settings(p) for feature in MEASURES]
+
+
+def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
+    """Whether the shipped models, or the study's selector behind this `auto`, learned from the image."""
+    if member.metadata["trained_shipped_model"] and found.keys() & {"learned", Border.AUTO}:
+        return True
+    return Border.AUTO in found and candidates.selector_saw(found[Border.AUTO])
 
 
 def measure(context: RunContext, result_ids: list[int]) -> Save:
-    results = context.load(result_ids)
+    results, algorithms = context.load(result_ids), context.parameters.algorithms
     for result in results:
-        truth = result.member.border.pixels()
-        masks = {name: border.pixels() for name, border in pinned(result).items() if border.area}
-        rows = [
-            [*overlap_scores(masks.get(name), truth).values(), name not in masks]
-            for name in context.parameters.algorithms
+        truth, found = result.member.border.pixels(), pinned(result)
+        masks = {name: border.pixels() for name, border in found.items() if border.area}
+        values = np.full((2, len(algorithms), len(MEASURES)), np.nan)
+        values[int(trained_a_model(result.member, found))] = [
+            [*overlap_scores(masks.get(name), truth).values(), name not in masks] for name in algorithms
         ]
-        set_vector(result, rows)
+        set_vector(result, values)
     return lambda: save_results(results, "vector")
 
 
 def score(context: RunContext, _: None) -> Save:
-    def scores(setting: dict[str, str], sides: Sides) -> dict[str, float | None]:
-        if not sides.test.any():
+    def among(setting: Setting) -> Flags:
+        return ~np.isnan(context.column(None, setting, "dice"))
+
+    def scores(setting: Setting, sides: Sides) -> dict[str, float | None]:
+        if not (test := sides.test & among(setting)).any():
             return {}
-        values = {name: context.column(None, setting, name)[sides.test] for name in (*SCORES, "no_border")}
+        values = {name: context.column(None, setting, name)[test] for name in MEASURES}
         values["poor_dice"] = values["dice"] < context.parameters.poor_dice
         return {f"test_{name}": float(column.mean()) for name, column in values.items()}
 
-    settings = [{"algorithm": name} for name in context.parameters.algorithms]
     metrics = context.metric_rows(
-        (s, "jaccard", {sides.number: scores(s, sides) for sides in context.splits}) for s in settings
+        (setting, "jaccard", {sides.number: scores(setting, sides) for sides in context.splits})
+        for setting in settings(context.parameters)
+        if among(setting).any()
     )
     return lambda: Metric.objects.bulk_create(metrics)
 

@@ -12,8 +12,8 @@ from studies.models.study import Study
 class Cohort(models.Model):
     study = models.ForeignKey(Study, models.CASCADE, related_name="cohorts")
     name = models.SlugField(max_length=60)
-    positive = models.CharField(max_length=400, blank=True, help_text="Empty in an unlabelled cohort.")
-    negative = models.CharField(max_length=400, blank=True)
+    positive = models.TextField(blank=True, help_text="Paths in ISIC's tree, joined by `|`. Empty if unlabelled.")
+    negative = models.TextField(blank=True)
     borders = models.CharField(max_length=60)
     seed = models.PositiveIntegerField()
     recipe = models.JSONField(help_text="The other options that it was frozen with.")

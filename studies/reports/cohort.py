@@ -48,8 +48,10 @@ def describe(cohort: Cohort) -> str:
     else:
         stratified = "stratified by class, " if cohort.labelled else ""
         how = f"drawn at random ({stratified}{recipe['test_percent']}% test, seed {cohort.seed})"
+    size = f"{members.total():,} images" + (f" ({counts})" if cohort.labelled else "")
+    size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent," if cohort.withdrawn else ""
     return (
-        f"The cohort held {members.total():,} images{f' ({counts})' if cohort.labelled else ''} with {cohort.borders}"
+        f"The cohort held {size} with {cohort.borders}"
         f" borders, at a long side of at most 1024 pixels. It had {recipe['splits']} splits {how}, with the images"
         " of one patient, lesion or duplicate picture on one side."
     )

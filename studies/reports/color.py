@@ -121,10 +121,10 @@ def describe(context: RunContext) -> str:
         [f"the {listed(p.offset_area_percents)} after a {p.offset_percent}% offset"] if p.offset_area_percents else []
     )
     return (
-        f"Colors were taken relative to the mean of the nearest skin ({p.skin_area_multiple} lesion areas of pixels with"
+        f"Colors were relative to the mean of the nearest skin ({p.skin_area_multiple} lesion areas of pixels with"
         f" R > G, R > B and R > {p.skin_min_red}) and binned {p.bin_width} levels to a side. An image populated a bin"
         f" that held at least {p.min_bin_share:g} of its lesion. On each training side, a bin was labelled by the class"
-        f" with the larger share of such images, and labels were extrapolated for {p.extrapolation_rounds} rounds"
+        f" with the larger share of such images; labels were extrapolated for {p.extrapolation_rounds} rounds"
         f" (margins {p.melanoma_margin} and {p.benign_margin}). Percent melanoma color and the color clustering ratio"
         f" were measured in {' and in '.join(regions) or 'the whole lesion'}."
         + (" The whole lesion was also scored with no bin minimum." if p.also_without_minimum else "")

@@ -108,11 +108,19 @@ def score(metric: str, values: Floats, positive: Flags) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
+def truth(entry: Entry, rows: list[int]) -> tuple[object, ...]:
+    """What counts as right for a border method."""
+    setting = entry.scores.series.setting
+    return setting.get("grades"), setting.get("case") == 1, [entry.context.members[row].border_id for row in rows]
+
+
 def pair(reference: Entry, entry: Entry) -> Row:
     if entry.metric != reference.metric:
         raise Refusal(f"It is scored by {entry.metric.replace('_', ' ')}, and the reference by {reference.metric}.")
     first, second = reference.context, entry.context
     a, b = shared_rows(first, second)
+    if first.method.image_score and truth(reference, a) != truth(entry, b):
+        raise Refusal("They are judged against different borders or grades, or by another case's rule.")
     scored, unscored, paired, ratios = set[str](), set[str](), [], []
     for x, y in zip(first.splits, second.splits, strict=True):
         if x.number not in reference.scores.values or y.number not in entry.scores.values:
@@ -152,7 +160,7 @@ def compare(chosen: Sequence[tuple[Run, int | None]]) -> Comparison:
             rows.append(pair(reference, entry))
         except Refusal as reason:
             rows.append(Row(entry.label, entry.scores.series.mean(f"test_{entry.metric}"), not_paired=str(reason)))
-    tested = [(row, row.difference.p) for row in rows if row.difference]
+    tested = [(row, row.difference.p) for row in rows if row.difference and row.difference.p is not None]
     for (row, _), adjusted in zip(tested, holm([p for _, p in tested]), strict=True):
         row.holm_p = adjusted
     return Comparison(reference.label, reference.metric, rows)

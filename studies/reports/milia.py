@@ -76,8 +76,8 @@ def describe(context: RunContext) -> str:
         )
     return (
         f"In the blue plane of the lesion, less hair and bubbles, the brightest pixel of each {p.block}-pixel block was"
-        f" kept if its surroundings reached {p.brightness:g} of the lesion's mean, it correlated above {p.correlation:g}"
-        " with a radial template of 11, 17 or 23 pixels, and its central range exceeded"
+        f" kept if its surroundings reached {p.brightness:g} of the lesion's mean, it correlated above"
+        f" {p.correlation:g} with a radial template of 11, 17 or 23 pixels, and its central range exceeded"
         f" {p.range_11:g}, {p.range_17:g} or {p.range_23:g}. {scoring} An image's milia score was the mean of its"
         " three best candidates' scores."
     )

@@ -18,7 +18,7 @@ def draw_lines(rgb: Rgb, loops: Sequence[Array], dashed: bool) -> Rgb:
         if dashed
         else loops
     )
-    for color, thickness in ((EDGE, width + 2), (DASHED if dashed else SOLID, width)):
+    for color, thickness in ((EDGE, width + 1), (DASHED if dashed else SOLID, width)):
         cv2.polylines(drawn, lines, not dashed, color, thickness, cv2.LINE_AA)
     return drawn
 

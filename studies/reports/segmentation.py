@@ -7,16 +7,17 @@ import numpy as np
 from analysis.arrays import Flags, Floats
 from analysis.evaluation.overlap import GOOD_ENOUGH, SCORES
 from studies.methods.context import RunContext
-from studies.models import Border
 from studies.reports import charts
 from studies.reports.classification import NOT_RECORDED
 from studies.reports.sections import Figure, Gallery, Note, Section, Table, decimal, percent
 
-LEARNED = ("learned", Border.AUTO)
+UNSEEN, TRAINING = "unseen", "used in training"
 
 
 def values(context: RunContext, algorithm: str, score: str) -> Floats:
-    return context.column(None, {"algorithm": algorithm}, score)
+    return np.fmax(
+        *(context.column(None, {"algorithm": algorithm, "images": own}, score) for own in (UNSEEN, TRAINING))
+    )
 
 
 def table_1(context: RunContext, title: str, images: Flags) -> Table:
@@ -51,19 +52,19 @@ def dice_by(context: RunContext, key: str, title: str, images: Flags) -> Table:
 
 def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     algorithms = context.parameters.algorithms
-    seen = np.array(context.metadata("trained_shipped_model"), bool) & any(name in LEARNED for name in algorithms)
+    seen = ~np.isnan(context.column(None, {"algorithm": algorithms[0], "images": TRAINING}, "dice"))
     report: list[Section] = []
     if seen.any():
         report.append(
             Note(
-                f"{seen.sum():,} of these images trained the shipped `learned` and `auto`, whose scores on them are too"
-                " high. They are reported apart."
+                f"{seen.sum():,} of these images trained the models behind `learned` or `auto`, whose scores on them"
+                " are too high. They are reported apart."
             )
         )
     if not seen.all():
         report.append(table_1(context, "Overlap with the cohort's borders", ~seen))
     if seen.any():
-        report.append(table_1(context, "Images that trained the shipped models", seen))
+        report.append(table_1(context, "Images that trained the models", seen))
     shown, algorithm = seen if seen.all() else ~seen, context.chosen_series(choices).setting["algorithm"]
     means = {name: float(values(context, name, "dice")[shown].mean()) for name in algorithms}
     dice = values(context, algorithm, "dice")

@@ -15,7 +15,7 @@ from studies import rights, storage
 from studies.errors import Refusal
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
-from studies.models import Artifact, Batch, Border, Image, Run, State, Study
+from studies.models import Artifact, Batch, Border, Cohort, Image, Run, State, Study
 from studies.models.job import ACTIVE
 from studies.rights import Actor
 from studies.services import audit, borders
@@ -31,6 +31,14 @@ def algorithm_borders() -> QuerySet[Border]:
 
 def selector_version(study: Study) -> str:
     return f"{VERSION}-" + (f"selector-{study.selector_id}" if study.selector_id else "shipped")
+
+
+def selector_saw(auto: Border) -> bool:
+    """Whether a study's own selector chose this border and had the image in its cohort. If it is erased, assume so."""
+    if not (artifact_id := auto.version.partition("-selector-")[2]):
+        return False
+    cohort = Cohort.objects.filter(runs__artifacts=int(artifact_id)).first()
+    return cohort is None or cohort.members.filter(image=auto.image_id).exists()
 
 
 def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]:
@@ -55,7 +63,8 @@ def compute_borders(*, user: Actor, study: Study) -> Batch:
 
 
 def pipeline(batch: Batch) -> Pipeline:
-    return Pipeline(batch.study, [Stage("Finding borders", segment_images, lambda study: plan(remaining(study)))])
+    stage = Stage("Finding borders", segment_images, lambda study: plan(remaining(study)))
+    return Pipeline(batch.study, [stage, stage])  # again, for the images that arrive meanwhile
 
 
 def plan(images: QuerySet[Image]) -> list[list[int]]:
@@ -120,6 +129,7 @@ def segment_images(study: Study, image_ids: list[int]) -> Save:
 def adopt_selector(*, user: Actor, study: Study, run: Run | None) -> Batch:
     """Make a run's selector the study's own, or with None, go back to the shipped one. `auto` is chosen anew."""
     rights.require_role(user, study, rights.OWNERS)
+    lock(study)
     artifact = Artifact.objects.filter(run=run, run__study=study, run__batch__state=State.DONE, name=SELECTOR).first()
     if run and artifact is None:
         raise Refusal("Only a finished border-selection run has a selector, and it is erased if consent is withdrawn.")

@@ -11,7 +11,7 @@ from studies.models.grading import NUMERIC
 
 def settle(item: RoundItem) -> None:
     """Bring the item's consensus, and its place in the adjudication queue, in line with its current grades."""
-    grades = list(item.grades.filter(current=True))
+    grades = list(item.grades.filter(current=True).order_by("-pk"))
     values = [grade.value for grade in grades if not grade.adjudication]
     ruling = next((grade for grade in grades if grade.adjudication), None)
     complete = 0 < len(values) == item.assignments.filter(adjudication=False).count()

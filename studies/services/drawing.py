@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from analysis.drawing import DrawingError, outlines_mask, strokes_mask
 from studies import rights
@@ -40,12 +40,11 @@ def to_draw(user: User, study: Study) -> QuerySet[Image]:
 
 
 def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
-    """Others' latest drawings, once the user has no drawing of their own to do on that image."""
+    """Others' latest drawings, and imports that a signed-off border outranks; not of images the user must draw."""
     manual = borders.lesion_borders().filter(name=Border.MANUAL)
     return (
-        manual.filter(
-            source=Border.Source.DRAWN, sign_off=None, image__in=rights.drawable_images(user).filter(study=study)
-        )
+        manual.filter(sign_off=None, image__in=rights.drawable_images(user).filter(study=study))
+        .exclude(source=Border.Source.IMPORTED, pk=F("image__border"))
         .exclude(author=user)
         .exclude(Exists(manual.filter(image=OuterRef("image"), pk__gt=OuterRef("pk"))))
         .exclude(image__in=drawing_work(user).filter(done=False).values("item__image"))

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from studies import rights
 from studies.errors import Refusal
+from studies.intake.columns import is_blank
 from studies.intake.sheets import number
 from studies.intake.split_tables import ImageNames, read_split_table
 from studies.models import Cohort, Run
@@ -27,7 +28,7 @@ def import_scores(
         member = members[names.find(row)]
         if row.split not in splits:
             raise row.error(f"the cohort has no split {row.split}.")
-        if not row.value:
+        if is_blank(row.value):
             continue
         try:
             score = number(row.value)

@@ -1,15 +1,19 @@
 """Patients and lesions, found by a site's own ids."""
 
 import hmac
+from collections import defaultdict
 from typing import Any
 
 from studies.errors import Refusal
-from studies.models import Image, Lesion, Patient, Site, Study
+from studies.models import Image, Lesion, Patient, Site, Study, Withdrawal
 
 
 def fingerprint(study: Study, kind: str, text: str) -> str:
     """A keyed hash by which an id is known again without being kept."""
     return hmac.new(study.salt.encode(), f"{kind}:{text.casefold()}".encode(), "sha256").hexdigest()[:32]
+
+
+WITHDRAWN = "This patient has withdrawn consent."
 
 
 class Identities:
@@ -19,23 +23,42 @@ class Identities:
         self.site = site
         self.patients = {text.casefold(): pk for pk, text in site.patient_set.values_list("pk", "source_id")}
         self.lesions = {text.casefold(): pk for pk, text in site.lesion_set.values_list("pk", "source_id")}
-        self.erased = {mark for marks in site.withdrawals.values_list("fingerprints", flat=True) for mark in marks}
+        self.erased: dict[str, list[Withdrawal]] = defaultdict(list)
+        for tombstone in Withdrawal.objects.filter(site__study=site.study_id):
+            for mark in tombstone.fingerprints:
+                self.erased[mark].append(tombstone)
+        self.claimed: dict[int, int] = {}  # lesions given to a patient by images that may not be saved yet
+        self.moving: dict[int, str] = {}  # images that are about to get this patient id
 
-    def withdrawn(self, kind: str, text: str) -> bool:
-        return bool(self.erased) and fingerprint(self.site.study, kind, text) in self.erased
+    def tombstone(self, kind: str, text: str, *, any_site: bool = False) -> Withdrawal | None:
+        found = self.erased.get(fingerprint(self.site.study, kind, text), []) if self.erased else []
+        return next((own for own in found if any_site or own.site_id == self.site.pk), None)
+
+    def check_consent(self, values: dict[str, Any]) -> None:
+        if self.tombstone("patient", values.get("patient") or ""):
+            raise Refusal(WITHDRAWN)
+        if self.tombstone("lesion", values.get("lesion") or ""):
+            taken = "This lesion id belonged to an erased record. Give the lesion another."
+            raise Refusal(taken if values.get("patient") else WITHDRAWN)
 
     def resolve(self, image: Image, values: dict[str, Any]) -> tuple[Patient | None, Lesion | None]:
         """The image's patient and lesion, given `values`. A missing key keeps what it has; a blank clears it."""
-        if any(self.withdrawn(kind, values.get(kind) or "") for kind in ("patient", "lesion")):
-            raise Refusal("This patient has withdrawn consent.")
+        self.check_consent(values)
         patient = self.find(Patient, self.patients, values, "patient") if "patient" in values else image.patient
         lesion = self.find(Lesion, self.lesions, values, "lesion") if "lesion" in values else image.lesion
-        if lesion and patient and lesion.patient_id != patient.pk:
-            if lesion.patient_id and lesion.images.exclude(pk=image.pk).exists():
+        if lesion and patient:
+            self.give(lesion, patient, image)
+        return patient, lesion
+
+    def give(self, lesion: Lesion, patient: Patient, image: Image) -> None:
+        """A lesion changes patient only together with all its images."""
+        if self.claimed.get(lesion.pk, lesion.patient_id) != patient.pk:
+            others = lesion.images.exclude(pk=image.pk).values_list("pk", flat=True) if lesion.patient_id else ()
+            if lesion.pk in self.claimed or any(self.moving.get(pk) != patient.source_id.casefold() for pk in others):
                 raise Refusal(f"Lesion {lesion.source_id} is listed under two patients.")
             lesion.patient = patient
             lesion.save()
-        return patient, lesion
+        self.claimed[lesion.pk] = patient.pk
 
     def find(self, model: Any, ids: dict[str, int], values: dict[str, Any], kind: str) -> Any:
         source_id, link = values[kind], values.get(f"{kind}_link", "")

@@ -67,10 +67,15 @@ def edit_image(*, user: Actor, image: Image, cells: dict[str, str]) -> Image:
             values[field] = blank if is_blank(text) else PARSERS[field](text.strip())
         except Refusal as refusal:
             raise Refusal(f"{field.replace('_', ' ').capitalize()}: {refusal}") from None
-    if changes := differences(image, values, Identities(image.site)):
-        assign(image, changes)
-        image.save(update_fields=list(changes))
-        change_event(user, image, changes).save()
+    identities, edits = Identities(image.site), {image: values}
+    if values.get("patient") and image.lesion and "lesion" not in values:  # the lesion's other images go along
+        edits |= {other: {"patient": values["patient"]} for other in image.lesion.images.exclude(pk=image.pk)}
+        identities.moving = {other.pk: values["patient"].casefold() for other in edits}
+    for edited, own in edits.items():
+        if changes := differences(edited, own, identities):
+            assign(edited, changes)
+            edited.save(update_fields=list(changes))
+            change_event(user, edited, changes).save()
     return image
 
 

@@ -66,7 +66,6 @@ def create_run(
         versions=versions(),
         batch=study.batches.create(kind=Batch.Kind.RUN),
         columns=method.columns(parameters, list(cohort.splits.values_list("number", flat=True))),
-        withdrawn=cohort.withdrawn,
         created_by=user,
         **details,
     )
@@ -127,6 +126,10 @@ def repeat_run(*, user: Actor, run: Run) -> Run:
     """Compute everything again from the same pinned inputs. `Run.identical` then says whether the numbers agree."""
     if not run.digest:
         raise Refusal("Only a finished run can be repeated.")
+    if run.withdrawn:
+        raise Refusal(
+            "Some of this run's images were erased, so its numbers cannot come out the same. Clone it instead."
+        )
     name = numbered(f"{run.name[:85]}-rerun", set(run.study.runs.values_list("name", flat=True)))
     inputs = dict(run.results.values_list("member", "inputs"))
     return create_run(user, run.cohort, run.method, name, RunContext(run).parameters, inputs=inputs, repeat_of=run)

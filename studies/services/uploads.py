@@ -23,6 +23,7 @@ from studies.models import Batch, Border, Image, Site, Study, Upload, UploadItem
 from studies.rights import Actor
 from studies.services import audit
 from studies.services.names import check_name
+from studies.services.studies import lock
 
 Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
 KEPT_UNCONFIRMED = timedelta(days=7)
@@ -58,9 +59,10 @@ def open_upload(
 
 
 def at_step(user: Actor, upload: Upload, *steps: str) -> None:
-    """Lock the upload, read it afresh, and check that it is at one of `steps`."""
+    """Lock the study, read the upload afresh, and check that it is at one of `steps`."""
     rights.require(rights.uploads(user), upload.pk)
-    upload.refresh_from_db(from_queryset=Upload.objects.select_for_update(no_key=True))
+    lock(upload.study)
+    upload.refresh_from_db()
     if upload.step not in steps:
         raise Conflict(f"This cannot be done now: the upload is {upload.get_step_display().lower()}.")
 

@@ -74,6 +74,4 @@ def review(request: Request, study: Study) -> HttpResponse:
 @study_action(rights.GRADERS)
 def sign_off(request: Request, study: Study, pk: int) -> None:
     drawable = rights.drawable_images(request.user).filter(study=study)
-    drawing.sign_off(
-        user=request.user, border=get_object_or_404(Border, pk=pk, image__in=drawable, source=Border.Source.DRAWN)
-    )
+    drawing.sign_off(user=request.user, border=get_object_or_404(Border, pk=pk, image__in=drawable, name=Border.MANUAL))

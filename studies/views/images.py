@@ -14,7 +14,7 @@ from studies.models import Border, DuplicatePair, FeatureResult, Image, Round, S
 from studies.models.grading import Value
 from studies.services import drawing, duplicates, images
 from studies.services.consensus import outcomes
-from studies.services.withdrawal import same_person, withdraw_consent
+from studies.services.withdrawal import person_in, withdraw_consent, withdraw_patient
 from studies.views.base import Request, page, paginate, posted, study_action, study_page, submit
 
 LABELS = {"patient": "Patient id", "lesion": "Lesion id", "size_mm": "Size in mm"}
@@ -74,7 +74,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     form = details_form(request, image)
     if request.method == "POST":
         rights.require(rights.own_images(request.user), image.pk)
-    auto = drawing.automatic_border(image)
+    auto, is_own = drawing.automatic_border(image), rights.own_images(request.user).contains(image)
     history = image.borders.exclude(source=Border.Source.ALGORITHM).select_related(
         "author", "sign_off__user", "started_from"
     )
@@ -86,14 +86,14 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         "images/image.html",
         "images",
         image=image,
-        is_own=rights.own_images(request.user).contains(image),
+        is_own=is_own,
         form=form,
         manual=image.border and svg_path(image.border.pixels()),
         automatic=auto and svg_path(auto.pixels()),
         history=history.order_by("-pk"),
         cysts=cysts(request, image),
         radius=round(max(image.width, image.height) / 60),
-        related=same_person(image)[2].order_by("code"),
+        related=[other for other in person_in(image).images if is_own or not other.rejected],
     )
 
 
@@ -104,11 +104,17 @@ def reject(request: Request, study: Study, code: str) -> None:
 
 
 @study_action(rights.UPLOADERS)
-def withdraw(request: Request, study: Study, code: str) -> str:
-    image = get_object_or_404(rights.own_images(request.user), study=study, code=code)
+def withdraw(request: Request, study: Study, code: str | None = None) -> str:
+    """The patient in an image, or the one with a site's id."""
+    image = code and get_object_or_404(rights.own_images(request.user), study=study, code=code)
     if request.POST.get("confirm", "").strip().lower() != "erase":
         raise Refusal("Nothing was erased. Type “erase” to confirm.")
-    count = len(withdraw_consent(user=request.user, image=image).image_codes)
+    if image:
+        tombstone = withdraw_consent(user=request.user, image=image)
+    else:
+        site = get_object_or_404(rights.own_sites(request.user), study=study, name=request.POST.get("site"))
+        tombstone = withdraw_patient(user=request.user, site=site, patient_id=request.POST.get("patient", ""))
+    count = len(tombstone.image_codes)
     messages.success(
         request, f"Erased {count} image{'s' * (count != 1)} and everything derived. Earlier backups still hold them."
     )

@@ -81,10 +81,11 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
     context = context_of(study, name)
     result, split = result_of(context, code), context.chosen_split(request.GET)
     values = np.frombuffer(result.vector or b"", "<f8")
+    chosen = context.chosen_series(request.GET).setting if context.run.method == "color" else None  # it has 15
     rows = [
-        [Series(0, setting, feature, {}).label, f"{value:.5g}"]
+        [Series(0, {} if chosen else setting, feature, {}).label, f"{value:.5g}"]
         for (own_split, setting, feature), value in zip(context.run.columns, values, strict=False)
-        if own_split in (None, split) and not np.isnan(value)
+        if own_split in (None, split) and chosen in (None, setting) and not np.isnan(value)
     ]
     sides = context.run.cohort.splits.get(number=split)
     others = context.run.results.filter(member__image__rejected="").values_list("member__code", flat=True)

@@ -35,6 +35,7 @@ study_patterns = [
     path("images/<slug:code>/withdraw/", images.withdraw, name="image-withdraw"),
     path("images/<slug:code>/candidates/", borders.side_by_side, name="candidates"),
     path("images/<slug:code>/rag/<slug:stage>.jpg", borders.rag_stage, name="rag-stage"),
+    path("withdraw/", images.withdraw, name="patient-withdraw"),
     path("duplicates/", images.duplicate_list, name="duplicates"),
     path("duplicates/<int:pk>/", images.judge, name="duplicate-judge"),
     path("borders/", borders.border_page, name="borders"),

@@ -72,7 +72,7 @@ def test_corrected_t_test_on_a_worked_example():
     found = comparison.corrected_t_test(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 20 / 80)
     assert (found.mean, found.t, found.p) == pytest.approx((0.03, 8**0.5, 0.047421), abs=1e-6)
     assert (found.low, found.high) == pytest.approx((0.03 - 0.0294486, 0.03 + 0.0294486), abs=1e-6)
-    assert comparison.corrected_t_test(np.zeros(5), 0.25).p == 1
+    assert comparison.corrected_t_test(np.full(3, 0.25), 0.25) == comparison.Difference(0.25)
 
 
 def test_holm():
@@ -91,3 +91,8 @@ def test_selection_keeps_the_feature_that_matters():
     _, table = regression.fit_selected(features, features[:, 3] + random.normal(size=600) > 0, 0.001)
     assert list(table) == [3]
     assert table[3][0] > 100
+
+
+def test_a_yes_or_no_model_keeps_its_own_calls():
+    calls, positive = np.array([1.0, 1, 0, 0, 0, 0]), np.arange(6) < 3
+    assert classification.balanced_threshold(calls, positive) == 1

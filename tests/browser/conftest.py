@@ -7,7 +7,7 @@ expect.set_options(timeout=90_000)
 
 
 @pytest.fixture
-def person(chromium, installation):
+def person(chromium, installation, pytestconfig):
     """Makes people, each with a browser of their own. With a name, they arrive by their login link."""
     people = []
     with (
@@ -16,7 +16,7 @@ def person(chromium, installation):
     ):
 
         def arrive(name=None, *role, **options):
-            people.append(Person(browser, installation.url, **options))
+            people.append(Person(browser, installation.url, pytestconfig.getoption("--deployment"), **options))
             return people[-1].join(installation.run("user", name, *role).strip()) if name else people[-1]
 
         yield arrive

@@ -1,5 +1,6 @@
 """Every URL against every kind of visitor, and what each may learn from the replies."""
 
+import copy
 import io
 import re
 import zipfile
@@ -45,6 +46,7 @@ STUDY_URLS = {
     "image-withdraw": [OWN_SITE, "image"],
     "candidates": [RESEARCH, "image"],
     "rag-stage": [RESEARCH, "image", "stage"],
+    "patient-withdraw": [UPLOAD],
     "duplicates": [UPLOAD],
     "duplicate-judge": [OWN_SITE, "pair"],
     "borders": [RESEARCH],
@@ -111,7 +113,6 @@ OTHER_URLS = {
     **{f"admin:{name}": [ANY_OWNER] for name in ("index", "jsi18n", "password_change", "password_change_done")},
     "admin:logout": [LOGGED_IN],
     "admin:app_list": [ANY_OWNER, "app"],
-    "admin:view_on_site": [set(), "content type", "image id"],
     "admin:auth_user_password_change": [set(), "user"],
     **{f"admin:{name}": [set()] for name in ("login", "autocomplete", "auth_user_changelist", "auth_user_add")},
     **{f"admin:auth_user_{view}": [set(), "user"] for view in ("history", "delete", "change")},
@@ -166,7 +167,6 @@ def arguments(w):
         "assignment": w.round.assignments.filter(grader=w.grader).first().token,
         "link": people.login_link(account=User.objects.create_user("new")).split("/")[2],
         "user": w.analyst.pk,
-        "content type": apps.get_model("contenttypes.ContentType").objects.get(model="image").pk,
         "round": "borders",
         "cohort": "main",
         "run": "first",
@@ -180,15 +180,14 @@ def arguments(w):
     }
 
 
-def fetch(w, visitor, method, url):
+def fetch(client, method, url):
     """The reply and all its bytes. Whatever the request changed is rolled back."""
+    cookies = copy.deepcopy(client.cookies)
     with transaction.atomic():
-        client = Client()
-        if visitor != "anonymous":
-            client.force_login(getattr(w, visitor))
         response = client.generic(method, url, "{}", "application/json")
         body = response.getvalue()
         transaction.set_rollback(True)
+    client.cookies = cookies
     if body.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(body)) as archive:
             body = b"".join(name.encode() + archive.read(name) for name in archive.namelist())
@@ -222,10 +221,13 @@ def test_every_url_with_every_visitor(monkeypatch):
         "analyst": [SECRET, "chart1", "photo1"],
         "grader": [SECRET, "chart1", "photo1", "North", "South", "elanoma", "Nevus", "otsu", "accard", "second</"],
     }
+    clients = {visitor: Client() for visitor in VISITORS}
+    for visitor in LOGGED_IN:
+        clients[visitor].force_login(getattr(w, visitor))
     for name, url, allowed in urls:
         for visitor in VISITORS:
             replies = {
-                method: fetch(w, visitor, method, url)
+                method: fetch(clients[visitor], method, url)
                 for method in ("GET", "POST", "PUT", "PATCH", "DELETE")[: 5 if "/api/" in url else 2]
             }
             admitted = {method for method, (reply, _) in replies.items() if let_in(reply) and reply.status_code != 405}

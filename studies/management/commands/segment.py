@@ -44,6 +44,13 @@ class Command(PlainCommand):
         stems = Counter(file.stem.casefold() for file in files)
         problems = [f"{file}: another image has this name." for file in files if stems[file.stem.casefold()] > 1]
         unique = [file for file in files if stems[file.stem.casefold()] == 1]
+        existing = {file.resolve() for _, file in walk(given) if names.mask_name(file.name)}
+        existing |= {file.with_name(f"{file.stem}_segmentation.png").resolve() for file in files}
+        for file in unique:
+            if (
+                target := (options["output"] / f"{file.stem}_segmentation.png").resolve()
+            ) in existing and target.exists():
+                raise Refusal(f"{target} lies among the inputs, and may be an expert's. Choose another folder with -o.")
         options["output"].mkdir(parents=True, exist_ok=True)
         work, console = partial(segment_file, output=options["output"], method=options["method"]), Console(stderr=True)
         with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=django.setup) as pool:
@@ -67,13 +74,14 @@ class Command(PlainCommand):
 
 def segment_file(file: Path, output: Path, method: str) -> str:
     """Why no mask was written, if none was."""
+    target = output / f"{file.stem}_segmentation.png"
     try:
         check_file_size(file.stat().st_size)
         picture = read_picture(file.read_bytes())
-    except (Refusal, OSError) as error:
-        return str(error)
-    found = best_border(picture.rgb) if method == "auto" else segment(Scene(picture.rgb), SEGMENTERS[method])
-    if found.mask is None:
-        return f"no border: {found.reason}."
-    (output / f"{file.stem}_segmentation.png").write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
+        found = best_border(picture.rgb) if method == "auto" else segment(Scene(picture.rgb), SEGMENTERS[method])
+        if found.mask is None:
+            raise Refusal(f"no border: {found.reason}.")
+        target.write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
+    except Exception as error:  # whatever goes wrong with one file, the others are still done
+        return str(error) or type(error).__name__
     return ""

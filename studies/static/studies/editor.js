@@ -5,6 +5,7 @@ import { BrushTool, OutlineTool } from "./tools.js";
 import { Viewport } from "./viewport.js";
 
 const CLICK_SLACK = 5; // screen pixels
+const KEPT_STEPS = 30;
 const setup = JSON.parse(byId("setup").textContent);
 const svg = byId("canvas");
 const editor = { shapes: setup.shapes, fromAuto: false, viewport: new Viewport(svg, setup.width, setup.height, render) };
@@ -32,17 +33,17 @@ function commit() {
 }
 
 function keepDraft() {
-  localStorage.setItem(setup.draftKey, JSON.stringify({ base: setup.base, state: snapshot() }));
+  localStorage.setItem(setup.draftKey, JSON.stringify({ base: setup.base, steps: history.slice(-KEPT_STEPS) }));
 }
 
 function restoreDraft() {
   const draft = JSON.parse(localStorage.getItem(setup.draftKey));
-  if (!draft || draft.state === snapshot()) return;
-  Object.assign(editor, JSON.parse(draft.state));
-  history.push(draft.state);
+  if (!draft || draft.steps.at(-1) === snapshot()) return;
+  Object.assign(editor, JSON.parse(draft.steps.at(-1)));
+  history.splice(0, 1, ...draft.steps);
   const outdated = draft.base !== setup.base;
   if (outdated) byId("saved").setAttribute("visibility", "visible");
-  say(outdated ? "This is your unsaved draft. The dashed line has been saved since; Undo goes to it." : "Your unsaved draft is back.");
+  say(outdated ? "This is your unsaved draft. The dashed line has been saved since, and saving replaces it." : "Your unsaved draft is back.");
 }
 
 async function save() {

@@ -23,6 +23,9 @@ export class Outbox {
   }
 
   add(url, body) {
+    for (const key of this.#setAside) {
+      if (JSON.parse(localStorage.getItem(key))?.url === url) localStorage.removeItem(key); // this answer replaces it
+    }
     const request_id = requestId();
     this.#lastStamp = Math.max(Date.now(), this.#lastStamp + 1);
     localStorage.setItem(`${this.prefix}${this.#lastStamp}:${request_id}`, JSON.stringify({ url, body: { ...body, request_id } }));

@@ -161,3 +161,25 @@ def test_mask_names_and_bad_masks(empty_study):
     assert empty_study.images.count() == 9
     for name, (_, message) in bad.items():
         assert found[name][0] == "refused" and message in found[name][1]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF", "PNG", "WEBP"])
+def test_each_format_is_turned_once(format):
+    exif = Image.Exif()
+    exif[274] = 6
+    picture = read_picture(
+        encoded(RGB, format, exif=exif, quality=95) if format != "TIFF" else encoded(RGB, format, exif=exif)
+    )
+    assert picture.orientation == 6 and np.abs(picture.rgb - np.rot90(RGB, -1).astype(int)).mean() < 3
+
+
+def test_a_cameras_mistyped_tag_does_no_harm():
+    tags = struct.pack("<HHI4sHHI4s", 274, 3, 1, b"\6\0\0\0", 282, 2, 3, b"72\0\0")  # a resolution stored as text
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    assert read_picture(encoded(RGB, "JPEG", exif=exif)).rgb.shape == (128, 96, 3)
+
+
+def test_no_real_photo_passes_for_a_mask(data):
+    for path in sorted((data / "isic2017" / "images").iterdir())[:80]:
+        with pytest.raises(Refusal, match="two values"):
+            read_mask(path.read_bytes(), "lesion")

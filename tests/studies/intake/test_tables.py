@@ -141,3 +141,13 @@ def test_the_real_tables(data, name, field, expected):
     rows = values((data / "tables" / name).read_bytes())
     assert (len(rows), rows[0][field]) == (40, expected)
     assert Counter("diagnosis" in row for row in rows)[True] == (0 if "Metadata" in name else 40)
+
+
+@pytest.mark.parametrize("text", ["底困葵惊" * 5, "Бепи", "a−b", "Ünï 👩‍🔧"])
+def test_utf_8_is_never_taken_for_windows_1252(text):
+    assert values(f"image,attribution\na,{text}\n")[0]["attribution"] == text
+
+
+def test_a_grade_is_read_as_a_number():
+    rows = read_table(b"image,method,grader,grade\na,li,x,2.00\nb,li,x,1E+00\nc,li,x,-1\n", {}).rows
+    assert [row.values.get("grade") for row in rows] == ["2", "1", None]

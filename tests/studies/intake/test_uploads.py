@@ -77,7 +77,8 @@ def test_a_broader_diagnosis_or_a_blank_erases_nothing(empty_study):
         empty_study,
         {"a_downsampled.png": photo(1), "t.csv": table(["image", "dx", "age"], ["a", "melanoma in situ", 40])},
     )
-    ingest(empty_study, {"t.csv": table(["image", "dx", "age"], ["a_downsampled", "MEL", ""])})
+    upload = ingest(empty_study, {"t.csv": table(["image", "dx", "age"], ["a_downsampled", "MEL", ""])})
+    assert "Melanoma in situ stays" in outcomes(upload)["t.csv", 2][1]
     assert Image.objects.values_list("diagnosis", "age").get() == (f"{diagnoses.MELANOMA}:Melanoma in situ", 40)
 
 
@@ -244,3 +245,41 @@ def test_the_oddities_of_real_ham10000(empty_study, data):
     assert Image.objects.get(source_name="ISIC_0029819").border.area == 600 * 450
     lesions = set(Image.objects.filter(source_name__in=shared).values_list("lesion", "lesion__link"))
     assert len(lesions) == 2 and len({link for _, link in lesions} - {""}) == 1
+
+
+def test_rows_of_another_site_do_not_leak_into_an_upload_for_one(empty_study):
+    making.site_of(empty_study, "South")
+    upload = ingest(
+        empty_study, {"all.csv": table(["image", "site", "patient"], ["Zzyzx", "south", "Zzyzx"])}, site="North"
+    )
+    assert "another site's" in outcomes(upload)["all.csv", 2][1]
+    assert "zzyzx" not in str(list(upload.items.values())).lower() and not Waiting.objects.exists()
+
+
+def test_a_lesion_has_one_patient_and_changes_patient_as_a_whole(empty_study):
+    def rows(**patients):
+        return {"t.csv": table(["image", "patient", "lesion"], *([name, id_, "L"] for name, id_ in patients.items()))}
+
+    def patients():
+        return [row[2] for row in state(empty_study)]
+
+    for waiting in (rows(a="1", b="1"), rows(c="2")):
+        ingest(empty_study, waiting)
+    found = outcomes(ingest(empty_study, {f"{name}.png": photo(n) for n, name in enumerate("abc")}))
+    assert "two patients" in found["c.png"][1] and patients() == ["1", "1", None]
+    assert outcomes(ingest(empty_study, rows(a="3")))["t.csv", 2][0] == "refused"
+    ingest(empty_study, rows(a="3", b="3"))
+    assert patients() == ["3", "3", None]
+    edit_image(user=None, image=Image.objects.get(source_name="a"), cells={"patient": "4"})
+    assert patients() == ["4", "4", None]
+
+
+def test_a_wrong_mask_is_put_right_by_sending_the_right_one_again(empty_study):
+    for files in (PARTS, {"a_mask.png": mask(2)}, {"a_mask.png": mask(1)}):
+        ingest(empty_study, files)
+    assert Image.objects.get().border.area == making.lesion(1)[1].sum()
+
+
+def test_photos_in_a_folder_named_like_masks_are_photos(empty_study):
+    ingest(empty_study, {f"lesion_segmentation/{name}": content for name, content in PARTS.items()})
+    assert Image.objects.get().border

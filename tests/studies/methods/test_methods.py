@@ -137,7 +137,10 @@ def test_peoples_grades_train_a_selector_that_the_study_adopts(db):
     assert (trained.parameters["grades"], trained.parameters["algorithms"]) == ("people", ["li", "shanbhag"])
     rates = {row["algorithm"]: float(row["test_good_enough"]) for row in rows(study, "metrics", run=trained)}
     assert rates == {"selector": 1, "best possible": 1, "li": 1, "shanbhag": 0}
+    assert compare([(trained, None), (trained, 3)]).rows[0].difference.mean == -1
     finished(study, candidates.adopt_selector(user=None, study=study, run=trained))
+    scored = run(trained.cohort, "segmentation", algorithms="auto")
+    assert {row["images"] for row in rows(study, "metrics", run=scored)} == {"used in training"}
     assert {border.started_from.name for border in Border.objects.filter(name="auto").order_by("-pk")[:8]} == {"li"}
 
 
@@ -161,7 +164,7 @@ def test_uploaded_scores_make_a_run_that_is_compared_on_shared_images(study, coh
     paired, unpaired, size, site = compare([(perfect, None), (constant, None), (elsewhere, None)]).rows
     assert (paired.difference.mean, paired.dropped, paired.splits) == (-0.5, 1, 3)
     assert "different splits" in unpaired.not_paired and unpaired.difference is None
-    assert (size.label, site.label) == ("Lesion size alone", "Site alone") and size.holm_p >= size.difference.p
+    assert (size.label, site.label) == ("Lesion size alone", "Site alone") and paired.holm_p is None
 
 
 def test_scores_that_miss_a_class_are_refused(cohort):

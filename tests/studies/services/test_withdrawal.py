@@ -6,7 +6,7 @@ from studies.jobs import batches
 from studies.models import Image
 from studies.services import runs
 from studies.services.images import edit_image
-from studies.services.withdrawal import withdraw_consent
+from studies.services.withdrawal import withdraw_consent, withdraw_patient
 from tests import making
 from tests.making import ingest, outcomes, photo, stored_files, table
 from tests.world import SECRET, build_world
@@ -68,3 +68,14 @@ def test_shared_bytes_go_with_the_last_record(empty_study, settings):
     for left in (4, 0):
         withdraw_consent(user=None, image=Image.objects.first())
         assert len(stored_files(settings)) == left
+
+
+def test_erasure_by_id_reaches_refused_rows_copies_and_photos_yet_to_come(empty_study):
+    rows = table(["image", "patient", "age"], ["a", "p1", 50], ["b", "P1", "50s"], ["c", "p1", 50], ["other", "p2", 50])
+    files = {"a.png": photo(1), "copy.png": photo(1), "b.png": photo(2), "other.png": photo(3), "t.csv": rows}
+    ingest(empty_study, files, site="North")
+    withdraw_patient(user=None, site=making.site_of(empty_study, "North"), patient_id="p1")
+    ingest(empty_study, {"t.csv": table(["image", "patient"], ["d", "p1"])}, site="North")
+    ingest(empty_study, {"c.png": photo(4), "d.png": photo(5)}, site="North")
+    ingest(empty_study, {"unplaced.png": photo(1)})
+    assert Image.objects.get().source_name == "other"

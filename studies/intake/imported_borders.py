@@ -1,0 +1,44 @@
+"""Adding an upload's masks to their images as borders."""
+
+from django.db.models import QuerySet
+
+from studies.models import AuditEvent, Border, Image, Upload, UploadItem
+from studies.services import audit, borders
+
+Outcome = UploadItem.Outcome
+
+
+class MaskRecorder:
+    def __init__(self, upload: Upload, known: QuerySet[Image]) -> None:
+        self.upload = upload
+        held = Border.objects.filter(image__in=known).exclude(source=Border.Source.ALGORITHM).order_by("pk")
+        rows = list(held.values_list("image", "kind", "name", "source", "mask_hash", "sign_off"))
+        self.filled = {row[:3] for row in rows}
+        self.signed_off = {row[:3] for row in rows if row[5]}
+        self.last_imported = {row[:3]: row[4] for row in rows if row[3] == Border.Source.IMPORTED}
+        self.added: list[Border] = []
+        self.events: list[AuditEvent] = []
+
+    def add(self, image: Image, slot: str, data: bytes, area: int) -> tuple[str, str]:
+        """The outcome and its message. The mask that was imported last, sent again, does not undo a later drawing."""
+        kind, _, name = slot.partition(":")
+        place, digest = (image.pk, kind, name), borders.mask_hash(data)
+        if self.last_imported.get(place) == digest:
+            return Outcome.UNCHANGED, ""
+        details = {"kind": kind, "name": name, "source": Border.Source.IMPORTED, "author": self.upload.created_by}
+        self.added.append(Border(image=image, mask=data, mask_hash=digest, area=area, **details))
+        if image.pk:
+            self.events.append(
+                audit.event(self.upload.study, self.upload.created_by, "border imported", image, after=slot)
+            )
+        if place in self.signed_off:
+            return Outcome.CHANGED, "A new border. The signed-off one counts until this is signed off too."
+        return (
+            (Outcome.CHANGED, "A new border. The earlier one is kept.") if place in self.filled else (Outcome.ADDED, "")
+        )
+
+    def save(self) -> None:
+        """Once the images are saved."""
+        Border.objects.bulk_create(self.added)
+        AuditEvent.objects.bulk_create(self.events)
+        borders.refresh_current({border.image_id for border in self.added})
