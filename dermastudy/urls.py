@@ -9,3 +9,4 @@ urlpatterns = [
     path("api/", include("studies.api.urls")),
     path("", include("studies.views.urls")),
 ]
+handler404 = "studies.api.errors.not_found"

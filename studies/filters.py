@@ -38,7 +38,7 @@ class ImageFilter(filters.FilterSet):
         method="by_gap",
         label="Missing",
         choices=[(gap, gap) for gap in ("diagnosis", "border", "size")],
-        empty_label="anything",
+        empty_label="–",
     )
     rejected = filters.ChoiceFilter(method="by_rejection", label="Rejected", choices=YES_NO, empty_label="any")
 

@@ -21,7 +21,7 @@ AUDIT_FILTERS = ("actor", "action", "subject", "since", "until")
 class FeatureQuery(serializers.Serializer):
     split = serializers.ListField(child=serializers.IntegerField(), required=False)
     feature = serializers.ListField(child=serializers.CharField(), required=False)
-    image = serializers.ListField(child=serializers.CharField(), required=False, max_length=1000)
+    image = serializers.ListField(child=serializers.CharField(), required=False, max_length=500)
     setting = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="Such as `area_percent=75`."
     )

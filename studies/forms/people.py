@@ -17,9 +17,7 @@ class SiteForm(forms.Form):
 
 
 class RoleForm(forms.Form):
-    account = forms.ModelChoiceField(
-        User.objects.none(), required=False, label="Person", empty_label="Someone new, by link"
-    )
+    account = forms.ModelChoiceField(User.objects.none(), required=False, label="Person", empty_label="Someone new")
     role = forms.ChoiceField(choices=Role.choices, initial=Role.CONTRIBUTOR)
     site = forms.ModelChoiceField(
         Site.objects.none(), required=False, empty_label="None", help_text="For contributors."

@@ -44,7 +44,9 @@ def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
 class Recorder:
     def __init__(self, upload: Upload, site_name: str, items: list[UploadItem], *, confirmed: bool) -> None:
         self.upload, self.user, self.confirmed = upload, upload.created_by, confirmed
-        self.site = find_site(upload.study, site_name) or create_site(user=None, study=upload.study, name=site_name)
+        self.site = find_site(upload.study, site_name) or create_site(
+            user=self.user, study=upload.study, name=site_name
+        )
         self.identities = Identities(self.site)
         self.shown = {item.pk: (item.outcome, item.message) for item in items}
         self.items: dict[str, list[UploadItem]] = defaultdict(list)

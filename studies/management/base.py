@@ -1,5 +1,6 @@
 """What all commands share."""
 
+import sys
 from typing import Any, TypeVar
 
 from django.core.management.base import BaseCommand, CommandError
@@ -30,6 +31,8 @@ class PlainCommand(BaseCommand):
         try:
             return super().execute(*args, **options)
         except Refusal as refusal:
+            if self._called_from_command_line:  # type: ignore[attr-defined]
+                sys.exit(str(refusal))
             raise CommandError(str(refusal)) from None
 
     def say(self, message: str) -> None:

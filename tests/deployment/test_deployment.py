@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import boto3
@@ -21,13 +22,16 @@ SECRETS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two", "DERMASTUDY_URL"
 
 def compose_config(**variables):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    arguments = [*command, "--env-file", os.devnull, "-f", ROOT / "docker-compose.yml", "config"]
-    return subprocess.run(arguments, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as folder:  # away from any .env
+        shutil.copy(ROOT / "docker-compose.yml", folder)
+        environment = {"PATH": os.environ["PATH"], **variables}
+        return subprocess.run([*command, "config"], cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def test_compose_has_no_default_secret_and_publishes_only_the_site():
     for missing in SECRETS:
-        assert missing in compose_config(**{name: value for name, value in SECRETS.items() if name != missing}).stderr
+        refused = compose_config(**{name: value for name, value in SECRETS.items() if name != missing})
+        assert refused.returncode != 0 and missing in refused.stderr
     services = yaml.safe_load(compose_config(**SECRETS).stdout)["services"]
     assert [name for name in services if "ports" in services[name]] == ["web"]
     assert {name for name in services if "healthcheck" in services[name]} == services.keys() - {"migrate"}
