@@ -15,13 +15,14 @@ hypothesis_settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--deployment", action="store_true", help="also run the tests that need servers or downloads")
+    parser.addoption("--all", action="store_true", help="also run the tests marked slow or deployment")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("deployment") and not item.config.getoption("--deployment"):
-        pytest.skip("needs PostgreSQL, Redis, Compose or downloads: pass --deployment, as .ci/run does")
+    for marker, why in (("deployment", "needs PostgreSQL, Redis, Compose or downloads"), ("slow", "is slow")):
+        if item.get_closest_marker(marker) and not item.config.getoption("--all"):
+            pytest.skip(f"{item.originalname} {why}: ARGS=--all runs it, as .ci/run does")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,6 +14,7 @@ import requests
 from tests.servers import free_port, listening, new_database, wait_until
 
 ROOT = Path(__file__).parent.parent
+PASSWORD = "correct horse battery"
 
 
 class Installation:

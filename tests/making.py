@@ -17,12 +17,11 @@ from studies.jobs import attempts
 from studies.models import Job, State
 from studies.services import cohorts, exports, grading, people, runs, uploads
 from studies.services.studies import create_site, create_study, find_site
+from tests.installation import PASSWORD, ROOT
 from workers.execution import attempt
 
-ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 SHAPE = (96, 128)
-PASSWORD = "correct horse battery"
 
 
 def drain():

@@ -5,8 +5,7 @@ import os
 import shutil
 import tempfile
 
-for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-    os.environ[name] = "1"  # as the command sets them
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")  # as the command does
 
 if "DERMASTUDY_TEST_CHILD" not in os.environ:
     os.environ["DERMASTUDY_HOME"] = tempfile.mkdtemp(prefix="dermastudy-test-")

@@ -1,7 +1,6 @@
 """The Celery app. A message is only a hint that a job's row is worth a look, so a lost or repeated one does no harm."""
 
 import logging
-import os
 from datetime import timedelta
 from multiprocessing import current_process
 from typing import Any
@@ -40,7 +39,6 @@ def run_job(job_id: int) -> None:
 
 
 def consume() -> None:
-    os.environ["C_FORCE_ROOT"] = "1"  # the warning about root concerns pickle, which is not accepted
     app.worker_main(["--quiet", "worker", "--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat"])
 
 

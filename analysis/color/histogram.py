@@ -46,22 +46,24 @@ def extrapolate(labels: Integers, rule: Extrapolation) -> Integers:
     occupied = np.unravel_index(np.flatnonzero(labels != 0), labels.shape)
     if not len(occupied[0]):
         return labels
+    low, high = [int(axis.min()) for axis in occupied], [int(axis.max()) for axis in occupied]
     for reach in range(1, rule.rounds + 1):
-        box = labels[tuple(slice(max(axis.min() - reach, 0), axis.max() + reach + 1) for axis in occupied)]
+        box = labels[tuple(slice(max(a - reach, 0), b + reach + 1) for a, b in zip(low, high, strict=True))]
         melanoma, benign = neighbor_counts(box == MELANOMA), neighbor_counts(box == BENIGN)
-        to_melanoma = ((melanoma > 0) & (benign == 0)) | (melanoma - benign >= rule.melanoma_margin)
-        to_benign = ((benign > 0) & (melanoma == 0)) | (benign - melanoma >= rule.benign_margin)
-        box += (to_melanoma.view(np.int8) - to_benign.view(np.int8)) * (box == 0)
+        lead = melanoma - benign
+        one_sided = np.minimum(melanoma, benign) == 0
+        decided = one_sided | (lead >= rule.melanoma_margin) | (lead <= -rule.benign_margin)
+        box += ((lead > 0).view(np.int8) - (lead < 0).view(np.int8)) * (decided & (box == 0)).view(np.int8)
     return labels
 
 
 def neighbor_counts(flags: Integers) -> Integers:
-    """The sum over each 3×3×3 neighborhood."""
-    total = flags.view(np.int8)
-    for axis in range(3):
-        source = np.moveaxis(total, axis, 0)
-        total = total.copy()
-        target = np.moveaxis(total, axis, 0)
-        target[1:] += source[:-1]
-        target[:-1] += source[1:]
-    return total
+    """The sum over each 3×3×3 neighborhood. Padding lets each axis be one shift of the flat array."""
+    padded = np.pad(flags, 1).view(np.int8)
+    total = padded.ravel()
+    for step in padded.strides:
+        summed = np.zeros_like(total)
+        np.add(total[: -2 * step], total[2 * step :], out=summed[step:-step])
+        summed += total
+        total = summed
+    return total.reshape(padded.shape)[1:-1, 1:-1, 1:-1].copy()

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from analysis.arrays import Floats, Integers, Mask, Rgb
+from analysis.arrays import Flags, Floats, Integers, Mask, Rgb
 from analysis.masks import resize_mask
 from analysis.milia.artifacts import bubble_mask, hair_mask
 from analysis.milia.features import FEATURES, MARGIN, SIZES, Surroundings, describe, patches, star_template
@@ -59,9 +59,10 @@ def narrow_down(blue: Floats, usable: Mask, settings: Settings) -> tuple[list[In
     found = [places := brightest_per_block(blue, usable, settings.block)]
     level = settings.brightness * cv2.mean(blue, usable.view(np.uint8))[0]
     found.append(places := places[patches(blue, places, 3).mean(axis=(1, 2)) >= level])
-    found.append(places := brighter_of_neighbors(blue, places, settings.block // 2))
+    found.append(places := places[best_of_neighbors(places, blue[places[:, 1], places[:, 0]], settings.block // 2)])
     places, size_index, correlation = best_templates(blue, places, settings.recenter)
     kept = correlation > settings.correlation
+    kept[kept] = best_of_neighbors(places[kept], correlation[kept], settings.block // 2)  # shifting can join two
     found.append(places[kept])
     kept &= np.ptp(patches(blue, places, SIZES[0]), axis=(1, 2)) > np.array(settings.central_ranges)[size_index]
     found.append(places[kept])
@@ -79,9 +80,13 @@ def brightest_per_block(blue: Floats, usable: Mask, block: int) -> Integers:
     return np.column_stack([column * block + across, row * block + down])
 
 
-def brighter_of_neighbors(blue: Floats, places: Integers, reach: int) -> Integers:
-    ranked = places[np.argsort(-blue[places[:, 1], places[:, 0]], kind="stable")]
-    return np.delete(ranked, KDTree(ranked).query_pairs(reach, p=np.inf, output_type="ndarray")[:, 1], axis=0)
+def best_of_neighbors(places: Integers, merit: Floats, reach: int) -> Flags:
+    """Which places have no better one within `reach` that is itself kept."""
+    order, kept = np.argsort(-merit, kind="stable"), np.ones(len(places), bool)
+    for better, worse in sorted(KDTree(places[order]).query_pairs(reach, p=np.inf)):
+        if kept[order[better]]:
+            kept[order[worse]] = False
+    return kept
 
 
 def best_templates(blue: Floats, places: Integers, recenter: int) -> tuple[Integers, Integers, Floats]:
@@ -89,9 +94,14 @@ def best_templates(blue: Floats, places: Integers, recenter: int) -> tuple[Integ
     shifts = np.argwhere(np.ones((2 * recenter + 1,) * 2))[:, ::-1] - recenter
     tried = places[:, None] + shifts
     scores = np.empty((len(places), len(SIZES), len(shifts)), np.float32)
+    at, squares = tried[..., 1] * blue.shape[1] + tried[..., 0], blue * blue
     for index, size in enumerate(SIZES):
-        correlation = cv2.matchTemplate(blue, star_template(size), cv2.TM_CCOEFF_NORMED)
-        scores[:, index] = correlation[tried[..., 1] - size // 2, tried[..., 0] - size // 2]
+        # The correlation coefficient from running means. The template is separable, so this beats matchTemplate.
+        template = star_template(size)
+        line = template[size // 2] / size
+        mean, mean_square = (cv2.blur(plane, (size, size)).take(at) for plane in (blue, squares))
+        covariance = cv2.sepFilter2D(blue, -1, line, line).take(at) - mean * template.mean()
+        scores[:, index] = covariance / (np.sqrt(np.maximum(mean_square - mean**2, 1e-6)) * template.std())
     flat = scores.reshape(len(places), len(SIZES) * len(shifts))
     size_index, shift = np.divmod(flat.argmax(axis=1), len(shifts))
     return places + shifts[shift], size_index, flat.max(axis=1)

@@ -64,8 +64,8 @@ def patches(image: Array, places: Integers, size: int) -> Array:
 
 
 def correlation(first: Floats, second: Floats) -> float:
-    a, b = (side.ravel() - side.mean() for side in (first, second))
-    return float(a @ b / max(math.sqrt((a @ a) * (b @ b)), 1e-9))
+    a, b = (side.ravel() - cv2.mean(side)[0] for side in (first, second))
+    return float(a @ b) / max(math.sqrt(float(a @ a) * float(b @ b)), 1e-9)
 
 
 def rise_time(profile: Floats) -> float:
@@ -135,8 +135,8 @@ def describe(around: Surroundings, places: Integers, sizes: Integers, correlatio
                 (red - blue) / (abs(blue) + 0.02),
                 (green - blue) / (abs(blue) + 0.02),
                 depth[y, x],
-                cut(around.hair, 31).mean(),
-                cut(around.bubbles, NEIGHBORHOOD).mean(),
+                np.count_nonzero(cut(around.hair, 31)) / 31**2,
+                np.count_nonzero(cut(around.bubbles, NEIGHBORHOOD)) / NEIGHBORHOOD**2,
             ]
         )
     return np.array(rows, np.float64)

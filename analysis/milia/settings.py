@@ -18,7 +18,7 @@ class Settings:
     brightness: float = 0.85
     correlation: float = 0.7
     central_ranges: tuple[float, ...] = (0.14, 0.075, 0.03)
-    recenter: int = 2
+    recenter: int = 4
     bubble_brightness: float = 0.75
     bubble_sharpness: float = 0.11
     hair_depth: float = 0.06

@@ -8,8 +8,9 @@ from rest_framework.response import Response
 from studies import rights
 from studies.api.base import StudyView
 from studies.models import Cohort, Exclusion, Split
+from studies.reports.drift import drift
 from studies.services import duplicates
-from studies.services.cohorts import Recipe, drift, freeze_cohort
+from studies.services.cohorts import Recipe, freeze_cohort
 
 
 class CohortSerializer(serializers.ModelSerializer):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, QuerySet
-from django.http import FileResponse, Http404, HttpResponse
+from django.http import FileResponse, Http404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, serializers
@@ -12,10 +12,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import rights, storage
-from studies.api.base import ProgressSerializer, StudyView, View, by_name
+from studies.api.base import StudyView, View
 from studies.filters import ImageFilter
-from studies.models import Border, DuplicatePair, Image, Withdrawal
-from studies.services import audit, candidates, duplicates, images
+from studies.models import Image, Withdrawal
+from studies.services import audit, images
 from studies.services.withdrawal import withdraw_consent
 
 FILES = (*storage.RENDITIONS, "original")
@@ -121,88 +121,3 @@ class ImageFileView(View):
         image = get_object_or_404(rights.viewable_pixels(self.user), code=code)
         stored = default_storage.open(storage.rendition_key(image.study_id, image.pixel_hash, file))
         return FileResponse(stored, filename=f"{code}-{file}", headers={"Cache-Control": "private, max-age=300"})
-
-
-class BorderSerializer(serializers.ModelSerializer):
-    image = serializers.CharField()
-    author = serializers.CharField(allow_null=True)
-
-    class Meta:
-        model = Border
-        fields = [
-            "id",
-            "image",
-            "kind",
-            "source",
-            "name",
-            "version",
-            "author",
-            "started_from",
-            "area",
-            "reason",
-            "created_at",
-        ]
-
-
-class BorderQuery(serializers.Serializer):
-    image = serializers.CharField(required=False)
-    name = serializers.CharField(required=False)
-
-
-class SelectorSerializer(serializers.Serializer):
-    run = serializers.CharField(allow_null=True, help_text="A border-selection run, or null for the shipped selector.")
-
-
-class BorderViewSet(StudyView):
-    queryset, serializer_class = Border.objects.none(), BorderSerializer
-
-    def visible(self) -> QuerySet[Border]:
-        return Border.objects.filter(image__study=self.study, image__rejected="").select_related("image", "author")
-
-    @extend_schema(parameters=[BorderQuery])
-    def list(self, request: Request, study: str) -> Response:
-        query = {{"image": "image__code"}.get(k, k): v for k, v in self.read(BorderQuery, request.query_params).items()}
-        return self.show_page(self.visible().filter(**query).defer("mask", "features", "drawing"), BorderSerializer)
-
-    @extend_schema(responses={(200, "image/png"): OpenApiTypes.BINARY})
-    @action(detail=True)
-    def mask(self, request: Request, study: str, pk: str) -> HttpResponse:
-        return HttpResponse(bytes(get_object_or_404(self.visible().exclude(area=None), pk=pk).mask or b""), "image/png")
-
-    @extend_schema(request=None, responses={202: ProgressSerializer})
-    @action(["post"], detail=False)
-    def compute(self, request: Request, study: str) -> Response:
-        """Compute every algorithm's border, and `auto`, for the images that lack them."""
-        return Response(ProgressSerializer(candidates.compute_borders(user=self.user, study=self.study)).data, 202)
-
-    @extend_schema(request=SelectorSerializer, responses={202: ProgressSerializer})
-    @action(["post"], detail=False)
-    def selector(self, request: Request, study: str) -> Response:
-        """Make a run's selector the study's own, and choose `auto` anew."""
-        rights.require_role(self.user, self.study, rights.OWNERS)
-        run = by_name(self.study.runs.all(), "run", self.read(SelectorSerializer)["run"])
-        return Response(
-            ProgressSerializer(candidates.adopt_selector(user=self.user, study=self.study, run=run)).data, 202
-        )
-
-
-class DuplicateSerializer(serializers.ModelSerializer):
-    first = serializers.CharField(read_only=True)
-    second = serializers.CharField(read_only=True)
-
-    class Meta:
-        model = DuplicatePair
-        fields = ["id", "first", "second", "matches", "verdict"]
-        read_only_fields = ["matches"]
-        extra_kwargs = {"verdict": {"required": True}}
-
-
-class DuplicateViewSet(mixins.ListModelMixin, StudyView):
-    queryset, serializer_class, roles = DuplicatePair.objects.none(), DuplicateSerializer, rights.UPLOADERS
-
-    def visible(self) -> QuerySet[DuplicatePair]:
-        return rights.duplicate_pairs(self.user).filter(first__study=self.study).select_related("first", "second")
-
-    def update(self, request: Request, study: str, pk: str) -> Response:
-        duplicates.judge_pair(user=self.user, pair=(pair := self.get_object()), **self.read(DuplicateSerializer))
-        return self.show(pair)

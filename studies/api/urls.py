@@ -5,7 +5,20 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from studies.api import cohorts, comparison, drawing, exports, grading, images, methods, runs, studies, uploads
+from studies.api import (
+    borders,
+    cohorts,
+    comparison,
+    drawing,
+    duplicates,
+    exports,
+    grading,
+    images,
+    methods,
+    runs,
+    studies,
+    uploads,
+)
 
 root = SimpleRouter()
 root.register("studies", studies.StudyViewSet, "api-study")
@@ -17,8 +30,8 @@ in_study.register("members", studies.MemberViewSet, "api-member")
 in_study.register("batches", studies.BatchViewSet, "api-batch")
 in_study.register("uploads", uploads.UploadViewSet, "api-upload")
 in_study.register("images", images.ImageViewSet, "api-image")
-in_study.register("borders", images.BorderViewSet, "api-border")
-in_study.register("duplicates", images.DuplicateViewSet, "api-duplicate")
+in_study.register("borders", borders.BorderViewSet, "api-border")
+in_study.register("duplicates", duplicates.DuplicateViewSet, "api-duplicate")
 in_study.register("drawings", drawing.DrawingViewSet, "api-drawing")
 in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")

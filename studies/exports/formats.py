@@ -4,8 +4,9 @@ import csv
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 from studies.errors import Refusal
@@ -45,25 +46,24 @@ class Pipe(io.RawIOBase):
         return data
 
 
-def as_text(values: Iterable[Any]) -> Iterable[Any]:
-    """With an apostrophe before text that a spreadsheet would take for a formula."""
-    risky = {value: f"'{value}" for value in set(values) if value and value.startswith(FORMULA_STARTS)}
-    return [risky.get(value, value) for value in values] if risky else values
+def csv_cell(value: Any) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    line = io.StringIO()
+    csv.writer(line).writerow([f"'{value}" if value.startswith(FORMULA_STARTS) else value, ""])
+    return line.getvalue().removesuffix(",\r\n")
+
+
+def csv_column(values: Sequence[Any]) -> list[str]:
+    """Each distinct value is written out once, which is most of the speed in a long table."""
+    cells = {value: repr(value) if type(value) is float else csv_cell(value) for value in set(values)}
+    return list(map(cells.__getitem__, values))
 
 
 def csv_stream(table: Table) -> Iterator[bytes]:
-    def lines(rows: Iterable[Iterable[Any]]) -> bytes:
-        text = io.StringIO()
-        csv.writer(text).writerows(rows)
-        return text.getvalue().encode().replace(b"\r\n", b"\n")
-
-    yield lines([as_text(list(table.columns))])
-    for page in table.pages:
-        columns = (
-            as_text(values) if kind is str else values
-            for values, kind in zip(page, table.columns.values(), strict=True)
-        )
-        yield lines(zip(*columns, strict=True))
+    for page in chain([[[name] for name in table.columns]], table.pages):
+        yield ("\n".join(map(",".join, zip(*map(csv_column, page), strict=True))) + "\n").encode()
 
 
 def parquet_stream(table: Table) -> Iterator[bytes]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from analysis.arrays import Integers, Mask, Rgb, pack, unpack
+from analysis.arrays import Array, Integers, Mask, Rgb, pack, unpack
 from analysis.color import histogram
 from analysis.color.features import FEATURES, color_features
 from analysis.color.regions import Layers, bounding_box
@@ -19,7 +21,7 @@ from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.context import Column, RunContext, Series, Setting, Sides, save_results, set_vector
 from studies.methods.method import Method
 from studies.methods.parameters import parameter, seed_parameter
-from studies.models import Artifact, Cohort, FeatureResult, Metric
+from studies.models import Artifact, Cohort, FeatureResult, Metric, Run
 from studies.reports import color as report
 from studies.reports.overlays import draw_outline
 from studies.rights import Actor
@@ -140,10 +142,17 @@ def label_split(context: RunContext, number: int) -> Save:
     return Artifact(run=context.run, name=f"bins-{number}", data=data).save
 
 
+@lru_cache(maxsize=1)
+def melanoma_tables(run_id: int, created_at: datetime) -> Array:
+    """A row for each labelling and split. A worker keeps them between a run's jobs; the time tells databases apart."""
+    context = RunContext(Run.objects.get(pk=run_id))
+    by_split = [(context.artifact(f"bins-{number}") or {})["melanoma"] for number in context.plan_splits()]
+    return np.stack(by_split, axis=1).reshape(-1, by_split[0].shape[1])
+
+
 def measure(context: RunContext, result_ids: list[int]) -> Save:
     p, numbers, results = context.parameters, context.plan_splits(), context.load(result_ids)
-    by_split = [(context.artifact(f"bins-{number}") or {})["melanoma"] for number in numbers]
-    tables = np.stack(by_split, axis=1).reshape(len(labellings(p)) * len(numbers), -1)
+    tables = melanoma_tables(context.run.pk, context.run.created_at)
     rows = {labelling: slice(i * len(numbers), (i + 1) * len(numbers)) for i, labelling in enumerate(labellings(p))}
     wanted = [(rows[labelling], offset, area) for labelling, offset, area in protocol(p)]
     for result in results:
@@ -199,7 +208,7 @@ METHOD = Method(
     stages=[
         Stage("Finding skin and lesion colors", find_colors, lambda context: context.plan_images(15)),
         Stage("Labelling the histogram", label_split, RunContext.plan_splits),
-        Stage("Measuring regions", measure, lambda context: context.plan_images(15)),
+        Stage("Measuring regions", measure, lambda context: context.plan_images(12)),
         Stage("Scoring", score),
     ],
     main_series=main_series,

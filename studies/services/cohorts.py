@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Q
 
 from analysis.borders.names import trained_on
 from analysis.evaluation.splits import connected_groups
@@ -84,7 +83,9 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     # Codes and ids are arbitrary. In order of content, the same files and seed give the same splits anywhere.
     images = list(study.images.select_related("site", "patient", "lesion__patient"))
     images.sort(key=lambda image: (image.pixel_hash, image.name_key, image.site.name))
-    border_of = reference_borders(study, images, recipe.borders)
+    if not images:
+        raise Refusal("The study has no images yet.")
+    border_of = reference_borders(study, recipe.borders)
     reasons = {image.pk: exclusion(image, classes, border_of, recipe.borders) for image in images}
     groups = group_images(study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
     labels = {image.pk: classes.label(image) for image in images}
@@ -139,16 +140,13 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     return cohort
 
 
-def reference_borders(study: Study, images: list[Image], name: str) -> dict[int, tuple[int, int]]:
+def reference_borders(study: Study, name: str) -> dict[int, tuple[int, int]]:
     """The id and area of each image's border."""
     if name == Border.MANUAL:
         chosen = Border.objects.filter(pk__in=study.images.values("border"))
     else:
         chosen = borders.latest(borders.lesion_borders().filter(image__study=study, name=name))
-    found = {image: (pk, area) for image, pk, area in chosen.values_list("image", "pk", "area") if area}
-    if not images:
-        raise Refusal("The study has no images yet.")
-    return found
+    return {image: (pk, area) for image, pk, area in chosen.values_list("image", "pk", "area") if area}
 
 
 def exclusion(image: Image, classes: Classes, border_of: dict[int, tuple[int, int]], border_name: str) -> str:
@@ -184,32 +182,3 @@ def frozen_metadata(image: Image, border_area: int) -> dict[str, Any]:
         "border_area": border_area,
         "trained_shipped_model": trained_on(image.source_name, image.pixel_hash),
     }
-
-
-def drift(cohort: Cohort) -> list[str]:
-    """How the study's data has moved on since the freeze."""
-    images = cohort.study.images
-    members = cohort.members.values_list("image", "border", "metadata")
-    now = {row["pk"]: row for row in images.values("pk", "rejected", "site__name", "border", *Image.DETAILS)}
-    current = {pk: row["border"] for pk, row in now.items()}
-    if cohort.borders != Border.MANUAL:
-        named = borders.lesion_borders().filter(image__study=cohort.study, name=cohort.borders)
-        current = dict(borders.latest(named).values_list("image", "pk"))
-    codes = {pk: (a or "", b or "") for pk, a, b in images.values_list("pk", "patient__code", "lesion__code")}
-    pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
-    group = dict(cohort.members.values_list("image", "group_number"))
-    counts = {
-        "images added to the study": images.filter(created_at__gt=cohort.created_at).count(),
-        "members with edited details": sum(
-            any(frozen[field] != now[pk][field] for field in Image.DETAILS)
-            or (frozen["site"], frozen["patient"], frozen["lesion"]) != (now[pk]["site__name"], *codes[pk])
-            for pk, _, frozen in members
-        ),
-        "members with a newer border": sum(border != current.get(pk) for pk, border, _ in members),
-        "members rejected": sum(bool(now[pk]["rejected"]) for pk, _, _ in members),
-        "members erased on withdrawn consent": cohort.withdrawn,
-        "possible duplicates found among members": sum(
-            a in group and b in group and group[a] != group[b] for a, b in pairs.values_list("first", "second")
-        ),
-    }
-    return [f"{what.capitalize()}: {count:,}" for what, count in counts.items() if count]

@@ -6,7 +6,7 @@ from typing import Any
 
 from studies import rights
 from studies.errors import Refusal
-from studies.exports import archives, run_tables, study_tables
+from studies.exports import archives, grading_tables, run_tables, study_tables
 from studies.exports.formats import table_stream
 from studies.exports.table import Query
 from studies.models import Role
@@ -28,10 +28,10 @@ EXPORTS = {
     "metrics": Export(run_tables.metrics),
     "baselines": Export(run_tables.baselines),
     "cysts": Export(run_tables.cysts),
-    "grades": Export(study_tables.grades),
-    "consensus": Export(study_tables.consensus),
-    "marks": Export(study_tables.marks),
-    "agreement": Export(study_tables.agreement),
+    "grades": Export(grading_tables.grades),
+    "consensus": Export(grading_tables.consensus),
+    "marks": Export(grading_tables.marks),
+    "agreement": Export(grading_tables.agreement),
     "audit": Export(study_tables.audit, rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, rights.UPLOADERS),
     "cohort": Export(archives.cohort_archive, is_archive=True),

@@ -3,7 +3,9 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from analysis.borders import rag
 from analysis.borders.names import ALGORITHMS, trained_on
+from analysis.borders.scene import Scene
 from analysis.evaluation.overlap import overlap_scores
 from analysis.masks import svg_path
 from studies import rights, storage
@@ -80,10 +82,8 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
 
 @study_page(rights.RESEARCHERS)
 def rag_stage(request: Request, study: Study, code: str, stage: str) -> HttpResponse:
-    from analysis.borders import rag  # scikit-image is slow to import
-
     image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
-    scene = rag.Scene(storage.working_image(study.pk, image.pixel_hash))
+    scene = Scene(storage.working_image(study.pk, image.pixel_hash))
     if stage not in RAG_STAGES or scene.problem:
         raise Http404
     stages = rag.stages(scene, rag.Settings())

@@ -7,10 +7,10 @@ from studies import diagnoses, rights
 from studies.forms.cohorts import CohortForm
 from studies.models import Border, Study
 from studies.reports import cohort as report
+from studies.reports.drift import drift
 from studies.reports.sections import Table
 from studies.services import duplicates
 from studies.services.borders import border_names
-from studies.services.cohorts import drift
 from studies.views.base import Request, page, paginate, posted, study_page, submit
 
 

@@ -10,9 +10,9 @@ from analysis.masks import svg_path
 from studies import diagnoses, rights
 from studies.errors import Refusal
 from studies.filters import ImageFilter
-from studies.models import Border, DuplicatePair, FeatureResult, Image, Round, State, Study
+from studies.models import Border, FeatureResult, Image, Round, State, Study
 from studies.models.grading import Value
-from studies.services import drawing, duplicates, images
+from studies.services import drawing, images
 from studies.services.consensus import outcomes
 from studies.services.withdrawal import person_in, withdraw_consent, withdraw_patient
 from studies.views.base import Request, page, paginate, posted, study_action, study_page, submit
@@ -119,24 +119,3 @@ def withdraw(request: Request, study: Study, code: str | None = None) -> str:
         request, f"Erased {count} image{'s' * (count != 1)} and everything derived. Earlier backups still hold them."
     )
     return reverse("gallery", args=[study.slug])
-
-
-@study_page(rights.UPLOADERS)
-def duplicate_list(request: Request, study: Study) -> HttpResponse:
-    verdict = request.GET.get("verdict", DuplicatePair.Verdict.FLAGGED)
-    pairs = rights.duplicate_pairs(request.user).filter(first__study=study, verdict=verdict)
-    return page(
-        request,
-        "images/duplicates.html",
-        "images",
-        rows=paginate(request, pairs.select_related("first__site", "second__site").order_by("-matches", "pk"), 12),
-        verdict=verdict,
-        verdicts=DuplicatePair.Verdict.values,
-        unsearched=duplicates.unsearched(study).filter(site__in=rights.own_sites(request.user)).count(),
-    )
-
-
-@study_action(rights.UPLOADERS)
-def judge(request: Request, study: Study, pk: int) -> None:
-    pair = get_object_or_404(rights.duplicate_pairs(request.user), first__study=study, pk=pk)
-    duplicates.judge_pair(user=request.user, pair=pair, verdict=request.POST.get("verdict", ""))

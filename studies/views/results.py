@@ -12,9 +12,9 @@ from studies.methods.context import RunContext, Series
 from studies.models import FeatureResult, State, Study
 from studies.reports import comparison, overlays
 from studies.reports.cohort import flow_table
+from studies.reports.drift import drift
 from studies.reports.run import methods_paragraph, report_sections
 from studies.reports.sections import Figure, Table
-from studies.services.cohorts import drift
 from studies.views.base import Request, page, study_page
 
 

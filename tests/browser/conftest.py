@@ -16,7 +16,7 @@ def person(chromium, installation, pytestconfig):
     ):
 
         def arrive(name=None, *role, **options):
-            people.append(Person(browser, installation.url, pytestconfig.getoption("--deployment"), **options))
+            people.append(Person(browser, installation.url, pytestconfig.getoption("--all"), **options))
             return people[-1].join(installation.run("user", name, *role).strip()) if name else people[-1]
 
         yield arrive

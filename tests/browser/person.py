@@ -7,7 +7,7 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.making import PASSWORD
+from tests.installation import PASSWORD
 
 BROWSER_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 LAPTOP, TABLET = {"width": 1366, "height": 768}, {"width": 820, "height": 1180}

@@ -1,8 +1,11 @@
+import pytest
+
 from tests import making
 
 ROLE = ("--study", "pilot", "--role")
 
 
+@pytest.mark.slow
 def test_a_round_by_keyboard_survives_an_outage_and_trains_the_selector(data, installation, person):
     folder = data / "ham10000-sample"
     names = sorted(path.stem for path in (folder / "HAM10000_images").iterdir())[:6]
@@ -59,6 +62,7 @@ def test_a_round_by_keyboard_survives_an_outage_and_trains_the_selector(data, in
     owner.sees("People's consensus grades")
 
 
+@pytest.mark.slow
 def test_cysts_are_marked_and_trained_on(installation, person, tmp_path):
     files = {}
     for n in range(5):

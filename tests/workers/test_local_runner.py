@@ -1,8 +1,11 @@
+import pytest
+
 from tests import making
 from tests.installation import Installation
 from tests.workers.disturbing import QUICK_LEASES, experiment, jobs, numbers, prepare, wait_for_mid_run
 
 
+@pytest.mark.slow
 def test_a_killed_runner_resumes_to_the_same_numbers(tmp_path):
     with Installation(tmp_path / "home", **QUICK_LEASES) as installation:
         calm = prepare(installation, tmp_path / "in", 16)

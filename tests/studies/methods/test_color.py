@@ -66,6 +66,7 @@ def test_awkward_lesions_and_unequal_classes_give_what_the_literal_method_gives(
         )
 
 
+@pytest.mark.slow
 def test_the_reference_results_on_real_images(data, installation, tmp_path):
     reference = data / "reference"
     listed = {row["image"] for row in making.parsed((reference / "isic2017-splits.csv").read_text())}

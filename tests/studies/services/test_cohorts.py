@@ -5,8 +5,8 @@ from django.db import IntegrityError, transaction
 
 from studies.errors import Refusal
 from studies.models import AuditEvent, Border, Cohort, CohortMember, DuplicatePair, Image, Membership, Signature, Split
+from studies.reports.drift import drift
 from studies.services import duplicates
-from studies.services.cohorts import drift
 from studies.services.images import edit_image, reject_image
 from tests import making
 from tests.making import encoded, freeze, ingest, rows, table

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from analysis.borders.names import ALGORITHMS
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
 from studies.models import Border
@@ -43,7 +44,7 @@ class Command(PlainCommand):
         check_recipe(study, options["cohort"], recipe, path is not None)
         while search := duplicates.start_search(study):
             complete(search)
-        if recipe.borders in (Border.AUTO, *candidates.ALGORITHMS):
+        if recipe.borders in (Border.AUTO, *ALGORITHMS):
             complete(candidates.compute_borders(user=None, study=study))
         cohort = freeze_cohort(user=None, study=study, name=options["cohort"], recipe=recipe, splits_file=splits_file)
         for warning in cohort.warnings:

@@ -1,0 +1,28 @@
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from studies import rights
+from studies.models import DuplicatePair, Study
+from studies.services import duplicates
+from studies.views.base import Request, page, paginate, study_action, study_page
+
+
+@study_page(rights.UPLOADERS)
+def duplicate_list(request: Request, study: Study) -> HttpResponse:
+    verdict = request.GET.get("verdict", DuplicatePair.Verdict.FLAGGED)
+    pairs = rights.duplicate_pairs(request.user).filter(first__study=study, verdict=verdict)
+    return page(
+        request,
+        "images/duplicates.html",
+        "images",
+        rows=paginate(request, pairs.select_related("first__site", "second__site").order_by("-matches", "pk"), 12),
+        verdict=verdict,
+        verdicts=DuplicatePair.Verdict.values,
+        unsearched=duplicates.unsearched(study).filter(site__in=rights.own_sites(request.user)).count(),
+    )
+
+
+@study_action(rights.UPLOADERS)
+def judge(request: Request, study: Study, pk: int) -> None:
+    pair = get_object_or_404(rights.duplicate_pairs(request.user), first__study=study, pk=pk)
+    duplicates.judge_pair(user=request.user, pair=pair, verdict=request.POST.get("verdict", ""))
