@@ -10,7 +10,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "figures.md"
-NAMES = ("color", "borders", "milia", "embedding", "duplicates", "intake", "pages", "workers", "workbench", "export")
+NAMES = (
+    "color",
+    "borders",
+    "milia",
+    "embedding",
+    "duplicates",
+    "intake",
+    "search",
+    "pages",
+    "workers",
+    "workbench",
+    "export",
+)
 
 
 def hardware() -> str:

@@ -1,4 +1,4 @@
-"""How fast images come in, and how fast the duplicate search follows."""
+"""How fast images come in."""
 
 import shutil
 from pathlib import Path
@@ -29,23 +29,17 @@ def write_variants(source: Path, target: Path) -> None:
     (target / "table.csv").write_text("\n".join(lines))
 
 
-def measure(data: Path, scratch: Path) -> str:
+def folders(data: Path, scratch: Path) -> dict[int, Path]:
     write_variants(data / "ham10000-sample", scratch / "many")
+    return {687: data / "ham10000-sample", MANY: scratch / "many"}
+
+
+def measure(data: Path, scratch: Path) -> str:
     rows = []
-    for count, folder in ((687, data / "ham10000-sample"), (MANY, scratch / "many")):
+    for count, folder in folders(data, scratch).items():
         site = install(scratch / f"home-{count}")
-        ingest, search = cost(site, "ingest", "ham", folder), cost(site, "freeze", "ham", "all")
+        site.run("migrate")
+        rate = count / cost(site, "ingest", "ham", folder).seconds
         assert site.sql("SELECT count(border_id) FROM studies_image") == [(count,)]
-        rows += [
-            (
-                f"`ingest`, {count:,} images of 600×450 with masks and rows",
-                f"{count / ingest.seconds:.0f} a second",
-                "40",
-            ),
-            (
-                f"The duplicate search with its `freeze`, {count:,} images",
-                f"{count / search.seconds:.0f} a second",
-                "15",
-            ),
-        ]
+        rows.append((f"`ingest`, {count:,} images of 600×450 with masks and rows", f"{rate:.0f} a second", "40"))
     return figures(*rows)

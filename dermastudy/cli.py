@@ -10,7 +10,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from dermastudy import __version__
-from dermastudy.home import default_home, setting_up
+from dermastudy.home import default_home, taking_turns
 
 NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
 OVERVIEW = """\
@@ -65,7 +65,7 @@ def main() -> None:
 
 
 def prepare_database() -> None:
-    with setting_up(settings.HOME):
+    with taking_turns(settings.HOME, "setup"):
         executor = MigrationExecutor(connection)
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
             return

@@ -28,15 +28,15 @@ def private(path: Path) -> Path:
 
 
 @contextmanager
-def setting_up(home: Path) -> Iterator[None]:
-    """Lets one process at a time do first-use work."""
-    with private(home / "setup.lock").open("r+b") as lock:
+def taking_turns(home: Path, name: str) -> Iterator[None]:
+    """Lets in one process at a time."""
+    with private(home / f"{name}.lock").open("r+b") as lock:
         locks.lock(lock, locks.LOCK_EX)
         yield
 
 
 def secret_key(home: Path) -> str:
-    with setting_up(home):
+    with taking_turns(home, "setup"):
         path = private(home / "secret-key")
         if not path.read_text():
             path.write_text(secrets.token_urlsafe(50))

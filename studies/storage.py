@@ -46,7 +46,7 @@ def save_renditions(study_id: int, pixel_hash: str, rgb: Rgb) -> None:
     scale = min(THUMBNAIL_SIDE / max(rgb.shape[:2]), 1)
     small = cv2.resize(bgr, [max(round(side * scale), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
     encoded = (
-        cv2.imencode(".png", bgr),
+        cv2.imencode(".png", bgr, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]),
         cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95]),
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85]),
     )

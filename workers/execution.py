@@ -13,11 +13,14 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
+from dermastudy.home import taking_turns
 from studies.errors import Refusal
 from studies.jobs import attempts
 from studies.models import Batch, Job
 
 logger = logging.getLogger(__name__)
+
+LONG_WRITE_SECONDS = 0.2
 
 
 def execute(job_id: int, worker: str) -> bool:
@@ -37,13 +40,28 @@ def execute(job_id: int, worker: str) -> bool:
 
 def attempt(job: Job) -> None:
     try:
-        attempts.finish(job, attempts.compute(job))
+        result = attempts.compute(job)
+        with fair_turn():
+            attempts.finish(job, result)
     except Refusal as refusal:
         attempts.fail(job, str(refusal), final=True)
     except Exception as error:
         if attempts.held(job).exists():
             logger.exception("Job %s failed", job.pk)
             attempts.fail(job, describe(job, error))
+
+
+@contextmanager
+def fair_turn() -> Iterator[None]:
+    """SQLite's waiting writers look every 0.1 s, so workers that write back to back would starve the pages."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with taking_turns(settings.HOME, "jobs"):
+        start = time.monotonic()
+        yield
+        if time.monotonic() - start > LONG_WRITE_SECONDS and not connection.in_atomic_block:
+            time.sleep(0.11)
 
 
 def describe(job: Job, error: Exception) -> str:

@@ -20,7 +20,7 @@ from studies.services.studies import lock
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 FILES_PER_JOB = 40
-NAMES_PER_JOB = 200
+NAMES_PER_JOB = 250
 
 
 def preview(batch: Batch) -> Pipeline:

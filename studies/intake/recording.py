@@ -65,6 +65,9 @@ class Recorder:
             for item in items
             if item.name_key in self.images and "patient" in (item.content or {})
         }
+        twins = Image.objects.filter(pixel_hash__in={item.pixel_hash for item in items})
+        stored = twins.values_list("study", "original_hash", "original")
+        self.originals = {digest: key for study, digest, key in stored if study == upload.study_id}
         self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
 
@@ -147,16 +150,11 @@ class Recorder:
             first = files[0]
             if self.confirmed and self.shown[first.pk][0] != Outcome.ADDED:
                 raise Refusal(NOT_AS_PREVIEWED)
-            twins = self.upload.study.images.filter(pixel_hash=first.pixel_hash)
-            originals = {image.original_hash: image.original for image in [*twins, *self.same_pixels(first)]}
             self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **first.content)
             image.source_name, image.pixel_hash = first.name, first.pixel_hash
-            image.original = originals.get(image.original_hash, first.file)
+            image.original = self.originals.setdefault(image.original_hash, first.file)
             self.events.append(audit.event(image.study, self.user, "image added", image.code))
             first.report(Outcome.ADDED)
-
-    def same_pixels(self, item: UploadItem) -> list[Image]:
-        return [image for image in self.images.values() if image.pixel_hash == item.pixel_hash]
 
     def record_rows(self, key: str, rows: list[UploadItem]) -> None:
         earlier, image = self.waiting[key].get(ROW), self.images.get(key)
