@@ -1,6 +1,7 @@
 """A pretrained image model's features of a lesion. Needs the `embedding` extra."""
 
 import hashlib
+import inspect
 from functools import lru_cache
 from importlib.util import find_spec
 
@@ -10,20 +11,29 @@ import numpy as np
 from analysis.arrays import Floats, Mask, Rgb
 
 VERSION = "1"  # raise it when the crops or the pooling change, so that stored features are not reused
-SIDE = 224
+SIDES = (224, 336)
+MARGIN = 0.1
 MEAN, SPREAD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
-MARGINS = (0.0, 0.25)  # a tight crop shows the structures, and a wide one the border against the skin
 
 
 def installed() -> bool:
     return bool(find_spec("torch") and find_spec("transformers"))
 
 
-def crop(rgb: Rgb, mask: Mask, margin: float) -> Rgb:
+def crop(rgb: Rgb, mask: Mask, side: int) -> Rgb:
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    wider, taller = round(width * margin), round(height * margin)
+    wider, taller = round(width * MARGIN), round(height * MARGIN)
     box = rgb[max(y - taller, 0) : y + height + taller, max(x - wider, 0) : x + width + wider]
-    return cv2.resize(box, (SIDE, SIDE), interpolation=cv2.INTER_AREA if min(box.shape[:2]) > SIDE else cv2.INTER_CUBIC)
+    return cv2.resize(box, (side, side), interpolation=cv2.INTER_AREA if min(box.shape[:2]) > side else cv2.INTER_CUBIC)
+
+
+def pooled(states: Floats) -> Floats:
+    """One layer's first token, and the mean and SD of its others. A convolutional map's maximum stands in as first."""
+    if states.ndim == 3:
+        places = states.reshape(len(states), -1).T
+        states = np.vstack([places.max(axis=0), places])
+    tokens = (states - states.mean(axis=1, keepdims=True)) / (states.std(axis=1, keepdims=True) + 1e-6)
+    return np.array([tokens[0], tokens[1:].mean(axis=0), tokens[1:].std(axis=0)])
 
 
 class Encoder:
@@ -38,19 +48,20 @@ class Encoder:
             digest.update(weights.float().numpy().tobytes())
         self.fingerprint = digest.hexdigest()[:16]
 
-    def features(self, rgb: Rgb, mask: Mask) -> Floats:
-        """For each crop: the first token, then the mean of the others. Each is the mean of two opposite views."""
+    def features(self, rgb: Rgb, mask: Mask) -> dict[str, Floats]:
+        """Feature sets to choose from: at each size, the last layer alone, and three layers of the last third."""
         import torch  # optional
 
-        crops = [crop(rgb, mask, margin) for margin in MARGINS]
-        views = np.stack([view for image in crops for view in (image, image[::-1, ::-1])])
-        batch = ((views.astype(np.float32) / 255 - MEAN) / SPREAD).transpose(0, 3, 1, 2)
-        with torch.inference_mode():
-            hidden = self.model(pixel_values=torch.from_numpy(batch.copy()).to(self.model.dtype)).last_hidden_state
-        states = hidden.float().numpy()
-        is_map = states.ndim == 4  # as a convolutional network gives, with no first token
-        pooled = states.mean(axis=(2, 3)) if is_map else np.hstack([states[:, 0], states[:, 1:].mean(axis=1)])
-        return pooled.reshape(len(crops), 2, -1).mean(axis=1).ravel()
+        resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        options, sets = {"interpolate_pos_encoding": True} if resizes else {}, {}
+        for side in SIDES:
+            planes = ((crop(rgb, mask, side).astype(np.float32) / 255 - MEAN) / SPREAD).transpose(2, 0, 1)
+            batch = torch.from_numpy(planes[None].copy()).to(self.model.dtype)
+            with torch.inference_mode():
+                hidden = self.model(pixel_values=batch, output_hidden_states=True, **options).hidden_states
+            layers = [pooled(hidden[(len(hidden) - 1) * sixths // 6][0].float().numpy()) for sixths in (4, 5, 6)]
+            sets[f"{side} last"], sets[f"{side} three"] = layers[-1][:2].ravel(), np.hstack(layers).ravel()
+        return sets
 
 
 @lru_cache(maxsize=1)

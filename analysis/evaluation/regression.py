@@ -1,6 +1,7 @@
 """Logistic regressions. All that they learn, their settings included, comes from the rows given to `fit`."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import special
@@ -8,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from analysis.arrays import Flags, Floats, Integers
 
-STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
-INNER_SPLITS = 8
+STRENGTHS = (0.001, 0.004, 0.016, 0.064)
+INNER_SPLITS = 6
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,24 @@ def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
     return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
 
 
-def fit_tuned(features: Floats, positive: Flags, groups: Integers, seed: int) -> tuple[Linear, float, Floats]:
-    """The model, the c with the least log loss on inner grouped splits, and each row's score when held out.
+def fit_tuned(sets: list[Floats], positive: Flags, groups: Integers, seed: int) -> tuple[Linear, int, float, Floats]:
+    """The model, the feature set and c with the least log loss on inner grouped splits, and the held-out scores.
 
     A wide model fits its training rows perfectly, so a threshold has to be chosen on held-out scores.
     """
-    random = np.random.default_rng(seed)
-    fold = random.permutation(groups.max() + 1)[groups] % INNER_SPLITS
-    held_out = np.full((len(STRENGTHS), len(positive)), positive.mean())
+    fold = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_SPLITS
+    options = list(product(range(len(sets)), STRENGTHS))
+    held_out = np.full((len(options), len(positive)), positive.mean())
     for number in np.unique(fold):
         train = fold != number
         if 0 < positive[train].sum() < train.sum():
-            for row, c in enumerate(STRENGTHS):
-                held_out[row, ~train] = fit_logistic(features[train], positive[train], c).predict(features[~train])
+            for row, (index, c) in enumerate(options):
+                held_out[row, ~train] = fit_logistic(sets[index][train], positive[train], c).predict(
+                    sets[index][~train]
+                )
     best = int(np.log(np.where(positive, held_out, 1 - held_out) + 1e-12).sum(axis=1).argmax())
-    return fit_logistic(features, positive, STRENGTHS[best]), STRENGTHS[best], held_out[best]
+    index, c = options[best]
+    return fit_logistic(sets[index], positive, c), index, c, held_out[best]
 
 
 def fit_selected(features: Floats, positive: Flags, stay: float) -> tuple[Linear, dict[int, tuple[float, float]]]:

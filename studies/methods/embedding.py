@@ -55,7 +55,7 @@ def embed(context: RunContext, result_ids: list[int]) -> Save:
     )
     new = [
         Embedding(
-            border_id=r.member.border_id, model=key, vector=encoder.features(*context.pixels(r)).astype("<f4").tobytes()
+            border_id=r.member.border_id, model=key, vector=pack(encoder.features(*context.pixels(r)), compress=False)
         )
         for r in results
         if r.member.border_id not in known
@@ -70,22 +70,23 @@ def embed(context: RunContext, result_ids: list[int]) -> Save:
     return save
 
 
-def vectors(context: RunContext) -> Floats:
+def feature_sets(context: RunContext) -> list[Floats]:
     if len(keys := {result.details["model"] for result in context.results}) > 1:
         raise Refusal("The workers loaded different weights under the model's name. Give them all the same model.")
     found = {}
     for ids in chunks([member.border_id for member in context.members], 500):
         found.update(dict(Embedding.objects.filter(model__in=keys, border__in=ids).values_list("border", "vector")))
-    return np.array([np.frombuffer(found[member.border_id], "<f4") for member in context.members], np.float64)
+    stored = [unpack(found[member.border_id]) for member in context.members]
+    return [np.array([own[name] for own in stored]) for name in sorted(stored[0])]
 
 
 def fit(context: RunContext, number: int) -> bytes:
-    sides, features = context.split(number), vectors(context)
+    sides, sets = context.split(number), feature_sets(context)
     context.require_both_classes(sides)
-    groups = np.array([member.group_number for member in context.members])
-    train = sides.train
-    model, c, held_out = fit_tuned(features[train], context.positive[train], groups[train], context.parameters.seed)
-    scores = np.where(sides.test, model.predict(features), np.nan)
+    groups, train = np.array([member.group_number for member in context.members]), sides.train
+    offered = [features[train] for features in sets]
+    model, chosen, c, held_out = fit_tuned(offered, context.positive[train], groups[train], context.parameters.seed)
+    scores = np.where(sides.test, model.predict(sets[chosen]), np.nan)
     scores[train] = held_out
     return pack({"scores": scores, "c": c})
 
@@ -100,11 +101,12 @@ def score(context: RunContext, _: None) -> Save:
 
 def describe(context: RunContext) -> str:
     return (
-        f"Each lesion was cropped to its border's bounding box, once tightly and once with a {embedding.MARGINS[1]:.0%}"
-        f" margin, and resized to {embedding.SIDE} pixels square. The pretrained model {context.parameters.model}, not"
-        " fine-tuned, gave pooled features, averaged over two opposite views. A logistic regression with an L2 penalty"
-        " was fitted to the standardized features of each training side. The penalty and the threshold (sensitivity"
-        " closest to specificity) were chosen by grouped cross-validation within that side."
+        f"Each lesion was cropped to its border's bounding box with a {embedding.MARGIN:.0%} margin, at"
+        f" {' and '.join(map(str, embedding.SIDES))} pixels square. The pretrained model {context.parameters.model},"
+        " not fine-tuned, gave pooled features of its last layer and of three late layers. A logistic regression with"
+        " an L2 penalty was fitted to the standardized features of each training side. The size, the layers, the"
+        " penalty and the threshold (sensitivity closest to specificity) were chosen by grouped cross-validation"
+        " within that side."
     )
 
 

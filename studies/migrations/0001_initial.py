@@ -501,7 +501,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('model', models.CharField(help_text="The recipe's version and a hash of the model's weights.", max_length=400)),
-                ('vector', models.BinaryField(help_text='Little-endian float32.')),
+                ('vector', models.BinaryField(help_text='Its feature sets, as an .npz file.')),
                 ('border', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='embeddings', to='studies.border')),
             ],
             options={
