@@ -27,7 +27,7 @@ def color_features(
     row_words = columns // 64 + 1  # at least one spare column, so that neighbors never wrap to the next row
     margin = ((0, 1), (0, row_words * 64 - columns))
     hits = melanoma_bits(np.pad(bins, margin, mode="edge"), labellings)
-    layers, results = Layers(mask), []
+    layers, results = Layers(mask), list[Floats]()
     for chosen, group in groupby(wanted, key=lambda setting: setting[0]):
         hit = hits[chosen]
         regions = np.array([to_words(np.pad(layers.region(offset, area), margin)) for _, offset, area in group])

@@ -59,7 +59,7 @@ def opened(data: bytes) -> Iterator[tuple[Image.Image, int]]:
     try:
         with warnings.catch_warnings(action="ignore"), open_file(data) as image:
             check_size(*image.size)
-            tagged = image.getexif().get(ExifTags.Base.Orientation)
+            tagged: Any = image.getexif().get(ExifTags.Base.Orientation)
             orientation = image.info.get("original_orientation") or tagged  # HEIC arrives turned, with its tag reset
             image.load()  # which turns a TIFF
             # Not ImageOps.exif_transpose: it rewrites the other tags too, and fails on cameras' mistyped ones.
