@@ -156,6 +156,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "studies.api.pagination.Cursor",
     "DEFAULT_SCHEMA_CLASS": "studies.api.schema.Schema",
     "EXCEPTION_HANDLER": "studies.api.errors.handle",
+    "DEFAULT_METADATA_CLASS": None,  # the OpenAPI schema describes the API; OPTIONS would do it again
     "URL_FORMAT_OVERRIDE": None,
 }
 SPECTACULAR_SETTINGS = {
