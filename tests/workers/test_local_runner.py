@@ -12,10 +12,12 @@ def test_a_killed_runner_resumes_to_the_same_numbers(tmp_path):
         runner = installation.start(*experiment("killed"))
         wait_for_mid_run(installation, "killed")
         installation.kill(runner)
+        lost = jobs(installation, "killed", "j.state = 'running'")
         assert "is running" in installation.run("export", "pilot", "metrics", "--run", "killed", ok=False)
         assert "another bin_width" in installation.run(*experiment("killed"), "--set", "bin_width=8", ok=False)
         installation.run(*experiment("killed"))
-        assert numbers(installation, "killed") == calm and jobs(installation, "killed", "j.attempt = 2")
+        assert numbers(installation, "killed") == calm
+        assert set(lost) <= set(jobs(installation, "killed", "j.attempt > 1"))
 
 
 def test_a_job_that_always_crashes_fails_its_run_with_the_reason(installation, tmp_path):
