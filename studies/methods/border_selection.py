@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from analysis.arrays import Flags, Floats, Rgb, pack, unpack
+from analysis.arrays import Floats, Rgb, pack, unpack
 from analysis.borders.features import PAPER_FEATURES, BorderMeasurer, with_size
 from analysis.borders.forest import case_labels, fit_paper_forest
 from analysis.borders.names import ALGORITHMS, PAPER
 from analysis.borders.selector import Selector
-from analysis.evaluation.classification import auc
+from analysis.evaluation.classification import auc, share
 from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overlap_scores
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
@@ -91,16 +91,12 @@ def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
     return pins
 
 
-def grade_feature(p: Parameters) -> str:
-    return "grade" if p.grades == "people" else "overlap_derived_grade"
-
-
 def columns(p: Parameters, splits: list[int]) -> list[Column]:
     """First a block of the same length for each candidate and for the manual border, then each split's results."""
     measured = [
         Column(None, {"algorithm": a}, f)
         for a in (*p.algorithms, Border.MANUAL)
-        for f in (*PAPER_FEATURES, grade_feature(p))
+        for f in (*PAPER_FEATURES, report.GRADE_FEATURES[p.grades])
     ]
     predicted = [
         Column(split, {"algorithm": name, "case": case, "grades": p.grades}, feature)
@@ -181,10 +177,6 @@ def choices_of(probability: Floats, grades: Floats) -> Floats:
     return (eligible.argmax(axis=1)[:, None] == np.arange(grades.shape[1])) & (eligible >= 0)
 
 
-def rate(flags: Flags) -> float | None:
-    return float(flags.mean()) if len(flags) else None
-
-
 def score(context: RunContext, _: None) -> Save:
     p, (features, grades) = context.parameters, measured(context)
     predicted = {key: value for output in outputs(context.run.batch) if output for key, value in unpack(output).items()}
@@ -205,10 +197,10 @@ def score(context: RunContext, _: None) -> Save:
             store(name, "good_enough", np.where(known[:, i], good[:, i], np.nan))
         judged = test[:, None] & ~np.isnan(grades) & ((grades != 1) | (case != 1))
         return {
-            "selector": {"test_good_enough": rate(success[test]), "test_auc": auc(probability[judged], good[judged])},
-            "best possible": {"test_good_enough": rate(good[test].sum(axis=1) > 0)},
+            "selector": {"test_good_enough": share(success[test]), "test_auc": auc(probability[judged], good[judged])},
+            "best possible": {"test_good_enough": share(good[test].sum(axis=1) > 0)},
             **{
-                name: {"test_good_enough": rate(good[known[:, i], i]), "test_chosen": rate(chosen[test, i])}
+                name: {"test_good_enough": share(good[known[:, i], i]), "test_chosen": share(chosen[test, i])}
                 for i, name in enumerate(p.algorithms)
             },
         }

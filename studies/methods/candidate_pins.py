@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from analysis.borders.names import ALGORITHMS
 from studies.errors import Refusal
-from studies.jobs.pipeline import Save, Stage
+from studies.jobs.pipeline import Save, Stage, chunks
 from studies.methods.context import RunContext, save_results
 from studies.models import Border, Cohort, FeatureResult, Image
 from studies.services import borders, candidates
@@ -36,10 +36,7 @@ def plan_missing(context: RunContext) -> list[list[int]]:
     wanted = set(context.parameters.algorithms) & {Border.AUTO, *ALGORITHMS}
     rows = context.run.results.values_list("member__image", "inputs")
     lacking = [image for image, inputs in rows if wanted - inputs["borders"].keys()]
-    return [
-        lacking[start : start + candidates.IMAGES_PER_JOB]
-        for start in range(0, len(lacking), candidates.IMAGES_PER_JOB)
-    ]
+    return chunks(lacking, candidates.IMAGES_PER_JOB)
 
 
 def compute_missing(context: RunContext, image_ids: list[int]) -> Save:

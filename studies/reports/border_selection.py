@@ -11,6 +11,8 @@ from studies.methods.context import RunContext, Series
 from studies.reports import charts
 from studies.reports.sections import Figure, Note, Section, Table, decimal, percent, summary
 
+GRADE_FEATURES = {"people": "grade", "overlap-derived": "overlap_derived_grade"}
+
 
 def of(context: RunContext, algorithm: str, case: int) -> Series:
     return next(s for s in context.series if (s.setting["algorithm"], s.setting["case"]) == (algorithm, case))
@@ -18,7 +20,7 @@ def of(context: RunContext, algorithm: str, case: int) -> Series:
 
 def draw_roc(context: RunContext, figure: Any) -> None:
     p, curves = context.parameters, dict[str, list[Any]]()
-    feature = "grade" if p.grades == "people" else "overlap_derived_grade"
+    feature = GRADE_FEATURES[p.grades]
     grades = np.array([context.column(None, {"algorithm": name}, feature) for name in p.algorithms])
     for case in p.cases:
         label = f"Case {case}, AUC {summary(of(context, 'selector', case).values('test_auc'))}"
