@@ -9,11 +9,13 @@ from analysis.arrays import Flags, Floats
 from analysis.evaluation.classification import auc
 from analysis.evaluation.regression import fit_selected
 from analysis.milia.detection import detect
-from analysis.milia.scores import image_score, nearest_mark, untrained_scores
+from analysis.milia.scores import nearest_mark, untrained_image_score
 from analysis.milia.settings import Settings
 from benchmarks.measuring import figures, read_csv
 from benchmarks.planting import plant
 from training import dataset
+
+PLANTINGS = 3  # of each lesion
 
 
 def interval(values: Floats, positive: Flags) -> str:
@@ -23,21 +25,23 @@ def interval(values: Floats, positive: Flags) -> str:
 
 
 def simulation(folder: Path, names: list[str]) -> list[tuple[str, str, str]]:
-    features, labels, kept = [], [], []
-    for seed, name in enumerate(names):
-        rgb, lesion = dataset.load(folder, name)
-        if max(lesion.shape) == 1024:
-            planted, cysts = plant(rgb, lesion, seed)
+    features, labels, lesions, kept = [], [], [], []
+    full_size = (pair for name in names if max((pair := dataset.load(folder, name))[1].shape) == 1024)
+    for number, (rgb, lesion) in enumerate(full_size):
+        for planting in range(PLANTINGS):
+            planted, cysts = plant(rgb, lesion, (number, planting + 1))
             found = detect(planted, lesion, Settings())
-            features.append(found.features)
-            labels.append(nearest_mark(found.places, cysts, lesion.shape) >= 0)
-            kept += (nearest_mark(cysts, found.places, lesion.shape) >= 0).tolist()
-    model, _ = fit_selected(np.concatenate(features[::2]), np.concatenate(labels[::2]), 0.05)
-    unseen = auc(model.predict(np.concatenate(features[1::2])), np.concatenate(labels[1::2]))
+            features += list(found.features)
+            labels += list(nearest_mark(found.places, cysts, lesion.shape) >= 0)
+            lesions += [number] * len(found.places)
+            kept += list(nearest_mark(cysts, found.places, lesion.shape) >= 0)
+    rows, is_cyst, train = np.array(features), np.array(labels), np.array(lesions) % 2 == 0
+    model, _ = fit_selected(rows[train], is_cyst[train], 0.05)
+    unseen = auc(model.predict(rows[~train]), is_cyst[~train])
     return [
         (
-            f"Simulation: of {len(kept):,} cysts planted in {len(features)} lesions, kept by the candidate stages",
-            f"{np.mean(kept):.1%}",
+            f"Simulation: of {len(kept):,} cysts planted in {len(set(lesions))} lesions, kept by the candidate stages",
+            f"{sum(kept):,} ({np.mean(kept):.1%})",
             "95%",
         ),
         (
@@ -63,7 +67,7 @@ def measure(data: Path, scratch: Path) -> str:
     for name in names:
         rgb, lesion = dataset.load(folder, name)
         start = time.process_time()
-        scores.append(image_score(untrained_scores(detect(rgb, lesion, Settings()).features)))
+        scores.append(untrained_image_score(detect(rgb, lesion, Settings()).features))
         seconds += [time.process_time() - start] * (lesion.shape == (768, 1024))
     values, positive, groups = (
         np.array(scores),

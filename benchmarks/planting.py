@@ -35,7 +35,7 @@ def scale(random: np.random.Generator) -> Floats:
     return cv2.GaussianBlur(flake * random.uniform(0.5, 1, X.shape), (0, 0), 0.9) * random.uniform(0.2, 0.45)
 
 
-def plant(rgb: Rgb, lesion: Mask, seed: int) -> tuple[Rgb, Integers]:
+def plant(rgb: Rgb, lesion: Mask, seed: tuple[int, ...]) -> tuple[Rgb, Integers]:
     """The image with hair, up to 5 cysts, 5 bubbles and 5 flakes, saved as a JPEG; and the cysts' (x, y)."""
     random, haired = np.random.default_rng(seed), rgb.copy()
     add_hair(haired, random, 6)

@@ -9,8 +9,9 @@ from scipy.spatial import KDTree
 from analysis.arrays import Flags, Floats, Integers, Mask, Rgb
 from analysis.masks import resize_mask
 from analysis.milia.artifacts import bubble_mask, hair_mask
-from analysis.milia.features import FEATURES, MARGIN, SIZES, Surroundings, describe, patches, star_template
+from analysis.milia.features import FEATURES, MARGIN, Surroundings, describe
 from analysis.milia.settings import STAGES, Settings
+from analysis.milia.templates import SIZES, best_templates, patches
 
 SIDE = 1024
 
@@ -57,17 +58,21 @@ def detect(rgb: Rgb, lesion: Mask, settings: Settings, hair: Mask | None = None)
 def narrow_down(blue: Floats, usable: Mask, settings: Settings) -> tuple[list[Integers], Integers, Floats]:
     """The places left after each stage, and the star size and correlation of the last."""
     found = [places := brightest_per_block(blue, usable, settings.block)]
-    level = settings.brightness * cv2.mean(blue, usable.view(np.uint8))[0]
+    level = np.minimum(  # in a lesion's darkest part, a plain cyst can stay below the lesion's mean
+        settings.brightness * cv2.mean(blue, usable.view(np.uint8))[0],
+        settings.local_brightness * cv2.blur(blue, (SIZES[-1],) * 2)[places[:, 1], places[:, 0]],
+    )
     found.append(places := places[patches(blue, places, 3).mean(axis=(1, 2)) >= level])
     found.append(places := places[best_of_neighbors(places, blue[places[:, 1], places[:, 0]], settings.block // 2)])
-    places, size_index, correlation = best_templates(blue, places, settings.recenter)
-    kept = correlation > settings.correlation
-    kept[kept] = best_of_neighbors(places[kept], correlation[kept], settings.block // 2)  # shifting can join two
+    places, size_index, correlations, excess = best_templates(blue, places, settings)
+    kept = excess > 0
+    kept[kept] = best_of_neighbors(places[kept], excess[kept], settings.block // 2)  # shifting can join two
     found.append(places[kept])
-    kept &= np.ptp(patches(blue, places, SIZES[0]), axis=(1, 2)) > np.array(settings.central_ranges)[size_index]
+    least_range = np.array(settings.central_ranges)[size_index[kept]]
+    kept[kept] = np.ptp(patches(blue, places[kept], SIZES[0]), axis=(1, 2)) > least_range
     found.append(places[kept])
-    best = np.flatnonzero(kept)[np.argsort(-correlation[kept], kind="stable")[: settings.most_candidates]]
-    return [*found, places[best]], np.array(SIZES)[size_index[best]], correlation[best]
+    best = np.flatnonzero(kept)[np.argsort(-excess[kept], kind="stable")[: settings.most_candidates]]
+    return [*found, places[best]], np.array(SIZES)[size_index[best]], correlations[best]
 
 
 def brightest_per_block(blue: Floats, usable: Mask, block: int) -> Integers:
@@ -87,21 +92,3 @@ def best_of_neighbors(places: Integers, merit: Floats, reach: int) -> Flags:
         if kept[order[better]]:
             kept[order[worse]] = False
     return kept
-
-
-def best_templates(blue: Floats, places: Integers, recenter: int) -> tuple[Integers, Integers, Floats]:
-    """Noise moves a star's brightest pixel off its center, so each template may shift by `recenter` pixels."""
-    shifts = np.argwhere(np.ones((2 * recenter + 1,) * 2))[:, ::-1] - recenter
-    tried = places[:, None] + shifts
-    scores = np.empty((len(places), len(SIZES), len(shifts)), np.float32)
-    at, squares = tried[..., 1] * blue.shape[1] + tried[..., 0], blue * blue
-    for index, size in enumerate(SIZES):
-        # The correlation coefficient from running means. The template is separable, so this beats matchTemplate.
-        template = star_template(size)
-        line = template[size // 2] / size
-        mean, mean_square = (cv2.blur(plane, (size, size)).take(at) for plane in (blue, squares))
-        covariance = cv2.sepFilter2D(blue, -1, line, line).take(at) - mean * template.mean()
-        scores[:, index] = covariance / (np.sqrt(np.maximum(mean_square - mean**2, 1e-6)) * template.std())
-    flat = scores.reshape(len(places), len(SIZES) * len(shifts))
-    size_index, shift = np.divmod(flat.argmax(axis=1), len(shifts))
-    return places + shifts[shift], size_index, flat.max(axis=1)

@@ -7,9 +7,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from analysis.arrays import Array, Floats, Integers, Mask, Rgb
+from analysis.arrays import Floats, Integers, Mask, Rgb
+from analysis.milia.templates import SIZES, patches
 
-SIZES = (11, 17, 23)
 ENLARGEMENT = {11: 6, 17: 4, 23: 3}
 NEIGHBORHOOD = 61
 MARGIN = NEIGHBORHOOD // 2 + 6  # room around the lesion for any patch
@@ -46,21 +46,16 @@ def rings(size: int) -> Floats:
 
 
 @cache
+def central_disk(size: int) -> Mask:
+    return (radii(size) <= size / 4).astype(np.uint8)
+
+
+@cache
 def spokes(size: int) -> Floats:
     """(8, size²) weights that average the outer part of the patch in eight directions."""
     sector = np.rint(np.arctan2(*(np.indices((size, size)) - size // 2)) / (np.pi / 4)).astype(int) % 8
     members = (sector.ravel() == np.arange(8)[:, None]) & (np.abs(radii(size).ravel() - 0.42 * size) < 0.1 * size)
     return members / members.sum(axis=1, keepdims=True)
-
-
-@cache
-def star_template(size: int) -> Floats:
-    return np.exp(-0.5 * (radii(size) / (size / 5)) ** 2).astype(np.float32)
-
-
-def patches(image: Array, places: Integers, size: int) -> Array:
-    offsets = np.arange(size) - size // 2
-    return image[places[:, 1, None, None] + offsets[:, None], places[:, 0, None, None] + offsets]
 
 
 def correlation(first: Floats, second: Floats) -> float:
@@ -81,9 +76,10 @@ def shape_analysis(patch: Floats) -> tuple[float, float, list[float]]:
     zoom, middle = ENLARGEMENT[size], size * ENLARGEMENT[size] // 2
     large = cv2.resize(patch, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     smooth = cv2.resize(cv2.blur(patch, (3, 3)), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
-    level = cv2.equalizeHist(cv2.convertScaleAbs(smooth - smooth.min(), alpha=255 / max(float(np.ptp(smooth)), 1e-6)))
+    low, high, *_ = cv2.minMaxLoc(smooth)
+    level = cv2.equalizeHist(cv2.convertScaleAbs(smooth - low, alpha=255 / max(high - low, 1e-6)))
     # The star: all that is joined to the center, and no more than 10% below the mean of the central disk.
-    bright = level >= 0.9 * level[radii(len(level)) <= len(level) / 4].mean()
+    bright = level >= 0.9 * cv2.mean(level, central_disk(len(level)))[0]
     bright[middle - 1 : middle + 2, middle - 1 : middle + 2] = True
     pieces = cv2.connectedComponents(bright.view(np.uint8))[1]
     outline = cv2.findContours(
@@ -109,34 +105,41 @@ def describe(around: Surroundings, places: Integers, sizes: Integers, correlatio
     """FEATURES, a row for each candidate."""
     if not len(places):
         return np.zeros((0, len(FEATURES)))
-    depth = cv2.distanceTransform(around.lesion.view(np.uint8), cv2.DIST_L2, 3)
-    spots = cv2.blur(around.blue, (3, 3)) - cv2.blur(around.blue, (17, 17))
-    outer = radii(NEIGHBORHOOD) > 11
-    rows = []
-    for (x, y), size, first in zip(places.tolist(), sizes.tolist(), correlations.tolist(), strict=True):
+    x, y = places.T
+    center, smooth = patches(around.blue, places, SIZES[0]), cv2.blur(around.blue, (3, 3))
+    core, spots = smooth[y, x], smooth - cv2.blur(around.blue, (17, 17))
+    rivals = np.partition(patches(spots, places, NEIGHBORHOOD)[:, radii(NEIGHBORHOOD) > 11], -60)[:, -60]
+    columns = {
+        "star_size": sizes,
+        "first_correlation": correlations,
+        "center_mean": center.mean(axis=(1, 2)),
+        "center_variance": center.var(axis=(1, 2)),
+        "central_range": np.ptp(center, axis=(1, 2)),
+        "isolation": spots[y, x] / (np.maximum(rivals, 0) + 0.005),  # how far it outshines other bright spots nearby
+        "depth": cv2.distanceTransform(around.lesion.view(np.uint8), cv2.DIST_L2, 3)[y, x],
+        "hair_nearby": patches(around.hair, places, 31).mean(axis=(1, 2)),
+        "bubbles_nearby": patches(around.bubbles, places, NEIGHBORHOOD).mean(axis=(1, 2)),
+    }
+    stars = [star_features(around, *own) for own in zip(x.tolist(), y.tolist(), sizes.tolist(), core, strict=True)]
+    columns |= {name: np.array([star[name] for star in stars]) for name in stars[0]}
+    return np.column_stack([columns[name] for name in FEATURES]).astype(np.float64)
 
-        def cut(image: Array, side: int, x: int = x, y: int = y) -> Array:
-            return image[y - side // 2 : y + side // 2 + 1, x - side // 2 : x + side // 2 + 1]
 
-        patch, center = cut(around.blue, size).copy(), cut(around.blue, SIZES[0])
-        profile, core = rings(size) @ patch.ravel(), float(cut(around.blue, 3).mean())
-        second, equalized, shape = shape_analysis(patch)
-        color = rings(size) @ cut(around.color, size).reshape(-1, 3) / 255
-        red, green, blue = color[:3].mean(axis=0) - color[-1]
-        rivals = np.partition(cut(spots, NEIGHBORHOOD)[outer], -60)[-60]
-        rows.append(
-            [
-                *(size, first, core - profile[-1], center.mean(), center.var(), rise_time(profile), second, equalized),
-                *shape,
-                *-np.diff(profile[:6]),
-                np.ptp(center),
-                core - (spokes(size) @ patch.ravel()).max(),  # a gap in a network opens to some side; a star does not
-                spots[y, x] / (max(rivals, 0) + 0.005),  # how far it outshines the other bright spots nearby
-                (red - blue) / (abs(blue) + 0.02),
-                (green - blue) / (abs(blue) + 0.02),
-                depth[y, x],
-                np.count_nonzero(cut(around.hair, 31)) / 31**2,
-                np.count_nonzero(cut(around.bubbles, NEIGHBORHOOD)) / NEIGHBORHOOD**2,
-            ]
-        )
-    return np.array(rows, np.float64)
+def star_features(around: Surroundings, x: int, y: int, size: int, core: float) -> dict[str, float]:
+    """The features of the patch that a star's own template covers. `core` is the mean of its central 3×3."""
+    box = slice(y - size // 2, y + size // 2 + 1), slice(x - size // 2, x + size // 2 + 1)
+    patch = around.blue[box].copy()
+    profile, color = rings(size) @ patch.ravel(), rings(size) @ around.color[box].reshape(-1, 3) / 255
+    red, green, blue = color[:3].mean(axis=0) - color[-1]
+    second, equalized, shape = shape_analysis(patch)
+    return {
+        "star_minus_surround": core - profile[-1],
+        "rise_time": rise_time(profile),
+        "shape_correlation": second,
+        "equalized_correlation": equalized,
+        **dict(zip(SHAPE, shape, strict=True)),
+        **dict(zip(RINGS, profile[:5] - profile[1:6], strict=True)),
+        "least_drop": core - (spokes(size) @ patch.ravel()).max(),  # a gap in a network opens to some side
+        "redness": (red - blue) / (abs(blue) + 0.02),
+        "yellowness": (green - blue) / (abs(blue) + 0.02),
+    }

@@ -7,6 +7,7 @@ from analysis.arrays import Floats, Integers, Mask
 from analysis.milia.features import FEATURES
 
 BEST_FEW = 3
+RAGGED_BELOW, RAGGED_TO_HALVE = 0.75, 10  # in roundness, and in candidates
 MARK_REACH = 6 / 1024  # of the long side
 
 
@@ -30,6 +31,12 @@ def untrained_scores(features: Floats) -> Floats:
 def image_score(candidate_scores: Floats) -> float:
     """`milia_score`: the mean of the three best candidates, since cysts seldom come alone. A missing one counts 0."""
     return float(np.sort(candidate_scores)[-BEST_FEW:].sum() / BEST_FEW)
+
+
+def untrained_image_score(features: Floats) -> float:
+    """Discounted for clutter: among the many ragged spots of a network or of scale, a few are round by chance."""
+    ragged = np.count_nonzero(features[:, FEATURES.index("roundness")] < RAGGED_BELOW)
+    return image_score(untrained_scores(features)) / (1 + int(ragged) / RAGGED_TO_HALVE)
 
 
 def nearest_mark(places: Integers, marks: Integers, shape: tuple[int, ...]) -> Integers:

@@ -18,6 +18,8 @@ class Settings:
     brightness: float = 0.85
     correlation: float = 0.7
     central_ranges: tuple[float, ...] = (0.14, 0.075, 0.03)
+    local_brightness: float = 1.3
+    leveled_correlation: float = 0.78
     recenter: int = 4
     bubble_brightness: float = 0.75
     bubble_sharpness: float = 0.11

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from studies.methods.method import Method
 
 Setting = dict[str, Any]
+ALL_IMAGES = 0  # in place of a split's number, for a model of the whole cohort
 
 
 class Column(NamedTuple):

@@ -11,12 +11,13 @@ from analysis.evaluation.classification import auc, roc_curve
 from analysis.evaluation.regression import fit_selected
 from analysis.milia.detection import Detection, detect
 from analysis.milia.features import FEATURES
-from analysis.milia.scores import cysts_in_mask, image_score, nearest_mark, untrained_scores
+from analysis.milia.scores import cysts_in_mask, image_score, nearest_mark, untrained_image_score, untrained_scores
 from analysis.milia.settings import Settings
+from studies import diagnoses
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.classification import score_split
-from studies.methods.context import Column, RunContext, save_results
+from studies.methods.context import ALL_IMAGES, Column, RunContext, save_results
 from studies.methods.method import Method
 from studies.methods.parameters import parameter
 from studies.models import Artifact, Border, Cohort, FeatureResult
@@ -28,7 +29,6 @@ from studies.services import borders
 from studies.services.consensus import cyst_marks
 
 CYST, MIMIC, UNMARKED = 1, 0, -1
-ALL_IMAGES = 0  # in place of a split's number
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,16 @@ class Parameters:
         "Whether to train on consensus marks and imported cyst masks. Automatic: if the cohort has any.",
         choices=("automatic", "trained", "untrained"),
     )
+    cysts_suggest: str = parameter(
+        "automatic",
+        "The class that cysts speak for. Automatic: the negative one if it alone has keratoses, else the positive.",
+        choices=("automatic", "positive", "negative"),
+    )
     block: int = parameter(Settings.block, "Side of the blocks whose brightest pixel is a candidate.", 5, 51)
     brightness: float = parameter(Settings.brightness, "Least 3×3 mean, as a share of the lesion's mean.", 0, 3)
+    local_brightness: float = parameter(Settings.local_brightness, "Or, as a multiple of the 23×23 mean.", 1, 1000)
     correlation: float = parameter(Settings.correlation, "Least correlation with a star template.", 0, 1)
+    leveled_correlation: float = parameter(Settings.leveled_correlation, "Or, with the patch's slope removed.", 0, 1)
     range_11: float = parameter(Settings.central_ranges[0], "Least central range of an 11 pixel star.", 0, 1)
     range_17: float = parameter(Settings.central_ranges[1], "Least central range of a 17 pixel star.", 0, 1)
     range_23: float = parameter(Settings.central_ranges[2], "Least central range of a 23 pixel star.", 0, 1)
@@ -78,25 +85,33 @@ def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
     marked = any(inputs["cyst_mask"] or inputs["marks"] for inputs in pin(cohort, p).values())
     if p.marks == "trained" and not marked:
         raise Refusal("No image in this cohort has cyst marks. Run a marking round, or import ISIC's cyst masks.")
+    if p.cysts_suggest == "automatic":
+        only_negative = diagnoses.has_keratoses(cohort.negative) and not diagnoses.has_keratoses(cohort.positive)
+        p = replace(p, cysts_suggest="negative" if only_negative else "positive")
     return replace(p, marks="trained" if marked else "untrained")
 
 
+def class_feature(p: Parameters) -> str:
+    """The score that is high for the positive class, as thresholds and ROC curves need."""
+    return "no_milia_score" if p.cysts_suggest == "negative" else "milia_score"
+
+
+def scored_splits(p: Parameters, splits: list[int]) -> list[int | None]:
+    return [*splits] if p.marks == "trained" else [None]
+
+
 def columns(p: Parameters, splits: list[int]) -> list[Column]:
-    scored: list[int | None] = [*splits] if p.marks == "trained" else [None]
-    return [
-        Column(None, {"scores": p.marks}, "candidate_count"),
-        *(Column(s, {"scores": p.marks}, "milia_score") for s in scored),
-    ]
+    features, setting = dict.fromkeys(("milia_score", class_feature(p))), {"scores": p.marks}
+    scores = [Column(split, setting, feature) for split in scored_splits(p, splits) for feature in features]
+    return [Column(None, setting, "candidate_count"), *scores]
 
 
 def label(found: Detection, inputs: dict[str, Any], shape: tuple[int, ...]) -> tuple[Integers, list[int]]:
     """Each candidate's label; and the number of known cysts, followed by how many are left after each stage."""
     labels, stages = np.full(len(found.places), UNMARKED), list(found.stages.values())
     if inputs["marks"]:  # people's marks in this study outrank an imported mask
-        places, values = (
-            np.array([mark[:2] for mark in inputs["marks"]]),
-            np.array([mark[2] for mark in inputs["marks"]]),
-        )
+        places = np.array([[x, y] for x, y, _ in inputs["marks"]])
+        values = np.array([value for *_, value in inputs["marks"]])
         nearest, starry = nearest_mark(found.places, places, shape), places[values == Value.TWO]
         labels[(nearest >= 0) & (values[nearest] == Value.TWO)] = CYST
         labels[(nearest >= 0) & (values[nearest] == Value.ZERO)] = MIMIC
@@ -152,31 +167,44 @@ def fit(context: RunContext, number: int) -> bytes:
     return pack({"scores": model.predict(features), "wald": np.column_stack([model.weights, wald])})
 
 
+def score_images(context: RunContext, features: Floats, image: Integers, fits: list[dict[str, Floats]]) -> None:
+    """Fill in each image's scores, and for its page, its candidates' scores by the model of the whole cohort."""
+    p, setting = context.parameters, {"scores": context.parameters.marks}
+    counts = np.bincount(image, minlength=len(context.results))
+
+    def by_image(values: Floats) -> list[Floats]:
+        return np.split(values, counts.cumsum()[:-1])
+
+    context.column(None, setting, "candidate_count")[:] = counts
+    for split in scored_splits(p, context.plan_splits()):
+        scores = context.column(split, setting, "milia_score")
+        if split is None:
+            scores[:] = [untrained_image_score(own) for own in by_image(features)]
+        else:
+            scores[:] = [image_score(own) for own in by_image(fits[split]["scores"])]
+        if p.cysts_suggest == "negative":
+            context.column(split, setting, class_feature(p))[:] = 1 - scores
+    shown = fits[ALL_IMAGES]["scores"] if fits else untrained_scores(features)
+    for result, own in zip(context.results, by_image(shown), strict=True):
+        result.details["scores"] = own.tolist()
+
+
 def score(context: RunContext, _: None) -> Save:
     (features, labels, image), setting = candidate_table(context), {"scores": context.parameters.marks}
     fits = [unpack(output) for output in outputs(context.run.batch)] if plan_fits(context) else []
-    scores = [fitted["scores"] for fitted in fits] or [untrained_scores(features)]
-    counts = np.bincount(image, minlength=len(context.results))
-    context.matrix[:, 0] = counts
-    context.matrix[:, 1:] = np.transpose(
-        [[image_score(own) for own in np.split(s, counts.cumsum()[:-1])] for s in scores[bool(fits) :]]
-    )
-    for result, own in zip(context.results, np.split(scores[0], counts.cumsum()[:-1]), strict=True):
-        result.details["scores"] = own.tolist()
-    series, curves = [], []
+    score_images(context, features, image, fits)
+    series, curves, feature = [], [], class_feature(context.parameters)
     if context.run.cohort.labelled:
-        values = {sides.number: context.column(sides.number, setting, "milia_score") for sides in context.splits}
-        series.append(
-            (setting, "milia_score", {s.number: score_split(context, values[s.number], s) for s in context.splits})
-        )
+        scores = {s.number: score_split(context, context.column(s.number, setting, feature), s) for s in context.splits}
+        series.append((setting, feature, scores))
     if fits:
-        tested = {sides.number: (labels != UNMARKED) & sides.test[image] for sides in context.splits}
-        aucs = {n: {"test_auc": auc(scores[n][rows], labels[rows] == CYST)} for n, rows in tested.items()}
-        curves = [
-            roc_curve(scores[n][rows], labels[rows] == CYST)
-            for n, rows in tested.items()
-            if aucs[n]["test_auc"] is not None
-        ]
+        aucs = {}
+        for sides in context.splits:
+            tested = (labels != UNMARKED) & sides.test[image]
+            values, is_cyst = fits[sides.number]["scores"][tested], labels[tested] == CYST
+            aucs[sides.number] = {"test_auc": (area := auc(values, is_cyst))}
+            if area is not None:
+                curves.append(roc_curve(values, is_cyst))
         series.append((setting, "cyst_against_mimic", aucs))
     save_matrix = context.save_matrix(context.metric_rows(series))
 

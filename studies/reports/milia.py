@@ -60,24 +60,32 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
         Gallery("Highest-ranked candidates", [(code, f"Best score {score:.2f}") for score, code in best if score]),
     ]
     if context.run.cohort.labelled:
-        positive, negative = classification.class_names(context)
-        report.append(Note(f"Below, images with a higher milia score are called {positive} rather than {negative}."))
+        with_cysts, without = classification.class_names(context)
+        flipped = ""
+        if context.parameters.cysts_suggest == "negative":
+            with_cysts, without = without, with_cysts
+            flipped = " “No milia score” is 1 less the milia score, so that it is high for the positive class."
+        report.append(Note(f"Below, cysts speak for {with_cysts} rather than {without}.{flipped}"))
         report += classification.single_score_sections(context, choices)
     return report
 
 
 def describe(context: RunContext) -> str:
     p = context.parameters
-    scoring = "Candidates were scored by a fixed, untrained rule."
+    scoring = (
+        "Candidates were scored by a fixed, untrained rule. An image's milia score was the mean of its three best"
+        " candidates' scores, discounted by its number of ragged candidates."
+    )
     if p.marks == "trained":
         scoring = (
             f"On each training side, a logistic regression of cyst against mimic was fitted to {len(FEATURES)}"
-            f" features, which were removed one by one until each had a Wald p below {p.stay_p:g}."
+            f" features, which were removed one by one until each had a Wald p below {p.stay_p:g}. An image's milia"
+            " score was the mean of its three best candidates' scores."
         )
     return (
         f"In the blue plane of the lesion, less hair and bubbles, the brightest pixel of each {p.block}-pixel block was"
-        f" kept if its surroundings reached {p.brightness:g} of the lesion's mean, it correlated above"
-        f" {p.correlation:g} with a radial template of 11, 17 or 23 pixels, and its central range exceeded"
-        f" {p.range_11:g}, {p.range_17:g} or {p.range_23:g}. {scoring} An image's milia score was the mean of its"
-        " three best candidates' scores."
+        f" kept if its 3×3 mean reached {p.brightness:g} of the lesion's mean or {p.local_brightness:g} times its"
+        f" neighborhood's; it correlated above {p.correlation:g} with a radial template of 11, 17 or 23 pixels, or"
+        f" above {p.leveled_correlation:g} with its slope removed; and its central range exceeded {p.range_11:g},"
+        f" {p.range_17:g} or {p.range_23:g}. {scoring}"
     )

@@ -92,6 +92,20 @@ def test_a_run_that_cannot_work_is_refused_at_once(db, method, parameters, messa
     assert not Run.objects.exists()
 
 
+def test_cysts_speak_for_keratosis_whichever_class_it_is(empty_study):
+    files, listed = {}, [["image", "dx"]]
+    for n, diagnosis in enumerate(["seborrheic keratosis", "melanoma"] * 3):
+        files[f"{n}.png"], files[f"{n}_mask.png"] = map(encoded, making.lesion(n, diagnosis, (384, 512)))
+        listed.append([n, diagnosis])
+    ingest(empty_study, files | {"t.csv": table(*listed)})
+    scores = []
+    for positive, negative in (("sk", "mel"), ("mel", "sk")):
+        done = run(freeze(empty_study, positive, positive=(positive,), negative=(negative,)), "milia")
+        assert done.headline == 1
+        scores.append(rows(empty_study, "features", run=done, features=["milia_score"]))
+    assert scores[0] == scores[1]
+
+
 def test_a_sweep_starts_all_its_runs_or_none(cohort):
     options = {"user": None, "cohort": cohort, "method": "color", "name": "", "parameters": {}, "key": "bin_width"}
     with pytest.raises(Refusal):
