@@ -10,9 +10,8 @@ class PrivatePagesMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if "\0" in request.path or "%00" in request.META.get(
-            "QUERY_STRING", ""
-        ):  # nothing has such a name, and PostgreSQL cannot look one up
+        # Nothing has a NUL in its name, and PostgreSQL cannot look one up.
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return JsonResponse({"detail": "Not found."}, status=404)
         response = self.get_response(request)
         response.headers.setdefault("Cache-Control", "private, no-store")

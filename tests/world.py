@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from studies.jobs import batches
 from studies.models import Embedding, Round
-from studies.services import candidates, drawing, people, rounds, runs, withdrawal
+from studies.services import candidates, drawing, invitations, rounds, runs, tokens, withdrawal
 from studies.services.external_scores import import_scores
 from tests import making
 
@@ -72,6 +72,6 @@ def build_world():
     w.cancelled = runs.repeat_run(user=w.analyst, run=w.run)
     batches.cancel(user=w.analyst, batch=w.cancelled.batch)
     Embedding.objects.create(border=w.drawn, model="0-synthetic", vector=bytes(8))
-    people.invite(user=w.owner, study=study, role="analyst")
-    people.issue_token(user=w.analyst, account=w.analyst)
+    invitations.invite(user=w.owner, study=study, role="analyst")
+    tokens.issue_token(user=w.analyst, account=w.analyst)
     return w

@@ -12,10 +12,8 @@ from workers.execution import execute
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.3
 
 
-def poll(batch_ids: list[int] | None) -> None:
-    queued = Job.objects.filter(state=State.QUEUED).order_by("priority", "pk")
-    if batch_ids is not None:
-        queued = queued.filter(batch__in=batch_ids)
+def poll(scope: dict[str, int] | None) -> None:
+    queued = Job.objects.filter(state=State.QUEUED, **scope or {}).order_by("priority", "pk")
     pause = SHORTEST_PAUSE
     while True:
         try:

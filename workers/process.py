@@ -8,7 +8,7 @@ from multiprocessing import parent_process
 import django
 
 
-def main(batch_ids: list[int] | None) -> None:
+def main(scope: dict[str, int] | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
     threading.Thread(target=end_with_parent, daemon=True).start()
     django.setup()
@@ -21,7 +21,7 @@ def main(batch_ids: list[int] | None) -> None:
     else:
         from workers.polling import poll
 
-        poll(batch_ids)
+        poll(scope)
 
 
 def end_with_parent() -> None:

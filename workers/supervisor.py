@@ -32,18 +32,18 @@ def core_count() -> int:
 
 
 class Supervisor:
-    """With `batch_ids`, its processes work on those batches alone, and it does not count as a worker for others."""
+    """With `scope`, a filter on jobs, it works on those alone and does not count as a worker for others."""
 
-    def __init__(self, processes: int, batch_ids: list[int] | None) -> None:
+    def __init__(self, processes: int, scope: dict[str, int] | None) -> None:
         self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
-        self.batch_ids = batch_ids
+        self.scope = scope
         self.children = [self.spawn() for _ in range(processes)]
         self.stopping = threading.Event()
         self.next_tidy = 0.0
 
     def spawn(self) -> BaseProcess:
         name = f"{self.name}/{secrets.token_hex(3)}"
-        child = multiprocessing.get_context("spawn").Process(target=process.main, args=(self.batch_ids,), name=name)
+        child = multiprocessing.get_context("spawn").Process(target=process.main, args=(self.scope,), name=name)
         child.start()
         return child
 
@@ -66,7 +66,7 @@ class Supervisor:
                 for job in list(Job.objects.filter(state=State.RUNNING, worker=child.name)):
                     attempts.fail(job, f"The worker process died (exit code {child.exitcode}).")
         attempts.recover_lost()
-        if self.batch_ids is None:
+        if self.scope is None:
             Worker.objects.update_or_create(
                 name=self.name, defaults={"processes": len(self.children), "seen_at": Now()}
             )
@@ -90,8 +90,8 @@ class Supervisor:
 
 
 @contextmanager
-def running_workers(processes: int | None = None, batch_ids: list[int] | None = None) -> Iterator[None]:
-    supervisor = Supervisor(processes or core_count(), batch_ids)
+def running_workers(processes: int | None = None, scope: dict[str, int] | None = None) -> Iterator[None]:
+    supervisor = Supervisor(processes or core_count(), scope)
     watcher = threading.Thread(target=supervisor.watch, daemon=True)
     watcher.start()
     try:

@@ -1,7 +1,7 @@
 """How a command gets its batch done: by workers of its own, or by Celery's."""
 
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -17,12 +17,20 @@ from workers.supervisor import running_workers
 DATABASE_PATIENCE_SECONDS = 120
 
 
+def own_workers(processes: int | None = None, **scope: int) -> AbstractContextManager[None]:
+    """For the jobs that `scope` selects, unless Celery's workers do them."""
+    return nullcontext() if settings.CELERY_BROKER_URL else running_workers(processes, scope)
+
+
 def complete(batch: Batch, processes: int | None = None) -> None:
-    """Return when the batch is done, or raise a Refusal that says why it is not."""
     batch.refresh_from_db()
-    if batch.active:
-        with nullcontext() if settings.CELERY_BROKER_URL else running_workers(processes, [batch.pk]):
-            follow(batch)
+    with own_workers(processes, batch=batch.pk) if batch.active else nullcontext():
+        wait_for(batch)
+
+
+def wait_for(batch: Batch) -> None:
+    """Return when the batch is done, or raise a Refusal that says why it is not."""
+    follow(batch)
     if batch.state != State.DONE:
         raise Refusal(f"{batch.get_kind_display()} {batch.state}. {batch.error}".strip())
 

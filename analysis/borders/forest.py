@@ -13,6 +13,11 @@ def case_labels(grades: Integers, case: int) -> tuple[Flags, Flags]:
     return (grades != 1) | (case == 3), grades >= (2 if case == 1 else 1)
 
 
+def judged_by_auc(grades: Floats, case: int) -> Flags:
+    """Case 1's AUC leaves out grade 1. NaN is no grade."""
+    return ~np.isnan(grades) & ((grades != 1) | (case != 1))
+
+
 def known_columns(features: Floats) -> Floats:
     """A feature that is missing throughout becomes a constant, which no tree splits on."""
     return np.where(np.isnan(features).all(axis=0), 0, features)

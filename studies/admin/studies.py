@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from knox.models import AuthToken
 
 from studies.admin.base import OwnedAdmin, own
-from studies.forms.people import SiteForm, StudyForm
+from studies.forms.studies import SiteForm, StudyForm
 from studies.models import AuditEvent, Membership, Site, Study
 from studies.services import candidates, people
 from studies.services.studies import create_site, create_study, describe_study

@@ -15,8 +15,7 @@ from rest_framework.viewsets import GenericViewSet
 
 from studies import rights
 from studies.errors import Refusal
-from studies.jobs import batches
-from studies.models import Batch, Role, Study
+from studies.models import Role, Study
 
 
 class OneFormat(DefaultContentNegotiation):
@@ -78,26 +77,6 @@ def by_name(query: QuerySet[Any], what: str, name: str | None, field: str = "nam
     if found := query.filter(**{field: name}).first():
         return found
     raise Refusal(f"There is no {what} named {name!r}.")
-
-
-class BatchSerializer(serializers.ModelSerializer):
-    class Meta:
-        model = Batch
-        fields = read_only_fields = ["id", "kind", "state", "stage_title", "error", "created_at", "finished_at"]
-
-
-class ProgressSerializer(BatchSerializer):
-    percent = serializers.SerializerMethodField()
-    worker_running = serializers.SerializerMethodField()
-
-    class Meta(BatchSerializer.Meta):
-        fields = [*BatchSerializer.Meta.fields, "percent", "worker_running"]
-
-    def get_percent(self, batch: Batch) -> int:
-        return batches.progress(batch).percent
-
-    def get_worker_running(self, batch: Batch) -> bool:
-        return batches.is_attended(batch)
 
 
 class FiniteField(serializers.FloatField):

@@ -9,7 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import rights
-from studies.api.base import ProgressSerializer, StudyView, by_name
+from studies.api.base import StudyView, by_name
+from studies.api.batches import ProgressSerializer
 from studies.models import Border
 from studies.services import candidates
 

@@ -10,7 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import methods, rights
-from studies.api.base import BatchSerializer, StudyView, by_name
+from studies.api.base import StudyView, by_name
+from studies.api.batches import BatchSerializer
 from studies.api.exports import FeatureQuery, feature_filters
 from studies.exports import run_tables
 from studies.exports.table import Query
@@ -152,8 +153,7 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
             or []
         )
         table = run_tables.features(dataclasses.replace(query, images=[result.member.code for result in page] or [""]))
-        if "cursor" not in request.query_params:
-            record_export(query, "features.json")
+        record_export(query, "features.json")
         rows = (row for columns in table.pages for row in zip(*columns, strict=True))
         return self.get_paginated_response([dict(zip(table.columns, row, strict=True)) for row in rows])
 

@@ -9,7 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import rights
-from studies.api.base import BatchSerializer, StudyView, by_name
+from studies.api.base import StudyView, by_name
+from studies.api.batches import BatchSerializer
 from studies.errors import Refusal
 from studies.models import Border, Upload, UploadItem
 from studies.services import uploads

@@ -6,6 +6,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from rest_framework.routers import SimpleRouter
 
 from studies.api import (
+    batches,
     borders,
     cohorts,
     comparison,
@@ -14,6 +15,7 @@ from studies.api import (
     exports,
     grading,
     images,
+    members,
     methods,
     runs,
     studies,
@@ -26,8 +28,8 @@ root.register("methods", methods.MethodViewSet, "api-method")
 
 in_study = SimpleRouter()
 in_study.register("sites", studies.SiteViewSet, "api-site")
-in_study.register("members", studies.MemberViewSet, "api-member")
-in_study.register("batches", studies.BatchViewSet, "api-batch")
+in_study.register("members", members.MemberViewSet, "api-member")
+in_study.register("batches", batches.BatchViewSet, "api-batch")
 in_study.register("uploads", uploads.UploadViewSet, "api-upload")
 in_study.register("images", images.ImageViewSet, "api-image")
 in_study.register("borders", borders.BorderViewSet, "api-border")

@@ -54,6 +54,7 @@ MEANINGS = {
     "test_no_border": "The share of test images for which no border was returned.",
     "test_poor_dice": "The share of test images whose Dice index is below the run's `poor_dice`.",
     "test_good_enough": "The share of test images whose border was a success in this case.",
+    "test_good_enough_unseen": "The same for the selector, without the images that trained `learned`.",
     "test_chosen": "The share of test images for which the selector chose this algorithm.",
     "rank": "The candidate's place in its image, by score.",
     "x": "Pixels from the left of the working image.",

@@ -6,16 +6,6 @@ from django.contrib.auth.models import User
 from studies.models import Role, Site, Study
 
 
-class StudyForm(forms.Form):
-    title = forms.CharField(max_length=200)
-    slug = forms.CharField(label="Short name", help_text="For URLs and commands: letters, digits and hyphens.")
-    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
-
-
-class SiteForm(forms.Form):
-    name = forms.CharField(label="Site name", max_length=100)
-
-
 class RoleForm(forms.Form):
     account = forms.ModelChoiceField(User.objects.none(), required=False, label="Person", empty_label="Someone new")
     role = forms.ChoiceField(choices=Role.choices, initial=Role.CONTRIBUTOR)

@@ -11,6 +11,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from studies import storage
 from studies.intake import matching, reading
 from studies.intake.grades import record_grades
+from studies.intake.leftovers import delete_leftover_files
 from studies.intake.pictures import read_picture
 from studies.intake.recording import Recorder
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
@@ -117,7 +118,7 @@ def finish_preview(upload: Upload, _: None) -> Save:
 
 
 def finish_applying(upload: Upload, _: None) -> Save:
-    uploads.delete_leftover_files(upload)
+    delete_leftover_files(upload)
 
     def save() -> None:
         uploads.close(upload, Upload.Step.APPLIED, upload.created_by)

@@ -8,7 +8,7 @@ import numpy as np
 
 from analysis.arrays import Floats, Rgb, pack, unpack
 from analysis.borders.features import PAPER_FEATURES, BorderMeasurer, with_size
-from analysis.borders.forest import case_labels, fit_paper_forest
+from analysis.borders.forest import case_labels, fit_paper_forest, judged_by_auc
 from analysis.borders.names import ALGORITHMS, PAPER
 from analysis.borders.selector import Selector
 from analysis.evaluation.classification import auc, share
@@ -16,17 +16,15 @@ from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overl
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned
-from studies.methods.context import Column, RunContext, Sides, save_results, set_vector
+from studies.methods.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector
 from studies.methods.method import Method
 from studies.methods.parameters import parameter, seed_parameter
 from studies.models import Artifact, Border, Cohort, FeatureResult
 from studies.reports import border_selection as report
-from studies.reports.overlays import draw_outline
+from studies.reports.overlays import draw_candidate
 from studies.rights import Actor
 from studies.services import candidates
 from studies.services.consensus import border_grades
-
-ALL_IMAGES = 0  # in place of a split's number
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,9 @@ def grades_by_member(cohort: Cohort, pins: dict[int, dict[str, Any]]) -> dict[in
 
 def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
     check_algorithms(cohort, p.algorithms or PAPER, set(ALGORITHMS))
-    by_member = (
-        grades_by_member(cohort, pin_borders(cohort, p.algorithms or ALGORITHMS))
-        if p.grades != "overlap-derived"
-        else {}
-    )
+    by_member = {}
+    if p.grades != "overlap-derived":
+        by_member = grades_by_member(cohort, pin_borders(cohort, p.algorithms or ALGORITHMS))
     graded = {name for grades in by_member.values() for name in grades}
     if p.grades == "people" and not graded:
         raise Refusal(
@@ -86,8 +82,9 @@ def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
 
 def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
     pins = pin_borders(cohort, p.algorithms)
-    for member, grades in grades_by_member(cohort, pins).items() if p.grades == "people" else ():
-        pins[member]["grades"] = grades
+    if p.grades == "people":
+        for member, grades in grades_by_member(cohort, pins).items():
+            pins[member]["grades"] = grades
     return pins
 
 
@@ -147,9 +144,8 @@ def plan_forests(context: RunContext) -> list[list[int]]:
 
 def train(context: RunContext, job: list[int]) -> Save | bytes:
     (number, case), p, (features, grades) = job, context.parameters, measured(context)
-    images = (
-        np.array([not r.excluded for r in context.results]) if number == ALL_IMAGES else context.split(number).train
-    )
+    usable = np.array([not result.excluded for result in context.results])
+    images = usable if number == ALL_IMAGES else context.split(number).train
     used, good = case_labels(grades, case)
     used &= images[:, None] & ~np.isnan(grades)
     if good[used].all():
@@ -195,9 +191,12 @@ def score(context: RunContext, _: None) -> Save:
         for i, name in enumerate(p.algorithms):
             store(name, "probability", probability[:, i])
             store(name, "good_enough", np.where(known[:, i], good[:, i], np.nan))
-        judged = test[:, None] & ~np.isnan(grades) & ((grades != 1) | (case != 1))
+        judged = test[:, None] & judged_by_auc(grades, case)
+        selector = {"test_good_enough": share(success[test]), "test_auc": auc(probability[judged], good[judged])}
+        if (seen := report.trained_learned(context)).any():
+            selector["test_good_enough_unseen"] = share(success[test & ~seen])
         return {
-            "selector": {"test_good_enough": share(success[test]), "test_auc": auc(probability[judged], good[judged])},
+            "selector": selector,
             "best possible": {"test_good_enough": share(good[test].sum(axis=1) > 0)},
             **{
                 name: {"test_good_enough": share(good[known[:, i], i]), "test_chosen": share(chosen[test, i])}
@@ -224,8 +223,7 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
         (name for name in probability if not np.isnan(probability[name])), key=lambda name: -probability[name]
     )
     border = pinned(result).get(setting["algorithm"] if setting["algorithm"] in probability else next(iter(ranked), ""))
-    rgb = draw_outline(rgb, truth)
-    return draw_outline(rgb, border.pixels(), dashed=True) if border and border.area else rgb
+    return draw_candidate(rgb, truth, border)
 
 
 METHOD = Method(

@@ -15,7 +15,7 @@ from studies.methods.method import Method
 from studies.methods.parameters import parameter
 from studies.models import Border, Cohort, CohortMember, FeatureResult, Metric
 from studies.reports import segmentation as report
-from studies.reports.overlays import draw_outline
+from studies.reports.overlays import draw_candidate
 from studies.reports.segmentation import TRAINING, UNSEEN
 from studies.rights import Actor
 from studies.services import candidates
@@ -85,10 +85,8 @@ def score(context: RunContext, _: None) -> Save:
 
 
 def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
-    rgb, truth = context.pixels(result)
     border = pinned(result).get(context.chosen_series(choices).setting["algorithm"])
-    rgb = draw_outline(rgb, truth)
-    return draw_outline(rgb, border.pixels(), dashed=True) if border and border.area else rgb
+    return draw_candidate(*context.pixels(result), border)
 
 
 METHOD = Method(

@@ -4,8 +4,9 @@ from studies.models.audit import AuditEvent, Withdrawal
 from studies.models.border import Border, SignOff
 from studies.models.cohort import Cohort, CohortMember, Exclusion, Split
 from studies.models.duplicate import DuplicatePair, Signature
+from studies.models.embedding import Embedding
 from studies.models.grading import Assignment, Consensus, Grade, Round, RoundItem
-from studies.models.image import Embedding, Image, Lesion, Patient
+from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch, Job, State, Worker
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study

@@ -94,14 +94,3 @@ class Image(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("image", args=[self.study.slug, self.code])
-
-
-class Embedding(models.Model):
-    """A pretrained model's features of one image, cropped to one border."""
-
-    border = models.ForeignKey("Border", models.CASCADE, related_name="embeddings")
-    model = models.CharField(max_length=400, help_text="The recipe's version and a hash of the model's weights.")
-    vector = models.BinaryField(help_text="Its feature sets, as an .npz file.")
-
-    class Meta:
-        constraints = [models.UniqueConstraint("border", "model", name="embedding_once")]

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from analysis.arrays import Flags
 from analysis.borders.features import PAPER_FEATURES
+from analysis.borders.forest import judged_by_auc
 from analysis.evaluation.classification import roc_curve
 from studies.methods.context import RunContext, Series
 from studies.reports import charts
@@ -27,7 +29,7 @@ def draw_roc(context: RunContext, figure: Any) -> None:
         for sides in context.splits:
             settings = ({"algorithm": name, "case": case, "grades": p.grades} for name in p.algorithms)
             scores = np.array([context.column(sides.number, setting, "probability") for setting in settings])
-            judged = ~np.isnan(scores) & ~np.isnan(grades) & ((grades != 1) | (case != 1))
+            judged = ~np.isnan(scores) & judged_by_auc(grades, case)
             if len(np.unique(grades[judged] > 0)) == 2:
                 curves.setdefault(label, []).append(roc_curve(scores[judged], grades[judged] > 0))
     charts.roc_curves(figure, curves)
@@ -84,9 +86,13 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     return training_images_apart(context, case) + report
 
 
+def trained_learned(context: RunContext) -> Flags:
+    """The images that `learned` was trained on, if it is among the candidates."""
+    return np.array(context.metadata("trained_shipped_model"), bool) & ("learned" in context.parameters.algorithms)
+
+
 def training_images_apart(context: RunContext, case: int) -> list[Section]:
-    seen = np.array(context.metadata("trained_shipped_model"), bool)
-    if "learned" not in context.parameters.algorithms or not seen.any():
+    if not (seen := trained_learned(context)).any():
         return []
     setting = {"algorithm": "selector", "case": case, "grades": context.parameters.grades}
     success = np.array([context.column(sides.number, setting, "good_enough") for sides in context.splits])

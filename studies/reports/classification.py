@@ -7,19 +7,30 @@ import numpy as np
 from django.utils.text import capfirst
 
 from analysis.evaluation.classification import auc, roc_curve, share
-from studies import diagnoses
 from studies.methods.classification import BASELINES, Scores, baseline, scores_of
 from studies.methods.context import RunContext, Series
 from studies.reports import charts
-from studies.reports.sections import Figure, Gallery, Section, Table, decimal, mean_and_sd, of_some, percent, summary
+from studies.reports import cohort as cohort_report
+from studies.reports.sections import (
+    NOT_RECORDED,
+    Figure,
+    Gallery,
+    Section,
+    Table,
+    decimal,
+    mean_and_sd,
+    of_some,
+    percent,
+    summary,
+)
 
 RATES = ("train_sensitivity", "train_specificity", "test_sensitivity", "test_specificity")
 SUBGROUPS = {"site": "Site", "sex": "Sex", "age": "Age", "skin_type": "Skin type"}
-NOT_RECORDED = "not recorded"
 
 
 def class_names(context: RunContext) -> tuple[str, str]:
-    return diagnoses.class_name(context.run.cohort.positive), diagnoses.class_name(context.run.cohort.negative)
+    names = cohort_report.class_names(context.run.cohort)
+    return names[True], names[False]
 
 
 def per_split_table(context: RunContext, series: Series, title: str) -> Table:

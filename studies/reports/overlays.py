@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from analysis.arrays import Array, Mask, Rgb
+from studies.models import Border
 
 SOLID, DASHED, EDGE = (255, 236, 120), (90, 230, 255), (20, 20, 20)
 DASH = 16
@@ -25,6 +26,12 @@ def draw_lines(rgb: Rgb, loops: Sequence[Array], dashed: bool) -> Rgb:
 
 def draw_outline(rgb: Rgb, mask: Mask, dashed: bool = False) -> Rgb:
     return draw_lines(rgb, cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], dashed)
+
+
+def draw_candidate(rgb: Rgb, reference: Mask, candidate: Border | None) -> Rgb:
+    """The reference solid, and the candidate dashed if there is one."""
+    rgb = draw_outline(rgb, reference)
+    return draw_outline(rgb, candidate.pixels(), dashed=True) if candidate and candidate.area else rgb
 
 
 def draw_circles(rgb: Rgb, places: Sequence[Sequence[int]], dashed: bool = False) -> Rgb:

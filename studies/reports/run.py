@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from studies.methods.context import RunContext
 from studies.reports import cohort as cohort_report
-from studies.reports.sections import Section, Table
+from studies.reports.sections import NOT_RECORDED, Section, Table
 
 
 def methods_paragraph(context: RunContext) -> str:
@@ -21,7 +21,5 @@ def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Sec
 
 def attribution_table(context: RunContext) -> Table:
     credits = Counter(zip(context.metadata("attribution"), context.metadata("license"), strict=True))
-    rows = [
-        [who or "not recorded", license or "not recorded", count] for (who, license), count in credits.most_common()
-    ]
+    rows = [[who or NOT_RECORDED, license or NOT_RECORDED, count] for (who, license), count in credits.most_common()]
     return Table("Attributions", ["Credit", "License", "Images"], rows)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from django.utils.text import slugify
 
-MISSING = "–"
+MISSING, NOT_RECORDED = "–", "not recorded"
 
 
 @dataclass(frozen=True)

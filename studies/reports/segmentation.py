@@ -8,8 +8,7 @@ from analysis.arrays import Flags, Floats
 from analysis.evaluation.overlap import GOOD_ENOUGH, SCORES
 from studies.methods.context import RunContext
 from studies.reports import charts
-from studies.reports.classification import NOT_RECORDED
-from studies.reports.sections import Figure, Gallery, Note, Section, Table, decimal, percent
+from studies.reports.sections import NOT_RECORDED, Figure, Gallery, Note, Section, Table, decimal, percent
 
 UNSEEN, TRAINING = "unseen", "used in training"
 

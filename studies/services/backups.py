@@ -7,96 +7,26 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.files.storage import default_storage
-from django.core.management import call_command
-from django.core.management.color import no_style
-from django.db import DatabaseError, connection, connections, transaction
+from django.db import DatabaseError, transaction
 from django.db.migrations.loader import MigrationLoader
-from django.db.models import Model
-from django.db.utils import ConnectionHandler
 from django.utils import timezone
-from knox.models import AuthToken
 
 from dermastudy import __version__
 from studies import storage
 from studies.errors import Refusal
 from studies.intake.archives import ZIP_ERRORS
-from studies.models import Image, Study, Upload, UploadItem, Worker
+from studies.models import Image, Study, Upload, UploadItem
 from studies.services import audit
+from studies.services.database_copies import CLEAN, SNAPSHOT, copy_rows, frozen_view, kept_models, migrate, sqlite_file
 
 FORMAT = 1
 MANIFEST, DATABASE, FILES = "manifest.json", "database.sqlite3", "files/"
-SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
 TRIES = 3
-
-
-def kept_models() -> list[type[Model]]:
-    """Not sessions, login attempts or heartbeats, which mean nothing later."""
-    own = apps.get_app_config("studies").get_models(include_auto_created=True)
-    return [User, AuthToken, *(model for model in own if model is not Worker)]
-
-
-@contextmanager
-def sqlite_file(alias: str, path: Path) -> Iterator[Any]:
-    options = {"init_command": "PRAGMA synchronous=OFF"}
-    handler = ConnectionHandler({"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}})
-    opened = connections[alias] = handler.create_connection("default")
-    opened.alias = alias
-    try:
-        yield opened
-    finally:
-        opened.close()
-        del connections[alias]
-
-
-def migrate(alias: str) -> None:
-    call_command("migrate", database=alias, verbosity=0, skip_checks=True)
-
-
-def copy_rows(source: str, target: str) -> None:
-    """In one transaction, whose foreign keys are checked at its end."""
-    database = connections[target]
-    quote = database.ops.quote_name
-    with transaction.atomic(using=target), database.cursor() as cursor:
-        for model in kept_models():
-            fields = model._meta.concrete_fields
-            columns = ", ".join(quote(field.column or "") for field in fields)
-            insert = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
-            query = (
-                model._base_manager.using(source).order_by("pk").values_list(*(field.attname for field in fields), "pk")
-            )
-            page = list(query[:200])
-            while page:
-                rows = [
-                    [f.get_db_prep_save(value, database) for f, value in zip(fields, row, strict=False)] for row in page
-                ]
-                cursor.executemany(insert, rows)
-                page = list(query.filter(pk__gt=page[-1][-1])[:200])
-        for statement in database.ops.sequence_reset_sql(no_style(), kept_models()):
-            cursor.execute(statement)
-
-
-@contextmanager
-def frozen_view(folder: Path) -> Iterator[str]:
-    """The alias of the database as it is at one moment, while others go on writing."""
-    if connection.vendor == "postgresql":
-        with transaction.atomic(), connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            yield "default"
-    else:
-        with sqlite_file(SNAPSHOT, folder / "snapshot.sqlite3") as snapshot:
-            snapshot.ensure_connection()
-            connection.ensure_connection()
-            connection.connection.backup(snapshot.connection)
-            yield SNAPSHOT
 
 
 def file_keys(alias: str) -> list[str]:
@@ -116,21 +46,23 @@ def pending_keys(alias: str) -> list[str]:
     return sorted(keys)
 
 
+def unfinished_uploads(alias: str) -> set[int]:
+    return set(UploadItem.objects.using(alias).exclude(file="").values_list("upload", flat=True).distinct())
+
+
 def write_zip(path: Path, folder: Path) -> None:
     with sqlite_file(CLEAN, folder / DATABASE):
         migrate(CLEAN)
         with frozen_view(folder) as source:
             copy_rows(source, CLEAN)
         needed, pending = file_keys(CLEAN), pending_keys(CLEAN)
-        unfinished = set(UploadItem.objects.using(CLEAN).exclude(file="").values_list("upload", flat=True))
+        unfinished = unfinished_uploads(CLEAN)
     manifest = {"format": FORMAT, "version": __version__, "created": timezone.now().isoformat()}
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(MANIFEST, json.dumps(manifest))
         archive.write(folder / DATABASE, DATABASE, zipfile.ZIP_DEFLATED)
         present = [key for key in sorted(set(pending) - set(needed)) if default_storage.exists(key)]
-        if UploadItem.objects.filter(upload__in=unfinished).exclude(file="").values("upload").distinct().count() < len(
-            unfinished
-        ):
+        if unfinished - unfinished_uploads("default"):
             raise FileNotFoundError("the files of an upload that has just ended")
         for key in [*present, *needed]:
             with default_storage.open(key) as file, archive.open(FILES + key, "w", force_zip64=True) as member:

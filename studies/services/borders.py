@@ -37,6 +37,11 @@ def latest(borders: QuerySet[Border]) -> QuerySet[Border]:
     return Border.objects.filter(pk__in=borders.values("image", "name").annotate(last=Max("pk")).values("last"))
 
 
+def automatic_border(image: Image) -> Border | None:
+    border = image.borders.filter(name=Border.AUTO).order_by("pk").last()
+    return border if border and border.area else None
+
+
 def border_names(study: Study) -> list[str]:
     """The algorithms and imports that have borders in the study."""
     names = lesion_borders().filter(image__study=study).exclude(name=Border.MANUAL).values_list("name", flat=True)

@@ -9,7 +9,7 @@ from studies import storage
 from studies.errors import Refusal
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
 from studies.models import Batch, Border, Image, Round, RoundItem
-from studies.services import rounds
+from studies.services import borders, rounds
 
 BEST_PER_IMAGE = 20  # the rest are left unmarked, so that a busy lesion does not take minutes
 
@@ -25,8 +25,7 @@ def pipeline(batch: Batch) -> Pipeline:
 def find_candidates(round_: Round, image_ids: list[int]) -> Save:
     items: list[RoundItem] = []
     for image in list(Image.objects.filter(pk__in=image_ids).select_related("border")):
-        lesion = image.border or image.borders.filter(name=Border.AUTO).exclude(area=None).order_by("pk").last()
-        if lesion:
+        if lesion := image.border or borders.automatic_border(image):
             hair = image.borders.filter(kind=Border.Kind.HAIR).order_by("pk").last()
             rgb = storage.working_image(image.study_id, image.pixel_hash)
             found = detect(rgb, lesion.pixels(), Settings(), hair.pixels() if hair else None)

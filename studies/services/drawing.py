@@ -26,11 +26,6 @@ def latest_drawing(user: User, image: Image, kind: str) -> Border | None:
     return manual.last()
 
 
-def automatic_border(image: Image) -> Border | None:
-    border = image.borders.filter(name=Border.AUTO).order_by("pk").last()
-    return border if border and border.area else None
-
-
 def to_draw(user: User, study: Study) -> QuerySet[Image]:
     """The user's assigned images; for an owner who has none, all that lack a manual border."""
     assigned = drawing_work(user).filter(round__study=study, done=False)
@@ -68,7 +63,7 @@ def save_drawing(
         if latest and (latest.author_id, latest.drawing) == (user.pk, drawing):
             return latest  # the same save again
         raise Conflict("This was redrawn after you opened it, so yours was not saved. Reload to see both.")
-    origin = automatic_border(image) if from_auto else None
+    origin = borders.automatic_border(image) if from_auto else None
     border = borders.new_border(mask, image=image, kind=kind, source=Border.Source.DRAWN, author=user, drawing=drawing)
     border.started_from = origin or (latest.started_from if latest else None)
     border.save()

@@ -7,7 +7,6 @@ from datetime import timedelta
 from typing import IO
 
 from django.core.exceptions import PermissionDenied
-from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
@@ -17,11 +16,12 @@ from studies import rights, storage
 from studies.errors import Conflict, Refusal
 from studies.intake import columns, limits, names
 from studies.intake.archives import check_file_size
+from studies.intake.leftovers import delete_leftover_files
 from studies.jobs import batches
-from studies.jobs.pipeline import chunks
-from studies.models import Batch, Border, Image, Site, Study, Upload, UploadItem, codes
+from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
 from studies.rights import Actor
 from studies.services import audit
+from studies.services.identities import WITHDRAWN
 from studies.services.names import check_name
 from studies.services.studies import lock
 
@@ -150,31 +150,12 @@ def abandon_stale_uploads() -> None:
 
 def close(upload: Upload, step: str, user: Actor) -> None:
     audit.record(upload.study, user, f"upload {step}", upload, after=outcome_counts(upload))
+    withdrawn = upload.items.filter(message=WITHDRAWN)
+    withdrawn.filter(row=None).update(path="(name erased)")
+    withdrawn.update(name="", name_key="", patient_id="")
     upload.items.update(file="", pixel_hash="", content=None, mask=None)
     upload.step, upload.unknown_columns = step, []
     upload.save(update_fields=["step", "unknown_columns"])
-
-
-def delete_leftover_files(upload: Upload) -> None:
-    """Everything that the upload stored and no image adopted: zips, tables, masks and refused files."""
-    folder = storage.upload_folder(upload.study_id, upload.pk)
-    kept = set(upload.study.images.filter(original__startswith=f"{folder}/").values_list("original", flat=True))
-    with suppress(FileNotFoundError):
-        for name in default_storage.listdir(folder)[1]:
-            if f"{folder}/{name}" not in kept:
-                default_storage.delete(f"{folder}/{name}")
-    delete_unused_renditions(upload.study, upload.items.values_list("pixel_hash", flat=True), ignoring=upload)
-
-
-def delete_unused_renditions(study: Study, pixel_hashes: Iterable[str], ignoring: Upload | None = None) -> None:
-    applying = UploadItem.objects.filter(upload__study=study, upload__step=Step.APPLYING).exclude(upload=ignoring)
-    for chunk in chunks(set(pixel_hashes) - {""}, 5000):
-        unused = set(chunk)
-        for users in (applying, Image.objects.filter(study=study)):
-            unused -= set(users.filter(pixel_hash__in=chunk).values_list("pixel_hash", flat=True))
-        for pixel_hash in unused:
-            for rendition in storage.RENDITIONS:
-                default_storage.delete(storage.rendition_key(study.pk, pixel_hash, rendition))
 
 
 def outcome_counts(upload: Upload) -> dict[str, dict[str, int]]:

@@ -8,6 +8,7 @@ from django.db.models import Count, F, Q, QuerySet
 
 from studies import rights
 from studies.errors import Refusal
+from studies.intake.leftovers import delete_unused_renditions
 from studies.jobs import batches
 from studies.models import (
     Artifact,
@@ -112,7 +113,7 @@ def erase(user: Actor, person: Person) -> Withdrawal:
         record.delete()
     audit.record(study, user, "consent withdrawn", tombstone.code, after={"images": codes})
     # Files go last and before the commit: if this fails, the rows remain and erasure can be asked for again.
-    uploads.delete_unused_renditions(study, known_by["pixels"])
+    delete_unused_renditions(study, known_by["pixels"])
     for original in {image.original for image in images}:
         if not Image.objects.filter(original=original).exists():
             default_storage.delete(original)

@@ -8,14 +8,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from knox.models import AuthToken
 
-from studies.services import people
+from studies.services import invitations, tokens
 from studies.views.base import Request, posted, submit
 
 
 @login_not_required
 def join(request: HttpRequest, token: str) -> HttpResponse:
     """Opening the link spends nothing, since mail programs open links too. Submitting its form does."""
-    if (invitation := people.open_invitation(token)) is None:
+    if (invitation := invitations.open_invitation(token)) is None:
         return render(request, "accounts/join.html", status=404)
     member = request.user if isinstance(request.user, User) and invitation.user is None else None
     form: BaseForm
@@ -26,7 +26,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
 
     def accept(_: object) -> object:
         account = member or form.save(commit=False)  # type: ignore[attr-defined]
-        people.accept_invitation(invitation=invitation, account=account)
+        invitations.accept_invitation(invitation=invitation, account=account)
         login(request, account, "django.contrib.auth.backends.ModelBackend")
         return invitation.study or "home"
 
@@ -40,9 +40,9 @@ def account(request: Request) -> HttpResponse:
     form = PasswordChangeForm(request.user, request.POST if action == "password" else None)
     form.fields["old_password"].widget.attrs.pop("autofocus")
     if action == "token":
-        token = people.issue_token(user=request.user, account=request.user)
+        token = tokens.issue_token(user=request.user, account=request.user)
     elif action == "revoke":
-        people.revoke_tokens(user=request.user)
+        tokens.revoke_tokens(user=request.user)
 
     def change_password(_: object) -> str:
         update_session_auth_hash(request, form.save())

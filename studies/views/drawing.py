@@ -9,7 +9,7 @@ from analysis.drawing import points_around
 from analysis.masks import svg_path
 from studies import rights
 from studies.models import Border, Study
-from studies.services import drawing
+from studies.services import borders, drawing
 from studies.views.base import Request, page, study_action, study_page
 
 
@@ -31,7 +31,7 @@ def next_to_draw(request: Request, study: Study) -> HttpResponse:
 def draw(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.drawable_images(request.user), study=study, code=code)
     kind = Border.Kind.HAIR if request.GET.get("kind") == "hair" else Border.Kind.LESION
-    latest, auto = drawing.latest_drawing(request.user, image, kind), drawing.automatic_border(image)
+    latest, auto = drawing.latest_drawing(request.user, image, kind), borders.automatic_border(image)
     onward = reverse("draw-next", args=[study.slug]) + f"?after={code}"
     from_queue = "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
     imported = points_around(latest.pixels()) if latest and kind == Border.Kind.LESION else []

@@ -12,7 +12,7 @@ from studies.errors import Refusal
 from studies.filters import ImageFilter
 from studies.models import Border, FeatureResult, Image, Round, State, Study
 from studies.models.grading import Value
-from studies.services import drawing, images
+from studies.services import borders, images
 from studies.services.consensus import outcomes
 from studies.services.withdrawal import person_in, withdraw_consent, withdraw_patient
 from studies.views.base import Request, page, paginate, posted, study_action, study_page, submit
@@ -74,7 +74,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     form = details_form(request, image)
     if request.method == "POST":
         rights.require(rights.own_images(request.user), image.pk)
-    auto, is_own = drawing.automatic_border(image), rights.own_images(request.user).contains(image)
+    auto, is_own = borders.automatic_border(image), rights.own_images(request.user).contains(image)
     history = image.borders.exclude(source=Border.Source.ALGORITHM).select_related(
         "author", "sign_off__user", "started_from"
     )

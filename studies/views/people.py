@@ -5,9 +5,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies import rights
-from studies.forms.people import RoleForm, SiteForm
+from studies.forms.people import RoleForm
+from studies.forms.studies import SiteForm
 from studies.models import Study
-from studies.services import people
+from studies.services import invitations, people
 from studies.services.studies import create_site
 from studies.views.base import Request, page, study_action, study_page, submit
 
@@ -31,7 +32,7 @@ def people_page(request: Request, study: Study) -> HttpResponse:
         if account := data.pop("account"):
             people.give_role(user=request.user, study=study, account=account, **data)
         else:
-            show_link(request, people.invite(user=request.user, study=study, **data))
+            show_link(request, invitations.invite(user=request.user, study=study, **data))
         return here
 
     return (
@@ -44,7 +45,7 @@ def people_page(request: Request, study: Study) -> HttpResponse:
             site_form=site_form,
             role_form=role_form,
             memberships=study.memberships.select_related("user", "site").order_by("user__username", "role"),
-            unclaimed=set(people.unclaimed_accounts(study)),
+            unclaimed=set(invitations.unclaimed_accounts(study)),
             invitations=study.invitations.filter(expires_at__gt=timezone.now()).select_related("site", "user"),
         )
     )
@@ -54,7 +55,7 @@ def people_page(request: Request, study: Study) -> HttpResponse:
 def change_member(request: Request, study: Study, pk: int) -> object:
     membership = get_object_or_404(study.memberships, pk=pk)
     if "invite" in request.POST:
-        show_link(request, people.invite_account(user=request.user, study=study, account=membership.user))
+        show_link(request, invitations.invite_account(user=request.user, study=study, account=membership.user))
         return None
     people.remove_role(user=request.user, membership=membership)
     return "home" if membership.user == request.user else None
@@ -62,4 +63,6 @@ def change_member(request: Request, study: Study, pk: int) -> object:
 
 @study_action(rights.OWNERS)
 def revoke_invitation(request: Request, study: Study, pk: int) -> None:
-    people.revoke_invitation(user=request.user, study=study, invitation=get_object_or_404(study.invitations, pk=pk))
+    invitations.revoke_invitation(
+        user=request.user, study=study, invitation=get_object_or_404(study.invitations, pk=pk)
+    )

@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 
 from studies import rights
 from studies.filters import AuditFilter
-from studies.forms.people import StudyForm
+from studies.forms.studies import StudyForm
 from studies.models import Role, Study
 from studies.reports.accrual import accrual_tables, next_steps
 from studies.services.studies import create_study

@@ -14,7 +14,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from PIL import Image, PngImagePlugin
 
 from studies.models import DuplicatePair
-from studies.services import people
+from studies.services import invitations
 from studies.services.exports import EXPORTS
 from studies.services.images import reject_image
 from tests import making
@@ -165,7 +165,7 @@ def arguments(w):
         "pair": DuplicatePair.objects.get().pk,
         "unsigned": w.unsigned.pk,
         "assignment": w.round.assignments.filter(grader=w.grader).first().token,
-        "link": people.login_link(account=User.objects.create_user("new")).split("/")[2],
+        "link": invitations.login_link(account=User.objects.create_user("new")).split("/")[2],
         "user": w.analyst.pk,
         "round": "borders",
         "cohort": "main",

@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from studies.management.base import PlainCommand, named
-from studies.services.people import issue_token
+from studies.services.tokens import issue_token
 
 
 class Command(PlainCommand):

@@ -8,7 +8,7 @@ from django.db import transaction
 from studies.errors import Refusal
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Role
-from studies.services import audit, people
+from studies.services import audit, invitations, people
 
 
 class Command(PlainCommand):
@@ -37,4 +37,4 @@ class Command(PlainCommand):
         if options["admin"]:
             User.objects.filter(pk=account.pk).update(is_superuser=True, is_staff=True)
             audit.record(None, None, "administrator made", account.username)
-        self.stdout.write(settings.SITE_URL + people.login_link(account=account))
+        self.stdout.write(settings.SITE_URL + invitations.login_link(account=account))

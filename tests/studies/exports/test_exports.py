@@ -10,7 +10,7 @@ from studies.errors import Refusal
 from studies.exports.formats import table_stream
 from studies.exports.table import from_rows
 from studies.methods.context import RunContext
-from studies.services import people, runs
+from studies.services import runs, tokens
 from studies.services.images import reject_image
 from tests import making
 from tests.making import exported
@@ -44,7 +44,7 @@ def test_every_shape_and_format_holds_the_same_values(study, cohort, client):
         page = client.get(url).json()
         url, paged = page["next"], paged + page["results"]
     assert paged == long.query("split == 2 and area_percent == 75").to_dict("records") and len(paged) == 16 * 4
-    assert study.audit_events.filter(action="data exported", actor="analyst").count() == 1
+    assert study.audit_events.filter(action="data exported", actor="analyst").count() == 4  # one for each page
 
 
 def test_an_unfinished_run_exports_nothing(study, cohort):
@@ -63,7 +63,7 @@ def test_the_python_example_of_the_manual(live_server, monkeypatch):
     study = making.filled_study(slug="isic")
     making.run(making.freeze(study), name="first")
     monkeypatch.setenv("DERMASTUDY_URL", live_server.url)
-    monkeypatch.setenv("DERMASTUDY_TOKEN", people.issue_token(user=None, account=making.member(study, "analyst")))
+    monkeypatch.setenv("DERMASTUDY_TOKEN", tokens.issue_token(user=None, account=making.member(study, "analyst")))
     example = re.search(r"```python\n(.*?)```", (making.ROOT / "docs" / "api.md").read_text(), re.DOTALL)[1]
     exec(example, names := {})
     assert len(names["features"]) == 16 * 3 * 15 and len(names["rows"]) == 16 * 15 * 2

@@ -13,6 +13,7 @@ from studies import storage
 from studies.errors import Refusal
 from studies.models import Image, Study, Upload
 from studies.services import backups, candidates
+from studies.services.database_copies import kept_models
 from studies.services.withdrawal import withdraw_consent
 from tests import making
 
@@ -36,7 +37,7 @@ def contents():
         return hashlib.sha256(json.dumps(values, default=plain, sort_keys=True).encode()).hexdigest()[:12]
 
     found = {}
-    for model in backups.kept_models():
+    for model in kept_models():
         rows = model.objects.order_by("pk")
         rows = rows.exclude(action__startswith="backup") if model.__name__ == "AuditEvent" else rows
         columns = {f.attname: digest(list(rows.values_list(f.attname, flat=True))) for f in model._meta.concrete_fields}

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 from studies.errors import Conflict, Refusal
 from studies.models import Assignment, Consensus, Grade, Image
 from studies.reports.agreement import drawer_table
-from studies.services import drawing, grading, people, rounds
+from studies.services import drawing, grading, invitations, rounds
 from tests import making
 from tests.making import disk, encoded, grade, ingest, member, outcomes, rows, table
 from tests.world import TRIANGLE
@@ -139,7 +139,7 @@ def test_imported_graders_cannot_log_in_and_a_namesake_gains_nothing(db):
     ]
     found = outcomes(ingest(study, {"g.csv": table(["Image", "Method", "Grader", "Grade"], *old)}))
     assert [found["g.csv", row][0] for row in range(2, 6)] == ["added", "added", "refused", "refused"]
-    assert sorted(user.username for user in people.unclaimed_accounts(study)) == ["Rater-2", "rater1@pilot"]
+    assert sorted(user.username for user in invitations.unclaimed_accounts(study)) == ["Rater-2", "rater1@pilot"]
     assert not namesake.memberships.exists()
     rounds.set_adjudicator(user=None, round_=study.rounds.get(), adjudicator=member(study, "owner"))
     assert Assignment.objects.filter(adjudication=True).count() == 1

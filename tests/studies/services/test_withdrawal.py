@@ -50,14 +50,15 @@ def test_erasure_leaves_a_tombstone_and_nothing_else(settings, client):
 
 
 def test_a_withdrawn_patient_does_not_come_back_with_a_repeated_upload(empty_study):
-    files = {"a.png": photo(1), "t.csv": table(["image", "patient"], ["a", "001"])}
+    files = {"Zzyzx.png": photo(1), "t.csv": table(["image", "patient"], ["Zzyzx", "001"])}
     ingest(empty_study, files, site="North")
     withdraw_consent(user=None, image=Image.objects.get())
-    again = {"renamed.png": photo(1), "b.png": photo(2), "t.csv": table(["image", "patient"], ["b", "001"])}
+    again = {"Zzyzx-1.png": photo(1), "Zzyzx-2.png": photo(2), "t.csv": table(["image", "patient"], ["Zzyzx-2", "001"])}
     for upload in (files, again):
         assert {o for o in outcomes(ingest(empty_study, upload, site="North")).values() if o[0] != "read"} == {
             ("refused", "This patient has withdrawn consent.")
         }
+    assert "zzyzx" not in everything_stored()
     ingest(empty_study, again, site="South")
     assert Image.objects.count() == 2
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
 from studies.errors import Refusal
 from studies.management.base import PlainCommand
@@ -12,9 +13,10 @@ from studies.methods.parameters import from_assignments
 from studies.models import Border, Study, Upload, UploadItem
 from studies.services import uploads
 from studies.services.studies import create_site, create_study, find_site
-from workers.waiting import complete
+from workers.waiting import own_workers, wait_for
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+MOST_LACKING = 10
 
 
 class Command(PlainCommand):
@@ -51,11 +53,12 @@ class Command(PlainCommand):
                 column_map=from_assignments(options["map"]),
             )
         try:
-            uploads.add_files(user=None, upload=upload, files=files)
-            complete(uploads.preview_upload(user=None, upload=upload))
-            usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
-            if usable and not options["dry_run"]:
-                complete(uploads.confirm_upload(user=None, upload=upload))
+            with own_workers(batch__upload=upload.pk):  # they start up while the files are copied
+                uploads.add_files(user=None, upload=upload, files=files)
+                wait_for(uploads.preview_upload(user=None, upload=upload))
+                usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
+                if usable and not options["dry_run"]:
+                    wait_for(uploads.confirm_upload(user=None, upload=upload))
             refused = self.report(upload, options["dry_run"])
         finally:
             upload.refresh_from_db()
@@ -78,20 +81,15 @@ class Command(PlainCommand):
 
     def report(self, upload: Upload, dry_run: bool) -> int:
         items = upload.items.order_by("pk")
-        for listed, most in (
-            (
-                items.filter(outcome__in=(Outcome.REFUSED, Outcome.CHANGED))
-                | items.filter(kind=Kind.TABLE, outcome=Outcome.READ),
-                None,
-            ),
-            (items.filter(outcome__in=(Outcome.WAITING, Outcome.ADDED)).exclude(message=""), 10),
-        ):
-            for item in listed[:most]:
-                self.stdout.write(
-                    f"{item.outcome}: {item.path}{f' row {item.row}' if item.row else ''}: {item.message}"
-                )
-            if most and listed.count() > most:
-                self.stdout.write(f"… and {listed.count() - most:,} more that lack an image or a row.")
+        notable = items.filter(
+            Q(outcome__in=(Outcome.REFUSED, Outcome.CHANGED)) | Q(kind=Kind.TABLE, outcome=Outcome.READ)
+        )
+        lacking = items.filter(outcome__in=(Outcome.WAITING, Outcome.ADDED)).exclude(message="")
+        for item in (*notable, *lacking[:MOST_LACKING]):
+            row = f" row {item.row}" if item.row else ""
+            self.stdout.write(f"{item.outcome}: {item.path}{row}: {item.message}")
+        if (more := lacking.count() - MOST_LACKING) > 0:
+            self.stdout.write(f"… and {more:,} more that lack an image or a row.")
         for kind, counts in uploads.outcome_counts(upload).items():
             outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
             self.stdout.write(f"{'Other file' if kind == Kind.OTHER else kind.capitalize()}s: {outcomes}")

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 
 from studies.management.base import PlainCommand
-from studies.services.people import first_administrator_link
+from studies.services.invitations import first_administrator_link
 from workers.management.serving import serve
 
 
