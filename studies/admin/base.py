@@ -76,9 +76,9 @@ class OwnedAdmin(admin.ModelAdmin):
         for row in list(rows):
             try:
                 act(row)
-                self.message_user(request, f"{row}: {done}.")
+                self.message_user(request, f"{self.opts.verbose_name} {row}: {done}.")
             except Refusal as refusal:
-                self.message_user(request, f"{row}: {refusal}", messages.WARNING)
+                self.message_user(request, f"{self.opts.verbose_name} {row}: {refusal}", messages.WARNING)
 
 
 def own(path: str) -> tuple[str, type[admin.RelatedOnlyFieldListFilter]]:

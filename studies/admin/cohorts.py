@@ -11,6 +11,7 @@ from studies.admin.base import OwnedAdmin, own
 from studies.admin.images import preview
 from studies.forms.cohorts import CohortForm
 from studies.models import Cohort, CohortMember, Exclusion, Split, Study
+from studies.reports.cohort import class_names
 from studies.services.runs import start_run
 
 
@@ -62,12 +63,26 @@ class CohortPartAdmin(OwnedAdmin):
     list_select_related = ["cohort"]
 
 
+class ClassFilter(admin.SimpleListFilter):
+    title, parameter_name = "class", "class"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [("positive", "Positive"), ("negative", "Negative")]
+
+    def queryset(self, request: Any, members: QuerySet[CohortMember]) -> QuerySet[CohortMember]:
+        return members.filter(label=self.value() == "positive") if self.value() else members
+
+
 @admin.register(CohortMember)
 class CohortMemberAdmin(CohortPartAdmin):
-    list_display = ["code", "picture", "cohort", "label", "group_number"]
+    list_display = ["code", "picture", "cohort", "its_class", "group_number"]
     list_select_related = ["cohort", "image"]
-    list_filter = [own("cohort"), "label"]
-    fields = ["code", "picture", "cohort", "label", "group_number", "metadata"]
+    list_filter = [own("cohort"), ClassFilter]
+    fields = ["code", "picture", "cohort", "its_class", "group_number", "metadata"]
+
+    @admin.display(description="Class", ordering="label")
+    def its_class(self, member: CohortMember) -> str:
+        return class_names(member.cohort)[member.label] if member.cohort.labelled else "unlabelled"
 
     def picture(self, member: CohortMember) -> str:
         return preview(member.image)

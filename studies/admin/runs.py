@@ -7,8 +7,10 @@ from django.db.models import QuerySet
 from studies import methods
 from studies.admin.base import OwnedAdmin, own
 from studies.jobs import batches
+from studies.methods.context import Series
 from studies.methods.parameters import from_assignments
 from studies.models import Cohort, Metric, Run
+from studies.reports.sections import decimal
 from studies.services import runs
 
 
@@ -29,7 +31,7 @@ class AdminRunForm(forms.Form):
 @admin.register(Run)
 class RunAdmin(OwnedAdmin):
     creation_form = AdminRunForm
-    list_display = ["name", "study", "cohort", "method", "batch__state", "headline", "created_by", "created_at"]
+    list_display = ["name", "study", "cohort", "method", "state", "result", "created_by", "created_at"]
     list_select_related = ["study", "cohort", "batch", "created_by"]
     list_filter = [own("study"), "method", "batch__state"]
     search_fields = ["name", "notes"]
@@ -40,7 +42,7 @@ class RunAdmin(OwnedAdmin):
         "method",
         "status",
         "headline_name",
-        "headline",
+        "result",
         "parameters",
         "versions",
         "notes",
@@ -53,6 +55,14 @@ class RunAdmin(OwnedAdmin):
     def create(self, request: Any, form: Any) -> Run:
         parameters = from_assignments([line for line in form.cleaned_data["parameters"].splitlines() if line.strip()])
         return runs.start_run(user=request.user, **form.cleaned_data | {"parameters": parameters})
+
+    @admin.display(description="Status", ordering="batch__state")
+    def state(self, run: Run) -> str:
+        return run.batch.get_state_display()
+
+    @admin.display(ordering="headline")
+    def result(self, run: Run) -> str:
+        return decimal(run.headline)
 
     def status(self, run: Run) -> str:
         return f"{run.batch.get_state_display()}, {batches.progress(run.batch).percent}%. {run.batch.error}"
@@ -73,6 +83,15 @@ class RunAdmin(OwnedAdmin):
 @admin.register(Metric)
 class MetricAdmin(OwnedAdmin):
     study_path = "run__study"
-    list_display = ["run", "split", "feature", "setting", "scores"]
+    list_display = ["run", "split", "measured", "on_the_test_side"]
     list_select_related = ["run"]
     list_filter = [own("run"), "split"]
+
+    def measured(self, metric: Metric) -> str:
+        return Series(metric.series, metric.setting, metric.feature, {}).label
+
+    def on_the_test_side(self, metric: Metric) -> str:
+        tested = {
+            name.removeprefix("test_"): value for name, value in metric.scores.items() if name.startswith("test_")
+        }
+        return ", ".join(f"{name.replace('_', ' ')} {decimal(tested[name])}" for name in sorted(tested))

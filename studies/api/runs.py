@@ -20,7 +20,7 @@ from studies.jobs import batches
 from studies.models import Metric, Run
 from studies.services import runs
 from studies.services.exports import record_export
-from studies.services.external_scores import import_scores
+from studies.services.external_scores import THRESHOLD_HELP, import_scores
 
 
 class RunSerializer(serializers.ModelSerializer):
@@ -59,7 +59,7 @@ class SweepSerializer(NewRunSerializer):
 
 class ScoresSerializer(NamedRunSerializer):
     file = serializers.FileField(help_text="A table of split, image and score.")
-    threshold = serializers.FloatField(default=0.5)
+    threshold = serializers.FloatField(required=False, help_text=THRESHOLD_HELP)
 
 
 class MetricSerializer(serializers.ModelSerializer):

@@ -5,11 +5,12 @@ from django import forms
 from studies import methods
 from studies.methods.parameters import form_fields
 from studies.models import Cohort, Study
+from studies.services.external_scores import THRESHOLD_HELP
 
 
 class NamedRunForm(forms.Form):
     cohort = forms.ModelChoiceField(Cohort.objects.none(), to_field_name="name", empty_label=None)
-    name = forms.CharField(required=False, help_text="Letters, digits and hyphens. Empty numbers it.")
+    name = forms.CharField(required=False, help_text="Letters, digits and hyphens. Leave it empty for a numbered name.")
     notes = forms.CharField(
         required=False, widget=forms.Textarea({"rows": 2}), help_text="Nothing that identifies a patient."
     )
@@ -22,7 +23,7 @@ class NamedRunForm(forms.Form):
 
 class ScoresForm(NamedRunForm):
     file = forms.FileField(label="Scores", help_text="Columns split, image and score; higher means the positive class.")
-    threshold = forms.FloatField(initial=0.5, help_text="Used only if the file has no training-side scores.")
+    threshold = forms.FloatField(required=False, help_text=THRESHOLD_HELP)
 
 
 class ParametersForm(forms.Form):

@@ -72,7 +72,7 @@ def text_up_to(longest: int) -> Callable[[str], str]:
 
 def measure(unit: str, low: float, high: float) -> Callable[[str], float]:
     def parse(text: str) -> float:
-        value = number(re.sub(rf"\s*({unit})$", "", text, flags=re.IGNORECASE))
+        value = number(re.sub(rf"(?<=\d)\s*({unit})$", "", text, flags=re.IGNORECASE))
         if not low <= value <= high:
             raise Refusal(f"{text!r} is not between {low:g} and {high:g}.")
         return value

@@ -86,7 +86,8 @@ def discard(batch_id: int, reason: str) -> None:
     """Stop unfinished work for good, and drop what its jobs had computed."""
     batch = locked(batch_id)
     if batch.state != State.DONE:
-        close(batch, State.CANCELLED, reason)
+        state = State.FAILED if batch.state == State.FAILED else State.CANCELLED
+        close(batch, state, batch.error if reason in batch.error else f"{batch.error} {reason}".strip())
         batch.jobs.all().delete()
 
 

@@ -16,7 +16,7 @@ from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overl
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned
-from studies.methods.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector
+from studies.methods.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector, side_name
 from studies.methods.method import Method
 from studies.methods.parameters import parameter, seed_parameter
 from studies.models import Artifact, Border, Cohort, FeatureResult
@@ -149,7 +149,10 @@ def train(context: RunContext, job: list[int]) -> Save | bytes:
     used, good = case_labels(grades, case)
     used &= images[:, None] & ~np.isnan(grades)
     if good[used].all():
-        raise Refusal(f"The training side of split {number} has no failing border to learn from. Grade more borders.")
+        raise Refusal(
+            f"{side_name(number)} has no failing border to learn from. Grade more borders, and then clone this run,"
+            " since it keeps the grades that it started with."
+        )
     forest = fit_paper_forest(features[used], good[used], p.trees, p.seed)
     selector = Selector.from_forest(forest, list(p.algorithms))
     if number == ALL_IMAGES:
@@ -228,7 +231,7 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
 
 METHOD = Method(
     title="Border selection",
-    summary="Paper 2: a random forest, trained on grades, picks the best of each image's candidate borders.",
+    summary="A random forest, trained on grades, picks the best of each image's candidate borders.",
     parameters=Parameters,
     needs_labels=False,
     prepare=prepare,

@@ -201,7 +201,7 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
 
 METHOD = Method(
     title="Relative color histogram",
-    summary="Paper 1: percent melanoma color and the color clustering ratio, in 15 settings.",
+    summary="Percent melanoma color and the color clustering ratio, in 15 settings.",
     parameters=Parameters,
     prepare=prepare,
     columns=columns,

@@ -60,6 +60,10 @@ class Series:
         return None if None in values or not values else float(np.mean(np.array(values)))
 
 
+def side_name(number: int) -> str:
+    return "The cohort" if number == ALL_IMAGES else f"The training side of split {number}"
+
+
 def column_key(split: int | None, setting: Setting, feature: str) -> tuple[Any, ...]:
     return split, frozenset(setting.items()), feature
 

@@ -17,7 +17,7 @@ from studies import diagnoses
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.classification import score_split
-from studies.methods.context import ALL_IMAGES, Column, RunContext, save_results
+from studies.methods.context import ALL_IMAGES, Column, RunContext, save_results, side_name
 from studies.methods.method import Method
 from studies.methods.parameters import parameter
 from studies.models import Artifact, Border, Cohort, FeatureResult
@@ -160,8 +160,10 @@ def fit(context: RunContext, number: int) -> bytes:
     features, labels, image = candidate_table(context)
     used = (labels != UNMARKED) & (number == ALL_IMAGES or context.split(number).train[image])
     if len(np.unique(labels[used])) < 2:
-        where = "The cohort" if number == ALL_IMAGES else f"The training side of split {number}"
-        raise Refusal(f"{where} lacks marked cysts or marked mimics. Mark more images, or set marks=untrained.")
+        raise Refusal(
+            f"{side_name(number)} lacks marked cysts or marked mimics. Clone this run after marking more images,"
+            " or with marks=untrained."
+        )
     model, table = fit_selected(features[used], labels[used] == CYST, context.parameters.stay_p)
     wald = np.array([table.get(column, (np.nan, np.nan)) for column in range(len(FEATURES))])
     return pack({"scores": model.predict(features), "wald": np.column_stack([model.weights, wald])})
@@ -227,7 +229,7 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
 
 METHOD = Method(
     title="Starry milia-like cysts",
-    summary="Paper 4: finds tiny bright cysts by template matching, and with marks, learns to tell them from mimics.",
+    summary="Finds tiny bright cysts by template matching, and with marks, learns to tell them from mimics.",
     parameters=Parameters,
     needs_labels=False,
     prepare=prepare,

@@ -91,7 +91,7 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
 
 METHOD = Method(
     title="Segmentation accuracy",
-    summary="Paper 3: Dice, Jaccard and more for any algorithms, imported ones included, against the cohort's borders.",
+    summary="Dice, Jaccard and more for any algorithms, imported ones included, against the cohort's borders.",
     parameters=Parameters,
     needs_labels=False,
     prepare=prepare,

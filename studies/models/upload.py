@@ -20,6 +20,8 @@ class Upload(models.Model):
         APPLIED = "applied"
         ABANDONED = "abandoned"
 
+    OPEN = (Step.RECEIVING, Step.READING, Step.PREVIEWED, Step.APPLYING)
+
     class MaskFrame(models.TextChoices):
         UPRIGHT = "upright", "Upright, as a photo viewer shows it"
         STORED = "stored", "As the camera stored it, before rotation"
@@ -43,7 +45,7 @@ class Upload(models.Model):
 
     @property
     def open(self) -> bool:
-        return self.step not in (self.Step.APPLIED, self.Step.ABANDONED)
+        return self.step in self.OPEN
 
 
 class UploadItem(models.Model):

@@ -115,4 +115,4 @@ def sections(round_: Round) -> list[Section]:
         )
         rows = [[name, *counts] for name, counts in zip(names, pair.table, strict=True)]
         report.append(Table(f"{pair.first} (rows) and {pair.second} (columns)", ["Answer", *names], rows, note))
-    return [*report, drawer_table(round_.study)] if of_borders else report
+    return [*report, drawers] if of_borders and (drawers := drawer_table(round_.study)).rows else report

@@ -83,6 +83,9 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
         Table(f"Each algorithm, case {case}", ["Algorithm", "Good enough %", "Chosen %"], each, source),
         Table(f"The selector by split, case {case}", ["Split", "AUC", "Good enough %"], by_split, source, detail=True),
     ]
+    if ungraded := sum(bool(result.excluded) for result in context.results):
+        text = f"{ungraded:,} of {len(context.results):,} images have no graded border yet, and are left out."
+        report.insert(0, Note(f"{text} A run with overlap-derived grades would use them all."))
     return training_images_apart(context, case) + report
 
 

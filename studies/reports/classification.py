@@ -35,26 +35,18 @@ def class_names(context: RunContext) -> tuple[str, str]:
 
 def per_split_table(context: RunContext, series: Series, title: str) -> Table:
     shows = {
-        "threshold": lambda v: "–" if v is None else f"{v:.4g}",
+        "threshold": lambda v: "–" if v is None else f"{v:#.3g}",
         **dict.fromkeys(RATES, percent),
         "test_auc": decimal,
     }
     sites = dict(context.run.cohort.splits.values_list("number", "held_out_site"))
-    rows = [
-        [f"{n} {sites[n]}".strip(), *(show(own.get(m)) for m, show in shows.items())]
-        for n, own in series.scores.items()
-    ]
-    footer = [
-        [
-            name,
-            "",
-            *(
-                show(mean_and_sd(series.values(m))[index]) + of_some(series.values(m))
-                for m, show in [*shows.items()][1:]
-            ),
-        ]
-        for index, name in enumerate(("Mean", "SD"))
-    ]
+    rows = [[sites[n] or n, *(show(own.get(m)) for m, show in shows.items())] for n, own in series.scores.items()]
+
+    def over_splits(index: int) -> list[str]:
+        columns = ((series.values(metric), shows[metric]) for metric in (*RATES, "test_auc"))
+        return [show(mean_and_sd(values)[index]) + of_some(values) for values, show in columns]
+
+    footer = [["Mean", "", *over_splits(0)], ["SD", "", *over_splits(1)]]
     header = ["Split", "Threshold", "Train sens. %", "Train spec. %", "Test sens. %", "Test spec. %", "Test AUC"]
     positive, negative = class_names(context)
     note = f"Sensitivity is the share of {positive} called so, and specificity that of {negative}."
@@ -70,7 +62,10 @@ def score_row(series: Series) -> list[str]:
 
 def baseline_table(context: RunContext, series: Sequence[Series]) -> Table:
     rows = [score_row(own) for own in (*series, *(baseline(context, name).series for name in BASELINES))]
-    note = "Mean ± SD over the test sides. A method that does not beat these may only be seeing lesion size or site."
+    note = (
+        "Mean ± SD over the test images that this run scored."
+        " A method that does not beat these may only be seeing lesion size or site."
+    )
     return Table("Beside lesion size and site", ["Score", "AUC", "Sensitivity %", "Specificity %"], rows, note)
 
 

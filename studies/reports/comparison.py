@@ -69,7 +69,7 @@ def entries(chosen: Sequence[tuple[Run, int | None]]) -> list[Entry]:
         wanted = main.number if main and number is None else number
         series = next((series for series in comparable_series(context) if series.number == wanted), None)
         if series is None or not run.digest:
-            raise Refusal(f"{run} has no such result to compare. Is it finished?")
+            raise Refusal(f"{run} has no such result." if run.digest else f"{run} has not finished, so leave it out.")
         made.append(Entry(f"{run}: {series.label}", context, scores_of(context, series)))
     if not made:
         raise Refusal("Choose the runs to compare.")
@@ -139,15 +139,9 @@ def pair(reference: Entry, entry: Entry) -> Row:
         raise Refusal("A test needs at least two splits in which both were scored.")
     table = np.array(paired)
     difference = corrected_t_test(table[:, 0] - table[:, 1], float(np.mean(ratios)))
+    mean, reference_mean = table.mean(axis=0).tolist()
     return Row(
-        entry.label,
-        float(table[:, 0].mean()),
-        float(table[:, 1].mean()),
-        difference,
-        None,
-        len(scored),
-        len(unscored),
-        len(paired),
+        entry.label, mean, reference_mean, difference, images=len(scored), dropped=len(unscored), splits=len(paired)
     )
 
 

@@ -10,6 +10,8 @@ from studies.methods.context import RunContext
 from studies.reports import charts, classification
 from studies.reports.sections import MISSING, Figure, Gallery, Note, Section, Table, decimal, summary
 
+FEW_MARKS = 30
+
 
 def stage_table(context: RunContext) -> Table:
     left, cysts = (
@@ -29,6 +31,8 @@ def regression_sections(context: RunContext) -> list[Section]:
     labels = [label for result in context.results for label in result.details["labels"]]
     row = [f"{labels.count(1):,}", f"{labels.count(0):,}", summary(series.values("test_auc"))]
     report: list[Section] = [Table("Cyst against mimic", ["Starry cysts", "Mimics", "Test AUC"], [row])]
+    if (fewest := min(labels.count(1), labels.count(0))) < FEW_MARKS:
+        report.insert(0, Note(f"With only {fewest} marks of one kind, the regression is unreliable. Mark more images."))
     if learned:
         whole, kept = learned["wald"][0], (~np.isnan(learned["wald"][1:, :, 1])).sum(axis=0)
         rows = [
@@ -46,7 +50,7 @@ def regression_sections(context: RunContext) -> list[Section]:
         note = "Fitted on the whole cohort, for description. The AUC comes from models fitted on each training side."
         curves = {f"AUC {row[2]}": list(learned["curves"])}
         report += [
-            Table("Significant features", header, rows, note),
+            Table("Features kept", header, rows, note),
             Figure("ROC of cyst against mimic", lambda figure: charts.roc_curves(figure, curves)),
         ]
     return report
@@ -79,8 +83,8 @@ def describe(context: RunContext) -> str:
     if p.marks == "trained":
         scoring = (
             f"On each training side, a logistic regression of cyst against mimic was fitted to {len(FEATURES)}"
-            f" features, which were removed one by one until each had a Wald p below {p.stay_p:g}. An image's milia"
-            " score was the mean of its three best candidates' scores."
+            f" features, which were removed one by one until each had a Wald p below {p.stay_p:g} or one was left."
+            " An image's milia score was the mean of its three best candidates' scores."
         )
     return (
         f"In the blue plane of the lesion, less hair and bubbles, the brightest pixel of each {p.block}-pixel block was"

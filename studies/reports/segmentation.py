@@ -33,7 +33,10 @@ def table_1(context: RunContext, title: str, images: Flags) -> Table:
     ]
     names = [score.replace("_", " ").capitalize().replace("jaccard", "Jaccard") for score in SCORES]
     header = ["Algorithm", *names, "Good enough %", f"Dice below {p.poor_dice:g}", "No border"]
-    note = f"Means over {images.sum():,} images. No border scores 0. Good enough is Jaccard ≥ {GOOD_ENOUGH}."
+    note = (
+        f"Means over all {images.sum():,} images; the run list and comparisons average the test sides."
+        f" No border scores 0. Good enough is Jaccard ≥ {GOOD_ENOUGH}."
+    )
     return Table(title, header, rows, note)
 
 

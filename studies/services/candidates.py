@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from analysis.arrays import Floats
 from analysis.borders.features import with_size
@@ -68,7 +68,8 @@ def pipeline(batch: Batch) -> Pipeline:
 
 
 def plan(images: QuerySet[Image]) -> list[list[int]]:
-    return chunks(images.order_by("pk").values_list("pk", flat=True), IMAGES_PER_JOB)
+    """Images with no manual border go first, since they are the ones that people wait for."""
+    return chunks(images.order_by(F("border").asc(nulls_first=True), "pk").values_list("pk", flat=True), IMAGES_PER_JOB)
 
 
 def features_of(border: Border, size_mm: float | None) -> Floats | None:

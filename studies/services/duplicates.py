@@ -2,7 +2,7 @@
 
 import numpy as np
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, Q, QuerySet
 
 from analysis.arrays import Array
 from analysis.duplicates.index import ENTRY, Index, entries
@@ -121,6 +121,12 @@ def catch_up(batch: Batch, _: None) -> Save:
             batches.advance(batch.study.batches.create(kind=Batch.Kind.DUPLICATES))
 
     return save
+
+
+def undecided(pairs: QuerySet[DuplicatePair]) -> QuerySet[DuplicatePair]:
+    """Flagged pairs, less those of one lesion or patient: they stay on one side whatever the verdict."""
+    related = pairs.filter(Q(first__lesion=F("second__lesion")) | Q(first__patient=F("second__patient")))
+    return pairs.filter(verdict=DuplicatePair.Verdict.FLAGGED).exclude(pk__in=related)
 
 
 @transaction.atomic

@@ -23,10 +23,13 @@ QUEUE_LENGTH = 24
 LONGEST_LOOK = 60  # seconds; anything longer was a break
 
 
-def work_of(user: User, round_: Round) -> QuerySet[Assignment]:
+def still_wanted(work: QuerySet[Assignment]) -> QuerySet[Assignment]:
     """Without borders whose manual border has been redrawn since: a grade of those would be stale at once."""
-    work = rights.assignments(user).filter(round=round_)
-    return work.filter(item__reference=F("item__image__border")) if round_.kind == Round.Kind.BORDERS else work
+    return work.filter(Q(item__candidate=None) | Q(item__reference=F("item__image__border")))
+
+
+def work_of(user: User, round_: Round) -> QuerySet[Assignment]:
+    return still_wanted(rights.assignments(user).filter(round=round_))
 
 
 def tally(user: User, round_: Round) -> dict[str, int]:

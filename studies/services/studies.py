@@ -4,6 +4,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from studies import rights
+from studies.diagnoses import spelling
 from studies.errors import Refusal
 from studies.models import Membership, Role, Site, Study
 from studies.rights import Actor
@@ -41,7 +42,8 @@ def describe_study(*, user: Actor, study: Study, title: str, description: str) -
 
 
 def site_key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    """`Vienna Dias` and `vienna_dias` are one site."""
+    return spelling(name) or name
 
 
 def find_site(study: Study, name: str) -> Site | None:

@@ -133,7 +133,7 @@ def confirm_upload(*, user: Actor, upload: Upload) -> Batch:
 @transaction.atomic
 def abandon_upload(*, user: Actor, upload: Upload) -> None:
     """Delete what was sent. If applying had begun, what is in the study already stays."""
-    at_step(user, upload, Step.RECEIVING, Step.READING, Step.PREVIEWED, Step.APPLYING)
+    at_step(user, upload, *Upload.OPEN)
     if upload.batch_id:
         batches.discard(upload.batch_id, "The upload was abandoned.")
     delete_leftover_files(upload)
@@ -143,7 +143,7 @@ def abandon_upload(*, user: Actor, upload: Upload) -> None:
 
 def abandon_stale_uploads() -> None:
     stale = Upload.objects.filter(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
-    for upload in list(stale.exclude(step__in=(Step.APPLIED, Step.ABANDONED))):
+    for upload in list(stale.filter(step__in=Upload.OPEN)):
         with suppress(Conflict):
             abandon_upload(user=None, upload=upload)
 
@@ -156,6 +156,14 @@ def close(upload: Upload, step: str, user: Actor) -> None:
     upload.items.update(file="", pixel_hash="", content=None, mask=None)
     upload.step, upload.unknown_columns = step, []
     upload.save(update_fields=["step", "unknown_columns"])
+
+
+@transaction.atomic
+def discard_waiting(*, user: Actor, site: Site) -> None:
+    """Delete the site's rows and masks whose images have not arrived, such as those with a mistyped name."""
+    rights.require(rights.own_sites(user), site.pk)
+    lock(site.study)
+    audit.record(site.study, user, "waiting rows and masks discarded", site, before=site.waiting.all().delete()[0])
 
 
 def outcome_counts(upload: Upload) -> dict[str, dict[str, int]]:

@@ -5,7 +5,7 @@ from django import template
 
 from studies import diagnoses
 from studies.jobs import batches
-from studies.models import Batch
+from studies.models import Batch, State
 from studies.reports import sections
 
 register = template.Library()
@@ -36,5 +36,6 @@ def progress(context: template.Context, batch: Batch) -> dict[str, Any]:
         "study": context["study"],
         "csrf_token": context.get("csrf_token"),
         "progress": batches.progress(batch),
+        "can_go_on": batch.jobs.exclude(state=State.DONE).exists(),
         "attended": batches.is_attended(batch),
     }

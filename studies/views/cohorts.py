@@ -37,7 +37,11 @@ def new(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
     cohort = get_object_or_404(study.cohorts, name=name)
-    splits = [[f"{s.number} {s.held_out_site}".strip(), len(s.train), len(s.test)] for s in cohort.splits.all()]
+    codes = set(cohort.members.values_list("code", flat=True))  # erased images stay in the splits' lists
+    splits = [
+        [f"{s.number} {s.held_out_site}".strip(), len(codes.intersection(s.train)), len(codes.intersection(s.test))]
+        for s in cohort.splits.all()
+    ]
     return page(
         request,
         "cohorts/cohort.html",

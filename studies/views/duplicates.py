@@ -11,12 +11,20 @@ from studies.views.base import Request, page, paginate, study_action, study_page
 def duplicate_list(request: Request, study: Study) -> HttpResponse:
     verdict = request.GET.get("verdict", DuplicatePair.Verdict.FLAGGED)
     pairs = rights.duplicate_pairs(request.user).filter(first__study=study, verdict=verdict)
+    shown = duplicates.undecided(pairs) if verdict == DuplicatePair.Verdict.FLAGGED else pairs
     return page(
         request,
         "images/duplicates.html",
         "images",
-        rows=paginate(request, pairs.select_related("first__site", "second__site").order_by("-matches", "pk"), 12),
+        rows=paginate(
+            request,
+            shown.select_related("first__site", "second__site", "first__lesion", "second__lesion").order_by(
+                "-matches", "pk"
+            ),
+            12,
+        ),
         verdict=verdict,
+        related=pairs.count() - shown.count(),
         verdicts=DuplicatePair.Verdict.values,
         unsearched=duplicates.unsearched(study).filter(site__in=rights.own_sites(request.user)).count(),
     )

@@ -46,7 +46,9 @@ def people_page(request: Request, study: Study) -> HttpResponse:
             role_form=role_form,
             memberships=study.memberships.select_related("user", "site").order_by("user__username", "role"),
             unclaimed=set(invitations.unclaimed_accounts(study)),
-            invitations=study.invitations.filter(expires_at__gt=timezone.now()).select_related("site", "user"),
+            invitations=study.invitations.filter(expires_at__gt=timezone.now())
+            .select_related("site", "user", "created_by")
+            .order_by("pk"),
         )
     )
 

@@ -127,5 +127,12 @@ def compare(request: Request, study: Study) -> HttpResponse:
         options.append((run.name, f"{run} ({run.method})"))
         options += [(f"{run}:{own.number}", f"{run}: {own.label}") for own in series if len(series) > 1]
     return page(
-        request, "runs/compare.html", "runs", comparison=result, error=error, options=options, slots=[*texts, ""]
+        request,
+        "runs/compare.html",
+        "runs",
+        comparison=result,
+        error=error,
+        erased=any(run.withdrawn for run, _ in chosen),
+        options=options,
+        slots=[*texts, ""],
     )

@@ -2,7 +2,8 @@ from dataclasses import fields
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Q
+from django.contrib.auth.models import User
+from django.db.models import Count, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -68,19 +69,24 @@ def new(request: Request, study: Study, kind: str) -> HttpResponse:
     )
 
 
+def adjudicators(round_: Round) -> QuerySet[User]:
+    """The present one may be an administrator with no role in the study."""
+    return rounds.possible_graders(round_.study) | User.objects.filter(pk=round_.adjudicator_id or 0)
+
+
 @study_page(rights.RESEARCHERS)
 def round_page(request: Request, study: Study, name: str) -> HttpResponse:
     round_ = get_object_or_404(rights.rounds(request.user), study=study, name=name)
     ready = round_.batch is None or round_.batch.state == State.DONE
     context = {"sections": agreement.sections(round_) if ready else [], "form": ReassignForm(round_)}
-    return page(request, "grading/round.html", "work", round=round_, people=rounds.possible_graders(study), **context)
+    return page(request, "grading/round.html", "work", round=round_, people=adjudicators(round_), **context)
 
 
 @study_action(rights.OWNERS)
 def reassign(request: Request, study: Study, name: str) -> None:
     round_ = get_object_or_404(study.rounds, name=name)
     if username := request.POST.get("adjudicator"):
-        adjudicator = get_object_or_404(rounds.possible_graders(study), username=username)
+        adjudicator = get_object_or_404(adjudicators(round_), username=username)
         rounds.set_adjudicator(user=request.user, round_=round_, adjudicator=adjudicator)
     elif (form := ReassignForm(round_, request.POST)).is_valid():
         messages.success(

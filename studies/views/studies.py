@@ -7,7 +7,8 @@ from studies import rights
 from studies.filters import AuditFilter
 from studies.forms.studies import StudyForm
 from studies.models import Role, Study
-from studies.reports.accrual import accrual_tables, next_steps
+from studies.reports.accrual import accrual_tables
+from studies.reports.next_steps import next_steps
 from studies.services.studies import create_study
 from studies.views.base import Request, page, paginate, posted, study_page, submit
 
@@ -31,14 +32,12 @@ def new(request: Request) -> HttpResponse:
 def overview(request: Request, study: Study) -> HttpResponse:
     if request.roles == {Role.GRADER}:
         return redirect("work", study.slug)
-    runs = (
-        rights.runs(request.user)
-        .filter(study=study)
-        .select_related("batch", "study")
-        .defer("columns")
-        .order_by("-pk")[:5]
-    )
-    context = {"steps": next_steps(request.user, study), "tables": accrual_tables(request.user, study), "runs": runs}
+    runs = rights.runs(request.user).filter(study=study).select_related("batch", "study").defer("columns")
+    context = {
+        "steps": next_steps(request.user, study, request.roles),
+        "tables": accrual_tables(request.user, study),
+        "runs": runs.order_by("-pk")[:5],
+    }
     return page(request, "studies/overview.html", "overview", **context)
 
 

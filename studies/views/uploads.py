@@ -1,11 +1,15 @@
+from itertools import groupby
+from operator import itemgetter
+
 from django.db.models import Case, When
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from studies import rights
+from studies.errors import Refusal
 from studies.intake.columns import HEADERS
-from studies.models import Study, Upload, UploadItem
-from studies.reports.sections import Table
+from studies.models import Study, Upload, UploadItem, Waiting
+from studies.reports import upload as report
 from studies.services import uploads
 from studies.views.base import Request, page, paginate, study_action, study_page
 
@@ -15,17 +19,25 @@ Outcome = UploadItem.Outcome
 @study_page(rights.UPLOADERS)
 def upload_list(request: Request, study: Study) -> HttpResponse:
     listed = rights.uploads(request.user).filter(study=study).select_related("site", "created_by", "study", "batch")
-    context = {"sites": rights.own_sites(request.user).filter(study=study), "frames": Upload.MaskFrame.choices}
-    return page(request, "uploads/list.html", "uploads", rows=paginate(request, listed.order_by("-pk"), 20), **context)
+    sites = rights.own_sites(request.user).filter(study=study)
+    waiting = (
+        Waiting.objects.filter(site__in=sites).values_list("site__name", "name_key").order_by("site__name", "name_key")
+    )
+    return page(
+        request,
+        "uploads/list.html",
+        "uploads",
+        rows=paginate(request, listed.order_by("-pk"), 20),
+        sites=sites,
+        frames=Upload.MaskFrame.choices,
+        waiting=[(site, [name for _, name in own]) for site, own in groupby(waiting.distinct(), itemgetter(0))],
+    )
 
 
 @study_page(rights.UPLOADERS)
 def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
     upload = get_object_or_404(rights.uploads(request.user), study=study, pk=pk)
-    counts = uploads.outcome_counts(upload)
-    outcomes = [outcome for outcome in Outcome.values if any(outcome in own for own in counts.values())]
-    rows = [[kind.capitalize(), *(own.get(outcome, "") for outcome in outcomes)] for kind, own in counts.items()]
-    title = "What happened" if upload.step == Upload.Step.APPLIED else "What will happen"
+    summary = report.outcome_table(upload)
     items = upload.items.select_related("image").defer("mask", "content")
     if request.GET.get("outcome") in Outcome.values:
         items = items.filter(outcome=request.GET["outcome"])
@@ -35,8 +47,9 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
         "uploads/upload.html",
         "uploads",
         upload=upload,
-        summary=Table(title, ["Kind", *map(str.capitalize, outcomes)], rows, half=True),
-        outcomes=outcomes,
+        summary=summary,
+        sites=None if upload.site else report.site_table(upload),
+        outcomes=[outcome.lower() for outcome in summary.header[1:]],
         rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
         fields=[field for field in HEADERS if field != "site" or upload.site is None],
     )
@@ -54,3 +67,10 @@ def decide(request: Request, study: Study, pk: int) -> None:
         uploads.preview_upload(
             user=request.user, upload=upload, column_map={column: field for column, field in pairs if field}
         )
+
+
+@study_action(rights.UPLOADERS)
+def discard_waiting(request: Request, study: Study) -> None:
+    if (site := rights.own_sites(request.user).filter(study=study, name=request.POST.get("site")).first()) is None:
+        raise Refusal("Choose one of your sites.")
+    uploads.discard_waiting(user=request.user, site=site)

@@ -30,6 +30,7 @@ study_patterns = [
     path("uploads/", uploads.upload_list, name="uploads"),
     path("uploads/<int:pk>/", uploads.upload_page, name="upload"),
     path("uploads/<int:pk>/decide/", uploads.decide, name="upload-decide"),
+    path("uploads/discard-waiting/", uploads.discard_waiting, name="waiting-discard"),
     path("images/", images.gallery, name="gallery"),
     path("images/<slug:code>/", images.image_page, name="image"),
     path("images/<slug:code>/reject/", images.reject, name="image-reject"),

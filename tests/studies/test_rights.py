@@ -40,6 +40,7 @@ STUDY_URLS = {
     "uploads": [UPLOAD],
     "upload": [OWN_SITE, "upload"],
     "upload-decide": [OWN_SITE, "upload"],
+    "waiting-discard": [UPLOAD],
     "gallery": [VIEW],
     "image": [SEE_IMAGE, "image"],
     "image-reject": [OWN_SITE, "image"],

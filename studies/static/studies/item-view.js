@@ -6,7 +6,7 @@ const color = (name) => getComputedStyle(document.documentElement).getPropertyVa
 function stroke(context, path, unit, dashed) {
   context.lineJoin = "round";
   context.setLineDash(dashed ? [9 * unit, 7 * unit] : []);
-  for (const [style, width] of [["#141414a0", 4], [color(dashed ? "--dashed" : "--solid"), 2]]) {
+  for (const [style, width] of [["#141414c0", 4.5], [color(dashed ? "--dashed" : "--solid"), 2.5]]) {
     Object.assign(context, { strokeStyle: style, lineWidth: width * unit });
     context.stroke(path);
   }

@@ -151,3 +151,7 @@ def test_utf_8_is_never_taken_for_windows_1252(text):
 def test_a_grade_is_read_as_a_number():
     rows = read_table(b"image,method,grader,grade\na,li,x,2.00\nb,li,x,1E+00\nc,li,x,-1\n", {}).rows
     assert [row.values.get("grade") for row in rows] == ["2", "1", None]
+
+
+def test_a_word_that_ends_like_a_unit_is_quoted_whole():
+    assert "'forty' is not a number" in read_table(b"image,age\na,forty\n", {}).rows[0].problem

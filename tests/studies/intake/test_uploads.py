@@ -6,6 +6,7 @@ from django.core.exceptions import PermissionDenied
 from studies import diagnoses
 from studies.intake import limits
 from studies.models import Border, Image, Patient, Waiting
+from studies.reports.upload import site_table
 from studies.services import uploads
 from studies.services.images import edit_image
 from tests import making
@@ -283,3 +284,12 @@ def test_a_wrong_mask_is_put_right_by_sending_the_right_one_again(empty_study):
 def test_photos_in_a_folder_named_like_masks_are_photos(empty_study):
     ingest(empty_study, {f"lesion_segmentation/{name}": content for name, content in PARTS.items()})
     assert Image.objects.get().border
+
+
+def test_a_site_is_known_by_any_spelling_and_the_preview_names_a_new_one(empty_study):
+    making.site_of(empty_study, "Vienna Dias")
+    rows = table(["image", "dataset"], ["a", "vienna_dias"], ["b", "Graz"])
+    upload = preview(empty_study, {"a.png": photo(1), "b.png": photo(2), "t.csv": rows})
+    assert site_table(upload).rows == [["Graz (new)", 1], ["Vienna Dias", 1]]
+    confirm(upload)
+    assert [site.name for site in empty_study.sites.all()] == ["Graz", "Vienna Dias"]

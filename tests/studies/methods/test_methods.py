@@ -185,3 +185,8 @@ def test_scores_that_miss_a_class_are_refused(cohort):
     with pytest.raises(Refusal, match="test side of split 1"):
         scores_of(cohort, lambda member: 1 if member.label else None, "half")
     assert not Run.objects.exists()
+
+
+def test_scores_that_are_no_probabilities_need_a_threshold(cohort):
+    with pytest.raises(Refusal, match="give a threshold"):
+        scores_of(cohort, lambda member: member.metadata["age"], "ages")

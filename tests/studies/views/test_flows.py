@@ -34,6 +34,9 @@ def test_in_the_admin(study, owner):
         making.drain()
         assert Run.objects.get().batch.state == state
     assert Run.objects.get().parameters["bin_width"] == 8
+    assert owner.get("/admin/studies/cohortmember/?class=negative").text.count(">Nevus<") == 6
+    making.ingest(making.new_study("other"), {"a.png": making.photo(1)}, site="Elsewhere")
+    assert "Elsewhere" not in owner.get("/admin/studies/image/").text
 
 
 def test_over_the_api(study, owner):

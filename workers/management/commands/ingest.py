@@ -9,8 +9,10 @@ from django.db.models import Q
 from studies.errors import Refusal
 from studies.management.base import PlainCommand
 from studies.management.files import walk
+from studies.management.printing import print_table
 from studies.methods.parameters import from_assignments
 from studies.models import Border, Study, Upload, UploadItem
+from studies.reports.upload import site_table
 from studies.services import uploads
 from studies.services.studies import create_site, create_study, find_site
 from workers.waiting import own_workers, wait_for
@@ -93,6 +95,8 @@ class Command(PlainCommand):
         for kind, counts in uploads.outcome_counts(upload).items():
             outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
             self.stdout.write(f"{'Other file' if kind == Kind.OTHER else kind.capitalize()}s: {outcomes}")
+        if upload.site is None and (sites := site_table(upload)).rows:
+            print_table(self.stdout, sites)
         if dry_run:
             self.stdout.write("Dry run: nothing was changed.")
         return items.filter(outcome=Outcome.REFUSED).count()

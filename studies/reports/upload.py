@@ -1,0 +1,29 @@
+"""What an upload will do or did, in sum."""
+
+from django.db.models import Count, Q
+
+from studies.models import Upload, UploadItem
+from studies.reports.sections import Table
+from studies.services.uploads import outcome_counts
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+
+
+def outcome_table(upload: Upload) -> Table:
+    counts = outcome_counts(upload)
+    outcomes = [outcome for outcome in Outcome.values if any(outcome in own for own in counts.values())]
+    rows = [[kind.capitalize(), *(own.get(outcome, "") for outcome in outcomes)] for kind, own in counts.items()]
+    title = "What will happen" if upload.open else "What happened"
+    return Table(title, ["Kind", *map(str.capitalize, outcomes)], rows, half=True)
+
+
+def site_table(upload: Upload) -> Table:
+    """For an upload with no site chosen: where its images go, and which sites it would make."""
+    known = set(upload.study.sites.values_list("name", flat=True))
+    items = upload.items.exclude(site_name="").values_list("site_name").order_by("site_name")
+    added = items.annotate(added=Count("pk", Q(kind=Kind.IMAGE, outcome=Outcome.ADDED)))
+    rows = [[name if name in known else f"{name} (new)", count] for name, count in added]
+    note = "A new site is made for good. If it is one of the study's under another name, correct the table first."
+    return Table(
+        "Sites", ["Site", "New images"], rows, note if any(name not in known for name, _ in added) else "", half=True
+    )
