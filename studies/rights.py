@@ -3,13 +3,26 @@
 `None` in place of a user is the command line. It and administrators act as owners of every study.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from studies.models import Assignment, Batch, Cohort, DuplicatePair, Image, Role, Round, Run, Site, Study, Upload
+from studies.models import (
+    Assignment,
+    Batch,
+    Cohort,
+    DuplicatePair,
+    Image,
+    Membership,
+    Role,
+    Round,
+    Run,
+    Site,
+    Study,
+    Upload,
+)
 
 Actor: TypeAlias = User | None
 
@@ -21,10 +34,15 @@ GRADERS = (Role.OWNER, Role.GRADER)
 MEMBERS = tuple(Role)
 
 
-def studies(user: Actor, roles: tuple[Role, ...] = MEMBERS) -> QuerySet[Study]:
+def study_ids(user: Actor, roles: tuple[Role, ...]) -> QuerySet[Any, Any]:
+    """The studies in which the user has one of the roles, as the flat subquery that the other rights build on."""
     if user is None or user.is_superuser:
-        return Study.objects.all()
-    return Study.objects.filter(pk__in=user.memberships.filter(role__in=roles).values("study"))
+        return Study.objects.values("pk")
+    return Membership.objects.filter(user=user, role__in=roles).values("study")
+
+
+def studies(user: Actor, roles: tuple[Role, ...] = MEMBERS) -> QuerySet[Study]:
+    return Study.objects.filter(pk__in=study_ids(user, roles))
 
 
 def roles_in(user: User, study: Study) -> set[str]:
@@ -55,11 +73,11 @@ def own_sites(user: Actor) -> QuerySet[Site]:
     """Sites that the user may upload to, and whose source ids, file names and originals they may see."""
     if user is None:
         return Site.objects.all()
-    return Site.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(pk__in=user.memberships.values("site")))
+    return Site.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(pk__in=user.memberships.values("site")))
 
 
 def visible_sites(user: Actor) -> QuerySet[Site]:
-    return Site.objects.filter(Q(study__in=studies(user, RESEARCHERS)) | Q(pk__in=own_sites(user)))
+    return Site.objects.filter(Q(study__in=study_ids(user, RESEARCHERS)) | Q(pk__in=own_sites(user)))
 
 
 def own_images(user: Actor) -> QuerySet[Image]:
@@ -69,29 +87,29 @@ def own_images(user: Actor) -> QuerySet[Image]:
 
 def images(user: Actor) -> QuerySet[Image]:
     """Images whose details the user may read."""
-    return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=studies(user, RESEARCHERS), rejected=""))
+    return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=study_ids(user, RESEARCHERS), rejected=""))
 
 
 def assignments(user: Actor) -> QuerySet[Assignment]:
-    return Assignment.objects.filter(grader=user, round__study__in=studies(user, GRADERS), item__image__rejected="")
+    return Assignment.objects.filter(grader=user, round__study__in=study_ids(user, GRADERS), item__image__rejected="")
 
 
 def rounds(user: Actor) -> QuerySet[Round]:
     """Rounds whose grades and agreement the user may read."""
-    return Round.objects.filter(study__in=studies(user, RESEARCHERS))
+    return Round.objects.filter(study__in=study_ids(user, RESEARCHERS))
 
 
 def rounds_worked_on(user: Actor) -> QuerySet[Round]:
     """Rounds that the user grades, marks or adjudicates in."""
     involved = Q(adjudicator=user) | Q(pk__in=Round.objects.filter(graders=user))
-    return Round.objects.filter(involved, study__in=studies(user, GRADERS)).exclude(kind=Round.Kind.DRAWING)
+    return Round.objects.filter(involved, study__in=study_ids(user, GRADERS)).exclude(kind=Round.Kind.DRAWING)
 
 
 def drawable_images(user: Actor) -> QuerySet[Image]:
     """Images whose borders the user may draw and sign off: an owner's all, a grader's drawing rounds."""
-    rounds = Round.objects.filter(kind=Round.Kind.DRAWING, graders=user, study__in=studies(user, GRADERS))
+    rounds = Round.objects.filter(kind=Round.Kind.DRAWING, graders=user, study__in=study_ids(user, GRADERS))
     in_round = Exists(rounds.filter(items__image=OuterRef("pk")))
-    return Image.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(in_round), rejected="")
+    return Image.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(in_round), rejected="")
 
 
 def viewable_pixels(user: Actor) -> QuerySet[Image]:
@@ -102,27 +120,28 @@ def viewable_pixels(user: Actor) -> QuerySet[Image]:
 
 
 def uploads(user: Actor) -> QuerySet[Upload]:
-    return Upload.objects.filter(Q(study__in=studies(user, OWNERS)) | Q(site__in=own_sites(user)))
+    return Upload.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(site__in=own_sites(user)))
 
 
 def duplicate_pairs(user: Actor) -> QuerySet[DuplicatePair]:
     """A contributor sees a pair only if both images are their site's."""
-    return DuplicatePair.objects.filter(first__site__in=own_sites(user), second__site__in=own_sites(user))
+    sites = own_sites(user)
+    return DuplicatePair.objects.filter(first__site__in=sites, second__site__in=sites)
 
 
 def cohorts(user: Actor) -> QuerySet[Cohort]:
-    return Cohort.objects.filter(study__in=studies(user, RESEARCHERS))
+    return Cohort.objects.filter(study__in=study_ids(user, RESEARCHERS))
 
 
 def runs(user: Actor) -> QuerySet[Run]:
-    return Run.objects.filter(study__in=studies(user, RESEARCHERS))
+    return Run.objects.filter(study__in=study_ids(user, RESEARCHERS))
 
 
 def batches(user: Actor) -> QuerySet[Batch]:
     """Background work that the user may watch, cancel and retry."""
     research = (Batch.Kind.RUN, Batch.Kind.BORDERS, Batch.Kind.DUPLICATES)
     return Batch.objects.filter(
-        Q(study__in=studies(user, OWNERS))
-        | Q(study__in=studies(user, RESEARCHERS), kind__in=research)
+        Q(study__in=study_ids(user, OWNERS))
+        | Q(study__in=study_ids(user, RESEARCHERS), kind__in=research)
         | Q(upload__in=uploads(user))
     )

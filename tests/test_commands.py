@@ -14,7 +14,7 @@ def test_bad_requests_get_a_plain_message_and_leave_nothing(installation, tmp_pa
     empty = making.write_files(tmp_path / "empty", {"photo0_mask.png": making.encoded(np.zeros(making.SHAPE, bool))})
     assert "no study named 'pilot'" in installation.run("freeze", "pilot", "c", ok=False)
     assert "no file or folder" in installation.run("ingest", "pilot", tmp_path / "missing", ok=False)
-    assert "1 files or rows were refused" in installation.run("ingest", "pilot", empty, ok=False)
+    assert "rows that were refused: 1." in installation.run("ingest", "pilot", empty, ok=False)
     assert "Images: 4 added" in installation.run("ingest", "pilot", folder, "--dry-run")
     assert installation.sql("SELECT count(*) FROM studies_study") == [(0,)]
     assert [path for path in (installation.home / "files").rglob("*") if path.is_file()] == []

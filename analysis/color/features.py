@@ -23,7 +23,7 @@ def color_features(
 
     `labellings` is uint8 (n, bins / 8): `np.packbits` of which bins are melanoma-colored.
     """
-    _rows, columns = mask.shape
+    columns = mask.shape[1]
     row_words = columns // 64 + 1  # at least one spare column, so that neighbors never wrap to the next row
     margin = ((0, 1), (0, row_words * 64 - columns))
     hits = melanoma_bits(np.pad(bins, margin, mode="edge"), labellings)

@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 from django.core.files.storage import default_storage
+from django.template.defaultfilters import pluralize
 
 from analysis.arrays import pixel_hash
 from studies import storage
@@ -45,7 +46,7 @@ def unpack(upload: Upload, item_id: int) -> Save:
                         member.file = storage.save(f"{folder}/{item.pk}-{number}", io.BytesIO(data))
                 except Refusal as refusal:
                     member.report(Outcome.REFUSED, str(refusal))
-        item.report(Outcome.READ, f"{len(found):,} files.")
+        item.report(Outcome.READ, f"{len(found):,} file{pluralize(found)}.")
     except Refusal as refusal:
         item.report(Outcome.REFUSED, str(refusal))
 
@@ -102,7 +103,7 @@ def read_rows(upload: Upload, item_id: int) -> Save:
     try:
         table = read_table(storage.read(item.file), upload.column_map)
         rows, unknown = [row_item(item, table, row) for row in table.rows], table.unknown_columns
-        message = f"{len(rows):,} rows."
+        message = f"{len(rows):,} row{pluralize(rows)}."
         if unknown:
             message += f" Columns not stored: {', '.join(unknown)}."
         if table.other_sheets:

@@ -11,6 +11,7 @@ from studies.errors import Refusal
 
 T = TypeVar("T")
 MOST_ITEMS = 40
+TRUTH_VALUES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 
 
 def parameter(
@@ -71,13 +72,10 @@ def resolve(parameters: type[T], given: Mapping[str, Any]) -> T:
         if key not in fields:
             raise Refusal(f"There is no parameter {key[:100]!r}. The parameters are {', '.join(fields)}.")
         if isinstance(fields[key].initial, bool):
-            value = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}.get(
-                str(value).lower(), value
-            )
+            value = TRUTH_VALUES.get(str(value).lower(), value)
+        is_list = isinstance(value, list | tuple) and isinstance(fields[key], ListField)
         try:
-            values[key] = fields[key].clean(
-                value if isinstance(value, list | tuple) and isinstance(fields[key], ListField) else str(value)
-            )
+            values[key] = fields[key].clean(value if is_list else str(value))
         except forms.ValidationError as error:
             raise Refusal(f"Parameter {key}: {error.messages[0]}") from None
     return parameters(**values)

@@ -117,21 +117,17 @@ def describe(context: RunContext) -> str:
         return ", ".join(map(str, percents)) + "%"
 
     regions = [f"the outer {listed(p.area_percents)} of the lesion"] if p.area_percents else []
-    regions += (
-        [f"the {listed(p.offset_area_percents)} after a {p.offset_percent}% offset"] if p.offset_area_percents else []
-    )
+    if p.offset_area_percents:
+        regions.append(f"the {listed(p.offset_area_percents)} after a {p.offset_percent}% offset")
+    further = " The whole lesion was also scored with no bin minimum." if p.also_without_minimum else ""
+    if p.training_percents:
+        further += f" Training was repeated on {listed(p.training_percents)} of the images (seed {p.seed})."
     return (
         f"Colors were relative to the mean of the nearest skin ({p.skin_area_multiple} lesion areas of pixels with"
         f" R > G, R > B and R > {p.skin_min_red}) and binned {p.bin_width} levels to a side. An image populated a bin"
         f" that held at least {p.min_bin_share:g} of its lesion. On each training side, a bin was labelled by the class"
         f" with the larger share of such images; labels were extrapolated for {p.extrapolation_rounds} rounds"
         f" (margins {p.melanoma_margin} and {p.benign_margin}). Percent melanoma color and the color clustering ratio"
-        f" were measured in {' and in '.join(regions) or 'the whole lesion'}."
-        + (" The whole lesion was also scored with no bin minimum." if p.also_without_minimum else "")
-        + (
-            f" Training was repeated on {listed(p.training_percents)} of the images (seed {p.seed})."
-            if p.training_percents
-            else ""
-        )
-        + " Thresholds were chosen on the training side, where sensitivity was closest to specificity and not below it."
+        f" were measured in {' and in '.join(regions) or 'the whole lesion'}.{further} Thresholds were chosen on the"
+        " training side, where sensitivity was closest to specificity and not below it."
     )

@@ -37,8 +37,12 @@ def to_draw(user: User, study: Study) -> QuerySet[Image]:
 def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
     """Others' latest drawings, and imports that a signed-off border outranks; not of images the user must draw."""
     manual = borders.lesion_borders().filter(name=Border.MANUAL)
+    # Two narrow lookups, by the indexes on author and image, spare the database a pass over every algorithm's borders.
+    drawn = Border.objects.filter(source=Border.Source.DRAWN, author__isnull=False).values("pk")
+    beside_signed = Border.objects.filter(image__in=SignOff.objects.values("border__image")).values("pk")
     return (
-        manual.filter(sign_off=None, image__in=rights.drawable_images(user).filter(study=study))
+        manual.filter(pk__in=drawn.union(beside_signed), sign_off=None)
+        .filter(image__in=rights.drawable_images(user).filter(study=study))
         .exclude(source=Border.Source.IMPORTED, pk=F("image__border"))
         .exclude(author=user)
         .exclude(Exists(manual.filter(image=OuterRef("image"), pk__gt=OuterRef("pk"))))

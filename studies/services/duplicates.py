@@ -2,7 +2,8 @@
 
 import numpy as np
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.template.defaultfilters import pluralize
 
 from analysis.arrays import Array
 from analysis.duplicates.index import ENTRY, Index, entries
@@ -35,8 +36,8 @@ def start_search(study: Study) -> Batch | None:
 def require_searched(study: Study) -> None:
     if count := unsearched(study).count():
         raise Refusal(
-            f"The duplicate search has {count:,} images to go, and a cohort needs its result to keep duplicates"
-            " on one side of each split. Try again when it is done."
+            f"The duplicate search has {count:,} image{pluralize(count)} to go, and a cohort needs its result to keep"
+            " duplicates on one side of each split. Try again when it is done."
         )
 
 
@@ -125,8 +126,10 @@ def catch_up(batch: Batch, _: None) -> Save:
 
 def undecided(pairs: QuerySet[DuplicatePair]) -> QuerySet[DuplicatePair]:
     """Flagged pairs, less those of one lesion or patient: they stay on one side whatever the verdict."""
-    related = pairs.filter(Q(first__lesion=F("second__lesion")) | Q(first__patient=F("second__patient")))
-    return pairs.filter(verdict=DuplicatePair.Verdict.FLAGGED).exclude(pk__in=related)
+    related = DuplicatePair.objects.filter(
+        Q(first__lesion=F("second__lesion")) | Q(first__patient=F("second__patient"))
+    )
+    return pairs.filter(~Exists(related.filter(pk=OuterRef("pk"))), verdict=DuplicatePair.Verdict.FLAGGED)
 
 
 @transaction.atomic

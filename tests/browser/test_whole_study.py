@@ -56,7 +56,7 @@ def collect(owner, person, data):
             clinic.upload(
                 {
                     "photos.zip": making.zipped(files | flawed),
-                    "sheet.csv": sheet([rows[0] | {"dx": "melanomma"}, *rows[1:]]),
+                    "sheet.csv": sheet([rows[0] | {"dx": "melanomma"}, rows[1] | {"image_id": "typo"}, *rows[2:]]),
                 }
             )
             clinic.sees("'melanomma' is not a diagnosis")
@@ -64,6 +64,7 @@ def collect(owner, person, data):
             clinic.confirm()
             clinic.click("Uploads")
             clinic.look("uploads")
+            clinic.click("Discard them")
             files = {}
         clinic.upload(files | {"sheet.csv": sheet(rows)})
         clinic.confirm()
@@ -99,6 +100,9 @@ def draw_and_grade(owner, a, b):
     owner.look("round-new")
     owner.start_round("Grade borders", "quality", "ab", ["learned", "li", "shanbhag"])
     owner.start_round("Mark cysts", "cysts", ["b"], People_per_item=1)
+    owner.click("Overview")
+    owner.sees("Round “quality” awaits grades")
+    owner.look("overview-grading")
     for who, name, keys in (
         (a, "quality", "2012"),
         (b, "quality", "2011"),
@@ -192,8 +196,9 @@ def test_from_install_to_manuscript(data, installation, person, tmp_path):
     owner.look("audit")
     owner.click("dermastudy")
     owner.look("home")
-    owner.page.goto("/admin/studies/run/")
-    owner.look("admin-runs")
+    for model in ("run", "metric", "image", "cohortmember"):
+        owner.page.goto(f"/admin/studies/{model}/")
+        owner.look(f"admin-{model}")
     owner.page.goto("/api/")
     owner.page.get_by_text("/api/methods/").wait_for()
 

@@ -126,9 +126,10 @@ def test_installed_outside_the_checkout(source, tmp_path):
 
 def test_schemathesis_finds_no_server_error_or_mismatch(installation, tmp_path):
     installation.run("restore", ROOT / "tests" / "fixtures" / "format-1.zip")
-    token = installation.run("token", "owner").strip()
     ((code,),) = installation.sql("SELECT code FROM studies_image WHERE source_name = 'photo0'")
+    query = "SELECT token FROM studies_assignment a JOIN studies_round r ON r.id = round_id WHERE kind = 'cysts'"
     known = f'[parameters]\n"path.study" = "pilot"\n"path.code" = "{code}"\n'
+    known += f'"path.token" = "{installation.sql(query)[0][0]}"\n'
     for resource, name in (("runs", "first"), ("cohorts", "main"), ("rounds", "borders")):
         known += f'[[operations]]\ninclude-path-regex = "/{resource}/"\nparameters = {{ "path.name" = "{name}" }}\n'
     (tmp_path / "schemathesis.toml").write_text(known)
@@ -137,9 +138,16 @@ def test_schemathesis_finds_no_server_error_or_mismatch(installation, tmp_path):
         "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
     )
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{installation.url}/api/schema/?format=json"]
-    command += ["-H", f"Authorization: Token {token}", "--checks", checks, "--seed", "0", "--max-examples", "15"]
-    # These two would erase the image, or remove the role, that the other requests need.
-    for selection in ("--exclude-operation-id-regex", "--include-operation-id-regex"):
-        chosen = [selection, "withdraw|members_destroy", "--phases", "coverage,fuzzing"]
+    command += ["--checks", checks, "--seed", "0", "--max-examples", "15", "--phases", "coverage,fuzzing"]
+    grades = installation.sql("SELECT count(*) FROM studies_grade")
+    last = "withdraw|members_destroy"  # these erase the image, or remove the role, that the other requests need
+    for user, selection, operations in (
+        ("grader", "include", "assignments|queue"),
+        ("owner", "exclude", last),
+        ("owner", "include", last),
+    ):
+        chosen = [f"--{selection}-operation-id-regex", operations]
+        chosen += ["-H", f"Authorization: Token {installation.run('token', user).strip()}"]
         done = subprocess.run([*command, *chosen], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-8000:]
+        assert user != "grader" or installation.sql("SELECT count(*) FROM studies_grade") > grades

@@ -47,9 +47,8 @@ class Command(PlainCommand):
         existing = {file.resolve() for _, file in walk(given) if names.mask_name(file.name)}
         existing |= {file.with_name(f"{file.stem}_segmentation.png").resolve() for file in files}
         for file in unique:
-            if (
-                target := (options["output"] / f"{file.stem}_segmentation.png").resolve()
-            ) in existing and target.exists():
+            target = (options["output"] / f"{file.stem}_segmentation.png").resolve()
+            if target in existing and target.exists():
                 raise Refusal(f"{target} lies among the inputs, and may be an expert's. Choose another folder with -o.")
         options["output"].mkdir(parents=True, exist_ok=True)
         work, console = partial(segment_file, output=options["output"], method=options["method"]), Console(stderr=True)

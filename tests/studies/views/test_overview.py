@@ -4,6 +4,7 @@ import pytest
 
 from studies.jobs import batches
 from studies.models import DuplicatePair, State, Waiting
+from studies.reports import accrual
 from studies.reports.next_steps import next_steps
 from studies.services import candidates, drawing, rounds, runs
 from studies.services.images import edit_image
@@ -53,10 +54,10 @@ def test_a_round_until_its_last_border_is_redrawn(owner, study):
     graders = [making.member(study, "grader", name) for name in "ab"]
     options = {"name": "r", "kind": "borders", "graders": graders, "grades_per_item": 2, "algorithms": ["unet"]}
     round_ = rounds.create_round(user=owner, study=study, **options)
-    assert steps(owner)[0] == "Round r awaits 2 grades."
+    assert steps(owner)[0] == "Round “r” awaits grades."
     for assignment, value in zip(round_.assignments.all(), "02", strict=True):
         making.grade(assignment, value)
-    assert steps(owner)[:2] == ["You have work assigned.", "Round r awaits 1 adjudication."]
+    assert steps(owner)[:2] == ["You have work assigned.", "Round “r” awaits adjudication."]
     image, other = round_.items.get().image, making.member(study, "owner", "other")
     drawing.save_drawing(user=other, image=image, kind="lesion", drawing=TRIANGLE, base=image.border_id)
     assert steps(owner) == ["Borders for you to sign off: 1.", "Freeze a cohort to run experiments on."]
@@ -68,7 +69,7 @@ def test_runs_that_fail_finish_and_lose_a_patient(owner, study, client):
     assert steps(owner) == ["Runs under way: 1."]
     batches.close(failed.batch, State.FAILED, "Its reason.")
     done = making.run(cohort, "milia", "fine")
-    assert steps(owner) == ["Run broken failed.", "The latest run, fine, is done."]
+    assert steps(owner) == ["Run “broken” failed.", "The latest run, “fine”, is done."]
     withdraw_consent(user=owner, image=study.images.first())
     assert "withdrew consent" in steps(owner)[1]
     client.force_login(owner)
@@ -76,3 +77,15 @@ def test_runs_that_fail_finish_and_lose_a_patient(owner, study, client):
     assert "Its reason. A patient" in page and "Retry" not in page + client.get("/studies/pilot/jobs/").text
     assert "Rerun" not in client.get(done.get_absolute_url()).text
     assert "erased on withdrawn consent" in client.get("/studies/pilot/compare/?run=fine").text
+
+
+def test_accrual_counts_only_the_sites_that_one_may_see(owner, study, monkeypatch):
+    monkeypatch.setattr(accrual, "MOST_DIAGNOSES", 1)
+    rows = making.table(["image", "dx"], ["photo1", "melanoma in situ"], ["later", "nv"])
+    making.ingest(study, {"bare.png": making.photo(90), "t.csv": rows}, site="North")
+    accrued, missing = accrual.accrual_tables(owner, study)
+    assert (accrued.header[1:], accrued.footer) == (["Images", "Melanoma", "Other"], [["All", "9", "5", "3"]])
+    assert missing.rows == [["North", "1", "1", "5", "1"], ["South", "0", "0", "4", "0"]]
+    assert accrual.accrual_tables(making.member(study, "contributor", site="South"), study)[0].rows == [
+        ["South", "4", "2", "2"]
+    ]

@@ -67,9 +67,7 @@ class Command(PlainCommand):
             if upload.open:
                 self.take_back(upload, new_study=known is None, new_site=known_site is None)
         if refused:
-            raise Refusal(
-                f"{refused:,} files or rows {'would be' if options['dry_run'] else 'were'} refused, as listed above."
-            )
+            raise Refusal(f"Files or rows that {'would be' if options['dry_run'] else 'were'} refused: {refused:,}.")
         if not usable:
             raise Refusal("No image, mask or table row was found there.")
 
