@@ -2,7 +2,7 @@
 
 from django.db.models import Count, Q
 
-from studies.models import Upload, UploadItem
+from studies.models import Site, Upload, UploadItem
 from studies.reports.sections import Table
 from studies.services.uploads import outcome_counts
 
@@ -18,12 +18,12 @@ def outcome_table(upload: Upload) -> Table:
 
 
 def site_table(upload: Upload) -> Table:
-    """For an upload with no site chosen: where its images go, and which sites it would make."""
-    known = set(upload.study.sites.values_list("name", flat=True))
+    """Where the images go, and which sites would be made. Empty unless a table names sites."""
+    known = {Site.DEFAULT, *upload.study.sites.values_list("name", flat=True)}
     items = upload.items.exclude(site_name="").values_list("site_name").order_by("site_name")
-    added = items.annotate(added=Count("pk", Q(kind=Kind.IMAGE, outcome=Outcome.ADDED)))
-    rows = [[name if name in known else f"{name} (new)", count] for name, count in added]
+    added = dict(items.annotate(added=Count("pk", Q(kind=Kind.IMAGE, outcome=Outcome.ADDED))))
+    if upload.site or added.keys() <= {Site.DEFAULT}:
+        added = {}
+    rows = [[name if name in known else f"{name} (new)", count] for name, count in added.items()]
     note = "A new site is made for good. If it is one of the study's under another name, correct the table first."
-    return Table(
-        "Sites", ["Site", "New images"], rows, note if any(name not in known for name, _ in added) else "", half=True
-    )
+    return Table("Sites", ["Site", "New images"], rows, note if added.keys() - known else "", half=True)

@@ -48,7 +48,7 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
         "uploads",
         upload=upload,
         summary=summary,
-        sites=None if upload.site else report.site_table(upload),
+        sites=report.site_table(upload),
         outcomes=[outcome.lower() for outcome in summary.header[1:]],
         rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
         fields=[field for field in HEADERS if field != "site" or upload.site is None],

@@ -93,7 +93,7 @@ class Command(PlainCommand):
         for kind, counts in uploads.outcome_counts(upload).items():
             outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
             self.stdout.write(f"{'Other file' if kind == Kind.OTHER else kind.capitalize()}s: {outcomes}")
-        if upload.site is None and (sites := site_table(upload)).rows:
+        if (sites := site_table(upload)).rows:
             print_table(self.stdout, sites)
         if dry_run:
             self.stdout.write("Dry run: nothing was changed.")
