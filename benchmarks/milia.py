@@ -16,6 +16,7 @@ from benchmarks.planting import plant
 from training import dataset
 
 PLANTINGS = 3  # of each lesion
+STUDIED = 200  # the first images with no cysts, whose lost planted cysts were looked at to set the limit on candidates
 
 
 def interval(values: Floats, positive: Flags) -> str:
@@ -62,7 +63,8 @@ def measure(data: Path, scratch: Path) -> str:
     }
     every = dataset.names(folder)
     # The untrained rule and the artifact masks were worked out on fold 0, so it is not scored.
-    names = [name for name, fold in zip(every, dataset.folds(len(every)), strict=True) if fold and name in present]
+    unseen = [name for name, fold in zip(every, dataset.folds(len(every)), strict=True) if fold]
+    names = [name for name in unseen if name in present]
     scores, seconds = [], []
     for name in names:
         rgb, lesion = dataset.load(folder, name)
@@ -88,4 +90,5 @@ def measure(data: Path, scratch: Path) -> str:
         f"{np.median(seconds) * 1000:.0f} ms, {max(seconds) * 1000:.0f} ms",
         "150 ms",
     )
-    return figures(*simulation(folder, [name for name in names if not present[name]][:200]), *real, timing)
+    studied = [name for name in names if not present[name]][:STUDIED]
+    return figures(*simulation(folder, [name for name in unseen if name not in studied]), *real, timing)

@@ -24,4 +24,4 @@ class Settings:
     bubble_brightness: float = 0.75
     bubble_sharpness: float = 0.11
     hair_depth: float = 0.06
-    most_candidates: int = 100
+    most_candidates: int = 150
