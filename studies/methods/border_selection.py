@@ -180,6 +180,7 @@ def score(context: RunContext, _: None) -> Save:
     p, (features, grades) = context.parameters, measured(context)
     predicted = {key: value for output in outputs(context.run.batch) if output for key, value in unpack(output).items()}
     grades, returned, series = grades[:, :-1], ~np.isnan(features[:, :-1, 0]), []
+    seen = report.trained_learned(context)
 
     def score_case(case: int, sides: Sides) -> dict[str, dict[str, float | None]]:
         probability, good = predicted[f"{sides.number}-{trained_cases(p)[case]}"], case_labels(grades, case)[1]
@@ -196,7 +197,7 @@ def score(context: RunContext, _: None) -> Save:
             store(name, "good_enough", np.where(known[:, i], good[:, i], np.nan))
         judged = test[:, None] & judged_by_auc(grades, case)
         selector = {"test_good_enough": share(success[test]), "test_auc": auc(probability[judged], good[judged])}
-        if (seen := report.trained_learned(context)).any():
+        if seen.any():
             selector["test_good_enough_unseen"] = share(success[test & ~seen])
         return {
             "selector": selector,

@@ -88,7 +88,7 @@ def open_rounds(study: Study) -> Iterator[Draft]:
 
 
 def experiments(study: Study) -> Iterator[Draft]:
-    runs = study.runs.select_related("batch", "cohort").defer("columns").order_by("pk")
+    runs = study.runs.select_related("batch").defer("columns").order_by("pk")
     if (latest := runs.last()) is None:
         if study.cohorts.exists():
             yield "A cohort is ready for an experiment.", "New run", "run-new"

@@ -9,12 +9,13 @@ from studies.services.uploads import outcome_counts
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 
 
-def outcome_table(upload: Upload) -> Table:
+def outcome_summary(upload: Upload) -> tuple[Table, list[str]]:
+    """The counts by kind and outcome, and the outcomes that occur."""
     counts = outcome_counts(upload)
     outcomes = [outcome for outcome in Outcome.values if any(outcome in own for own in counts.values())]
     rows = [[kind.capitalize(), *(own.get(outcome, "") for outcome in outcomes)] for kind, own in counts.items()]
     title = "What will happen" if upload.open else "What happened"
-    return Table(title, ["Kind", *map(str.capitalize, outcomes)], rows, half=True)
+    return Table(title, ["Kind", *map(str.capitalize, outcomes)], rows, half=True), outcomes
 
 
 def site_table(upload: Upload) -> Table:

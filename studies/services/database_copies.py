@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from django.db.models import Model
 from django.db.utils import ConnectionHandler
 from knox.models import AuthToken
 
+from studies.exports.table import paged
 from studies.models import Worker
 
 SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
+PAGE_ROWS = 200
 
 
 def kept_models() -> list[type[Model]]:
@@ -51,16 +54,10 @@ def copy_rows(source: str, target: str) -> None:
             fields = model._meta.concrete_fields
             columns = ", ".join(quote(field.column or "") for field in fields)
             insert = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
-            query = (
-                model._base_manager.using(source).order_by("pk").values_list(*(field.attname for field in fields), "pk")
-            )
-            page = list(query[:200])
-            while page:
-                rows = [
-                    [f.get_db_prep_save(value, database) for f, value in zip(fields, row, strict=False)] for row in page
-                ]
-                cursor.executemany(insert, rows)
-                page = list(query.filter(pk__gt=page[-1][-1])[:200])
+            rows = paged(model._base_manager.using(source), *(field.attname for field in fields), size=PAGE_ROWS)
+            prepared = ([f.get_db_prep_save(v, database) for f, v in zip(fields, row, strict=True)] for row in rows)
+            while page := list(islice(prepared, PAGE_ROWS)):
+                cursor.executemany(insert, page)
         for statement in database.ops.sequence_reset_sql(no_style(), kept_models()):
             cursor.execute(statement)
 

@@ -36,6 +36,6 @@ def progress(context: template.Context, batch: Batch) -> dict[str, Any]:
         "study": context["study"],
         "csrf_token": context.get("csrf_token"),
         "progress": batches.progress(batch),
-        "can_go_on": batch.jobs.exclude(state=State.DONE).exists(),
+        "can_go_on": not batch.active and batch.jobs.exclude(state=State.DONE).exists(),
         "attended": batches.is_attended(batch),
     }

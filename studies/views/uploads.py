@@ -37,7 +37,7 @@ def upload_list(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.UPLOADERS)
 def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
     upload = get_object_or_404(rights.uploads(request.user), study=study, pk=pk)
-    summary = report.outcome_table(upload)
+    summary, outcomes = report.outcome_summary(upload)
     items = upload.items.select_related("image").defer("mask", "content")
     if request.GET.get("outcome") in Outcome.values:
         items = items.filter(outcome=request.GET["outcome"])
@@ -49,7 +49,7 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
         upload=upload,
         summary=summary,
         sites=report.site_table(upload),
-        outcomes=[outcome.lower() for outcome in summary.header[1:]],
+        outcomes=outcomes,
         rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
         fields=[field for field in HEADERS if field != "site" or upload.site is None],
     )
