@@ -14,4 +14,4 @@ WORKDIR /data
 ENV DERMASTUDY_HOME=/data PYTHONUNBUFFERED=1
 VOLUME /data
 EXPOSE 8000
-CMD ["gunicorn", "dermastudy.wsgi", "--bind", "0.0.0.0:8000", "--workers", "3", "--threads", "8"]
+CMD ["gunicorn", "dermastudy.wsgi", "--bind", "0.0.0.0:8000", "--workers", "3", "--threads", "8", "--limit-request-line", "0"]

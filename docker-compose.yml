@@ -1,15 +1,16 @@
 # See docs/deployment.md. The variables come from a .env file beside this one; no secret has a default.
+# The services name no image: Compose builds them in parallel, and builds of one name can collide.
 x-app: &app
   build:
     context: .
     args: {EXTRAS: "${EXTRAS:-server,parquet}"}
-  image: dermastudy
   volumes: ["files:/data"]
   environment:
     DATABASE_URL: "postgres://dermastudy:${POSTGRES_PASSWORD:?set it in .env, to letters and digits}@postgres:5432/dermastudy"
     CELERY_BROKER_URL: "redis://:${REDIS_PASSWORD:?set it in .env, to letters and digits}@redis:6379/0"
     DERMASTUDY_URL: "${DERMASTUDY_URL:?set it in .env to the https address of the site}"
     # Passed on if they are set:
+    DERMASTUDY_SECRET_KEY:
     DERMASTUDY_TIME_ZONE:
     DERMASTUDY_EMBEDDING_MODELS:
     DERMASTUDY_JOB_LEASE_SECONDS:
@@ -19,6 +20,8 @@ x-app: &app
     AWS_DEFAULT_REGION:
     AWS_ACCESS_KEY_ID:
     AWS_SECRET_ACCESS_KEY:
+    AWS_REQUEST_CHECKSUM_CALCULATION:
+    AWS_RESPONSE_CHECKSUM_VALIDATION:
 
 x-after-migration: &after-migration
   migrate: {condition: service_completed_successfully}
@@ -31,9 +34,9 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
 
-  web:
+  web:  # 500 `image=` filters make a longer request line than any limit that gunicorn offers
     <<: *app
-    command: ["gunicorn", "dermastudy.wsgi", "--bind", "0.0.0.0:8000", "--workers", "3", "--threads", "8"]
+    command: ["gunicorn", "dermastudy.wsgi", "--bind", "0.0.0.0:8000", "--workers", "3", "--threads", "8", "--limit-request-line", "0"]
     ports: ["127.0.0.1:8000:8000"]  # for the proxy that holds the certificate
     depends_on: *after-migration
     restart: unless-stopped
@@ -56,6 +59,7 @@ services:
   postgres:
     image: postgres:17
     user: postgres
+    command: ["postgres", "-c", "max_connections=300"]
     volumes: ["database:/var/lib/postgresql/data"]
     environment:
       POSTGRES_USER: dermastudy

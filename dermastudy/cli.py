@@ -1,16 +1,20 @@
 """The `dermastudy` command: Django's, plus a database that is ready on first use."""
 
 import os
+import sqlite3
 import sys
+from contextlib import suppress
 
 import django
 from django.conf import settings
 from django.core.management import call_command, execute_from_command_line, get_commands
 from django.db import OperationalError, connection
+from django.db.migrations.exceptions import MigrationSchemaMissing
 from django.db.migrations.executor import MigrationExecutor
 
 from dermastudy import __version__
 from dermastudy.home import default_home, taking_turns
+from studies.immutability import install_triggers
 
 NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
 OVERVIEW = """\
@@ -27,6 +31,8 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
   segment     find lesion borders in image files, without a study
   user        make or find an account and print a login link
   token       print a new API token
+  withdraw    erase a patient who has withdrawn consent
+  verify      check every stored file, and repair what can be
   backup      write the database and the files to one zip
   restore     fill an empty installation from a backup
   migrate     bring the database up to date
@@ -35,6 +41,8 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # redirected on Windows, they cannot encode all that we print
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if command in ("-h", "--help", "--version") or sys.argv[1:] == ["help"]:
         print(__version__ if command == "--version" else OVERVIEW)
@@ -50,10 +58,10 @@ def main() -> None:
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     try:
         django.setup()
-        if command in get_commands().keys() - NEEDS_NO_DATABASE and not {"-h", "--help"} & set(sys.argv):
-            prepare_database()
+        if command in get_commands() and not {"-h", "--help"} & set(sys.argv):
+            prepare(command)
         execute_from_command_line(["dermastudy", *sys.argv[1:]])
-    except OperationalError as error:
+    except (OperationalError, MigrationSchemaMissing, sqlite3.OperationalError) as error:
         sys.exit(f"The database cannot be used: {error}")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
@@ -64,11 +72,24 @@ def main() -> None:
         sys.exit(130)
 
 
+def prepare(command: str) -> None:
+    """Clear up after killed processes, and have the database ready if the command needs it."""
+    from studies import processes  # these need Django to be set up
+    from studies.services.tidying import tidy
+
+    with suppress(OSError):  # the next command tries again
+        processes.clear_dead()
+    if command not in NEEDS_NO_DATABASE:
+        prepare_database()
+        tidy()
+
+
 def prepare_database() -> None:
     with taking_turns(settings.HOME, "setup"):
         executor = MigrationExecutor(connection)
-        if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            return
-        if os.environ.get("DATABASE_URL"):
-            sys.exit("The database at DATABASE_URL is not up to date. Run `dermastudy migrate` first.")
-        call_command("migrate", verbosity=0, skip_checks=True)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if os.environ.get("DATABASE_URL"):
+                sys.exit("The database at DATABASE_URL is not up to date. Run `dermastudy migrate` first.")
+            call_command("migrate", verbosity=0, skip_checks=True)
+        elif connection.vendor == "sqlite":  # where nobody runs `migrate`
+            install_triggers("default")

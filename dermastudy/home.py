@@ -35,9 +35,10 @@ def taking_turns(home: Path, name: str) -> Iterator[None]:
         yield
 
 
-def secret_key(home: Path) -> str:
-    with taking_turns(home, "setup"):
-        path = private(home / "secret-key")
+def lasting_secret(home: Path, name: str) -> str:
+    """Random text that is made once, and kept in the file `name`."""
+    with taking_turns(home, name):
+        path = private(home / name)
         if not path.read_text():
             path.write_text(secrets.token_urlsafe(50))
         return path.read_text()

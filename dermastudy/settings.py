@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 import environ
 
 from dermastudy import __version__
-from dermastudy.home import open_home, private, secret_key
+from dermastudy.home import lasting_secret, open_home, private
 
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
 HOME = open_home()
 
 DEBUG = False
-SECRET_KEY = env.str("DERMASTUDY_SECRET_KEY", "") or secret_key(HOME)
+SECRET_KEY = env.str("DERMASTUDY_SECRET_KEY", "") or lasting_secret(HOME, "secret-key")
 SITE_URL = (env.str("DERMASTUDY_URL", "") or "http://127.0.0.1:8000").rstrip("/")
 ALLOWED_HOSTS = [urlsplit(SITE_URL).hostname, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
@@ -42,13 +42,20 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 MEDIA_ROOT = HOME / "files"
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "studies.upload_handlers.NamelessFileUploadHandler",
+]
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 STORAGES: dict[str, Any] = {
     "default": {"BACKEND": "studies.storage.AtomicFileStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 if bucket := env.str("DERMASTUDY_S3_BUCKET", ""):  # boto3 reads AWS_ACCESS_KEY_ID, AWS_ENDPOINT_URL and the like
-    STORAGES["default"] = {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": {"bucket_name": bucket}}
+    STORAGES["default"] = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {"bucket_name": bucket, "max_memory_size": 16 * 2**20},  # at its default of 0, none goes to disk
+    }
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # serves from the installed packages, so there is no collectstatic step
 
@@ -80,6 +87,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "studies.submissions.OnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -124,6 +132,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "studies.services.tokens.RevokeOnPasswordChange"},
 ]
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)

@@ -1,7 +1,9 @@
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
+from django.core import checks
 from django.db.models.signals import post_migrate
 
+from studies.checks import bucket_keeps_no_versions
 from studies.immutability import install_triggers
 
 
@@ -11,6 +13,7 @@ class StudiesConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(install_triggers, sender=self)
+        checks.register(bucket_keeps_no_versions, deploy=True)
 
 
 class OwnerAdminConfig(admin_apps.AdminConfig):

@@ -1,10 +1,17 @@
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRefresh
+
+
+def leads_to_login(response: HttpResponse) -> bool:
+    """Whether the request was turned away for want of a login."""
+    return response.get("Location", "").startswith((f"{reverse('login')}?", f"{reverse('admin:login')}?"))
 
 
 class PrivatePagesMiddleware:
-    """Keeps study data out of shared caches, and out of the browser's unless a view allows it."""
+    """Keeps study data out of every cache, the browser's too, so that what is rejected or erased stops showing."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -14,5 +21,7 @@ class PrivatePagesMiddleware:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return JsonResponse({"detail": "Not found."}, status=404)
         response = self.get_response(request)
+        if "HX-Request" in request.headers and leads_to_login(response):
+            response = HttpResponseClientRefresh()  # or the login page would appear inside a part of this one
         response.headers.setdefault("Cache-Control", "private, no-store")
         return response

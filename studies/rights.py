@@ -13,6 +13,7 @@ from studies.models import (
     Assignment,
     Batch,
     Cohort,
+    Damage,
     DuplicatePair,
     Image,
     Membership,
@@ -85,6 +86,11 @@ def own_images(user: Actor) -> QuerySet[Image]:
     return Image.objects.filter(site__in=own_sites(user))
 
 
+def releasable_images(user: Actor) -> QuerySet[Image]:
+    """A contributor may take back only their own site's rejections."""
+    return own_images(user).filter(Q(study__in=study_ids(user, OWNERS)) | Q(rejected_by__in=own_sites(user)))
+
+
 def images(user: Actor) -> QuerySet[Image]:
     """Images whose details the user may read."""
     return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=study_ids(user, RESEARCHERS), rejected=""))
@@ -124,9 +130,15 @@ def uploads(user: Actor) -> QuerySet[Upload]:
 
 
 def duplicate_pairs(user: Actor) -> QuerySet[DuplicatePair]:
-    """A contributor sees a pair only if both images are their site's."""
+    """A contributor sees a pair only if both images are their site's. Nobody can judge a rejected image."""
     sites = own_sites(user)
-    return DuplicatePair.objects.filter(first__site__in=sites, second__site__in=sites)
+    return DuplicatePair.objects.filter(
+        first__site__in=sites, second__site__in=sites, first__rejected="", second__rejected=""
+    )
+
+
+def damage(user: Actor) -> QuerySet[Damage]:
+    return Damage.objects.filter(image__site__in=own_sites(user))
 
 
 def cohorts(user: Actor) -> QuerySet[Cohort]:

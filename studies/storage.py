@@ -1,57 +1,67 @@
-"""The files of a study. A file never changes once written, and none has a public URL."""
+"""The files of a study, by key. A file's content never changes, and none has a public URL."""
 
+import hashlib
+import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
-import cv2
-import numpy as np
-from django.core.files.base import ContentFile, File
+from django.core.files.base import File
 from django.core.files.storage import FileSystemStorage, default_storage
 
-from analysis.arrays import Rgb
-
-RENDITIONS = ("working.png", "photo.jpg", "thumbnail.jpg")
-THUMBNAIL_SIDE = 320
+RENDITIONS = WORKING, PHOTO, THUMBNAIL = ("working.png", "photo.jpg", "thumbnail.jpg")
+PARTIAL = ".partial"
 
 
 class AtomicFileStorage(FileSystemStorage):
-    """Like S3, shows a file whole or not at all, and lets two workers write the same content under one name."""
+    """Like S3, shows a file only once it is whole and on the disk, and lets two workers write the same one."""
 
     def get_available_name(self, name: str, max_length: int | None = None) -> str:
         return name
 
     def _save(self, name: str, content: File) -> str:
-        partial = super()._save(f"{name}.{secrets.token_hex(4)}.partial", content)  # type: ignore[misc]
-        Path(self.path(partial)).replace(self.path(name))
+        path = Path(self.path(name))
+        partial = f"{name}.{secrets.token_hex(4)}{PARTIAL}"
+        new_folders = [folder for folder in path.parents if not folder.exists()]
+        try:
+            super()._save(partial, content)  # type: ignore[misc]
+            put_in_place(Path(self.path(partial)), path)
+        except BaseException:
+            Path(self.path(partial)).unlink(missing_ok=True)
+            raise
+        for folder in new_folders:
+            flush_folder(folder.parent)
         return name
+
+
+def put_in_place(finished: Path, path: Path) -> None:
+    """Rename a file so that even after a loss of power, `path` is whole or absent."""
+    with finished.open("r+b") as file:
+        os.fsync(file.fileno())
+    finished.replace(path)
+    flush_folder(path.parent)
+
+
+def flush_folder(folder: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def rendition_key(study_id: int, pixel_hash: str, rendition: str) -> str:
     return f"studies/{study_id}/images/{pixel_hash[:2]}/{pixel_hash}-{rendition}"
 
 
-def upload_folder(study_id: int, upload_id: int) -> str:
-    """Files here have made-up names, since their own may identify a person."""
-    return f"studies/{study_id}/uploads/{upload_id}"
+def rendition_keys(study_id: int, pixel_hashes: Iterable[str]) -> list[str]:
+    return [rendition_key(study_id, pixel_hash, rendition) for pixel_hash in pixel_hashes for rendition in RENDITIONS]
 
 
 def save(key: str, content: IO[bytes]) -> str:
     return default_storage.save(key, File(content))
-
-
-def save_renditions(study_id: int, pixel_hash: str, rgb: Rgb) -> None:
-    """Write the working image and its JPEG renditions from pixels alone, so that no metadata comes along."""
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    scale = min(THUMBNAIL_SIDE / max(rgb.shape[:2]), 1)
-    small = cv2.resize(bgr, [max(round(side * scale), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
-    encoded = (
-        cv2.imencode(".png", bgr, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]),
-        cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95]),
-        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85]),
-    )
-    for rendition, (_, data) in zip(RENDITIONS, encoded, strict=True):
-        default_storage.save(rendition_key(study_id, pixel_hash, rendition), ContentFile(data.tobytes()))
 
 
 def read(key: str) -> bytes:
@@ -59,9 +69,31 @@ def read(key: str) -> bytes:
         return file.read()
 
 
-def working_image(study_id: int, pixel_hash: str) -> Rgb:
-    data = read(rendition_key(study_id, pixel_hash, "working.png"))
-    rgb = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if rgb is None:
-        raise OSError(f"The stored working image {pixel_hash[:12]} is damaged.")
-    return rgb
+def file_hash(file: IO[bytes]) -> str:
+    """The SHA-256 of what is left to read."""
+    digest = hashlib.sha256()
+    while part := file.read(2**20):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def stored_hash(key: str) -> str:
+    with default_storage.open(key) as file:
+        return file_hash(file)
+
+
+def listing(folder: str) -> tuple[list[str], list[str]]:
+    """The keys of a folder's folders, and those of its files."""
+    try:
+        folders, files = default_storage.listdir(folder)
+    except FileNotFoundError:
+        return [], []
+    return [f"{folder}/{name}" for name in folders], [f"{folder}/{name}" for name in files]
+
+
+def delete(keys: list[str]) -> None:
+    for key in keys:
+        default_storage.delete(key)
+    if isinstance(default_storage, FileSystemStorage):
+        for folder in {Path(default_storage.path(key)).parent for key in keys}:
+            flush_folder(folder)

@@ -3,9 +3,11 @@ import shutil
 from unittest import mock
 
 import pytest
+from django.db import connection, transaction
 from hypothesis import settings as hypothesis_settings
 
 from analysis.arrays import pixel_hash
+from studies.immutability import sqlite_statements
 from studies.services import duplicates
 from tests import making
 from tests.installation import Installation
@@ -36,6 +38,37 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def own_files(settings, tmp_path):
     settings.MEDIA_ROOT = tmp_path / "stored"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_commits():
+    """A test's own transaction never commits. What waits for a commit runs when the product's outermost block ends."""
+    leave = transaction.Atomic.__exit__
+
+    def leave_and_commit(block, *failure):
+        leave(block, *failure)
+        database = transaction.get_connection(block.using)
+        outer = database.atomic_blocks
+        if outer and all(own._from_testcase for own in outer) and not database.needs_rollback:
+            waiting, database.run_on_commit = database.run_on_commit, []
+            for _, callback, _ in waiting:
+                callback()
+
+    with mock.patch.object(transaction.Atomic, "__exit__", leave_and_commit):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def emptying_between_tests():
+    """On SQLite that is a DELETE from every table, which the triggers refuse. They are installed again after it."""
+    flush = type(connection.ops).execute_sql_flush
+
+    def flush_frozen_rows_too(operations, statements):
+        drops = [f"DROP TRIGGER IF EXISTS {name}" for name in sqlite_statements() if connection.vendor == "sqlite"]
+        flush(operations, [*drops, *statements])
+
+    with mock.patch.object(type(connection.ops), "execute_sql_flush", flush_frozen_rows_too):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import numpy as np
 from django.contrib.auth.models import User
+from django.core.files.storage import default_storage
 from PIL import Image
 
 from analysis.synthetic import synthetic_lesion
+from studies import storage
 from studies.exports.table import Query
 from studies.jobs import attempts
 from studies.models import Job, State
-from studies.services import cohorts, exports, grading, people, runs, uploads
+from studies.services import cohorts, exports, grading, people, runs, uploads, withdrawal
 from studies.services.studies import create_site, create_study, find_site
 from tests.installation import PASSWORD, ROOT
 from workers.execution import attempt
@@ -164,3 +166,18 @@ def disk(radius, shape=SHAPE, center=None):
     rows, columns = np.indices(shape)
     y, x = center or (shape[0] // 2, shape[1] // 2)
     return np.hypot(rows - y, columns - x) <= radius
+
+
+def withdraw(image, user=None):
+    return withdrawal.withdraw_consent(user=user, study=image.study, code=image.code).tombstone
+
+
+def path_of(image, file):
+    key = image.original if file == "original" else storage.rendition_key(image.study_id, image.pixel_hash, file)
+    return Path(default_storage.path(key))
+
+
+def flip_a_bit(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 16
+    path.write_bytes(data)

@@ -61,3 +61,9 @@ def test_the_deployed_form_passes_djangos_checks(tmp_path):
         tmp_path / "home", None, DERMASTUDY_URL="https://derm.example.org", DJANGO_SETTINGS_MODULE="dermastudy.settings"
     )
     assert "no issues" in deployed.run("check", "--deploy", "--fail-level", "WARNING")
+
+
+def test_output_that_windows_cannot_encode_does_not_crash(installation, tmp_path):
+    installation.env["PYTHONIOENCODING"] = "cp1252"
+    folder = making.write_files(tmp_path / "in", {"≥5.csv": making.table(["image"], ["a"])})
+    assert "\\u22655.csv" in installation.run("ingest", "pilot", folder)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from studies.jobs import batches
 from studies.models import Embedding, Round
-from studies.services import candidates, drawing, invitations, rounds, runs, tokens, withdrawal
+from studies.services import candidates, drawing, invitations, rounds, runs, tokens
 from studies.services.external_scores import import_scores
 from tests import making
 
@@ -34,7 +34,7 @@ def build_world():
         ),
     }
     making.ingest(study, own, user=w.contributor, site="North")
-    withdrawal.withdraw_consent(user=w.contributor, image=study.images.get(source_name="gone"))
+    making.withdraw(study.images.get(source_name="gone"), w.contributor)
     w.upload = making.preview(study, {"new.png": making.photo(61)}, user=w.contributor, site="North")
     w.image = study.images.get(source_name=SECRET)
     w.drawn = drawing.save_drawing(

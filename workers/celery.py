@@ -7,11 +7,10 @@ from typing import Any
 
 from celery import Celery
 from django.conf import settings
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from kombu.exceptions import OperationalError
 
-from studies.jobs.batches import live_workers
 from studies.jobs.pipeline import chunks
 from studies.models import Job, State
 from workers.execution import execute
@@ -31,6 +30,7 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
 )
+BROKER_ERRORS: tuple[type[Exception], ...] = (OperationalError, *app.connection().connection_errors)
 
 
 @app.task(name="dermastudy.job")
@@ -58,23 +58,26 @@ def publish(jobs: QuerySet[Job], **_: Any) -> None:
                 Job.objects.filter(pk__in=[pk for pk, _ in chunk]).update(published_at=Now())
                 for pk, priority in chunk:
                     run_job.apply_async((pk,), producer=producer, priority=priority)
-    except (OperationalError, *app.connection().connection_errors) as error:
+    except BROKER_ERRORS as error:
         logger.warning("The broker cannot be reached, so jobs will be published later: %s", error)
 
 
 def republish() -> None:
-    """Publish what never was. While a worker idles beside queued jobs, their messages are lost: send those again."""
+    """Publish what never was. Jobs that stay queued beside an empty broker have lost their messages: send those too."""
+    queued = Job.objects.filter(state=State.QUEUED)
     due = Q(published_at=None)
-    if Job.objects.filter(state=State.RUNNING).count() < (live_workers().aggregate(n=Sum("processes"))["n"] or 0):
-        due |= Q(published_at__lt=Now() - timedelta(seconds=settings.JOB_LEASE_SECONDS / 2))
-    if (jobs := Job.objects.filter(due, state=State.QUEUED)).exists():
-        publish(jobs)
+    overdue = Q(published_at__lt=Now() - timedelta(seconds=settings.JOB_LEASE_SECONDS / 2))
+    if queued.filter(overdue).exists() and waiting_messages() == 0:
+        due |= overdue
+    if queued.filter(due).exists():
+        publish(queued.filter(due))
 
 
-def broker_answers() -> bool:
+def waiting_messages() -> int | None:
+    """None if the broker cannot be reached."""
     try:
         with connect() as connection:
-            connection.ensure_connection(max_retries=0)
-    except OperationalError:
-        return False
-    return True
+            queue = app.amqp.queues[app.conf.task_default_queue]
+            return queue(connection.default_channel).queue_declare().message_count
+    except BROKER_ERRORS:
+        return None

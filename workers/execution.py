@@ -14,7 +14,7 @@ from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
 from dermastudy.home import taking_turns
-from studies.errors import Refusal
+from studies.errors import Refusal, disk_problems
 from studies.jobs import attempts
 from studies.models import Batch, Job
 
@@ -40,9 +40,10 @@ def execute(job_id: int, worker: str) -> bool:
 
 def attempt(job: Job) -> None:
     try:
-        result = attempts.compute(job)
-        with fair_turn():
-            attempts.finish(job, result)
+        with disk_problems():
+            result = attempts.compute(job)
+            with fair_turn():
+                attempts.finish(job, result)
     except Refusal as refusal:
         attempts.fail(job, str(refusal), final=True)
     except Exception as error:

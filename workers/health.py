@@ -16,7 +16,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
     except DatabaseError:
         return JsonResponse({"status": "down", "database": False}, status=503)
     if settings.CELERY_BROKER_URL:
-        from workers.celery import broker_answers  # Celery is slow to import, and most installations need none
+        from workers.celery import waiting_messages  # Celery is slow to import, and most installations need none
 
-        parts["broker"] = broker_answers()
+        parts["broker"] = waiting_messages() is not None
     return JsonResponse({"status": "ok" if all(parts.values()) else "degraded", **parts})

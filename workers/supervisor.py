@@ -19,12 +19,13 @@ from django.db.models.functions import Now
 
 from studies.jobs import attempts
 from studies.models import Job, State, Worker
-from studies.services.uploads import abandon_stale_uploads
+from studies.services.tidying import tidy
 from workers import process
+from workers.enlisting import affordable, enlist
 
 logger = logging.getLogger(__name__)
 
-TIDY_SECONDS = 3600
+TIDY_SECONDS = 60
 
 
 def core_count() -> int:
@@ -37,7 +38,8 @@ class Supervisor:
     def __init__(self, processes: int, scope: dict[str, int] | None) -> None:
         self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self.scope = scope
-        self.children = [self.spawn() for _ in range(processes)]
+        allowed = affordable(processes) if scope else enlist(self.name, processes)
+        self.children = [self.spawn() for _ in range(allowed)]
         self.stopping = threading.Event()
         self.next_tidy = 0.0
 
@@ -73,7 +75,7 @@ class Supervisor:
             if time.monotonic() > self.next_tidy:
                 self.next_tidy = time.monotonic() + TIDY_SECONDS
                 Worker.objects.filter(seen_at__lt=Now() - timedelta(days=1)).delete()
-                abandon_stale_uploads()
+                tidy()
         if settings.CELERY_BROKER_URL:
             from workers.celery import republish  # Celery is slow to import, and most installations need none
 

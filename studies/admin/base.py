@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.urls import reverse
 
 from studies import rights
 from studies.errors import Refusal
+from studies.services.edits import own_changes, plain_lines
 
 
 class OwnedAdmin(admin.ModelAdmin):
@@ -84,3 +86,29 @@ class OwnedAdmin(admin.ModelAdmin):
 def own(path: str) -> tuple[str, type[admin.RelatedOnlyFieldListFilter]]:
     """A filter that lists only what occurs in the user's own rows."""
     return path, admin.RelatedOnlyFieldListFilter
+
+
+class FreshModelForm(forms.ModelForm):
+    """Saves only the fields that the user changed, and refuses where someone else has changed those meanwhile."""
+
+    seen = forms.JSONField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.now = {name: comparable(self.initial.get(name)) for name in self.fields if name != "seen"}
+        self.initial["seen"] = self.now
+
+    def clean(self) -> dict[str, Any]:
+        typed = self.cleaned_data
+        seen = typed["seen"] if isinstance(typed.get("seen"), dict) else {}
+        wanted = {name: comparable(typed[name]) for name in self.now if name in typed}
+        try:
+            return self.now | own_changes(self.now, wanted, seen)
+        except Refusal as refusal:
+            untouched = {name: value for name, value in self.now.items() if wanted.get(name) == seen.get(name)}
+            self.data = self.now | wanted | untouched | {"seen": json.dumps(self.now)}
+            raise forms.ValidationError(str(refusal)) from None
+
+
+def comparable(value: Any) -> Any:
+    return plain_lines(value).strip() if isinstance(value, str) else value

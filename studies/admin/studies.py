@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from knox.models import AuthToken
 
-from studies.admin.base import OwnedAdmin, own
+from studies.admin.base import FreshModelForm, OwnedAdmin, own
 from studies.forms.studies import SiteForm, StudyForm
 from studies.models import AuditEvent, Membership, Site, Study
 from studies.services import candidates, people
@@ -20,7 +20,8 @@ admin.site.unregister([User, Group, AuthToken])
 class AccountAdmin(UserAdmin):
     """For administrators. Accounts are made by invitation, and are switched off rather than deleted."""
 
-    fieldsets = [(None, {"fields": ["username", "is_active", "is_superuser", "last_login"]})]
+    form = FreshModelForm
+    fieldsets = [(None, {"fields": ["username", "is_active", "is_superuser", "last_login", "seen"]})]
     readonly_fields = ["username", "last_login"]
     list_display = ["username", "is_active", "is_superuser", "last_login"]
     list_filter = ["is_active", "is_superuser"]
@@ -36,7 +37,8 @@ class AccountAdmin(UserAdmin):
 class StudyAdmin(OwnedAdmin):
     study_path, creation_form = "pk", StudyForm
     list_display = ["title", "slug", "synthetic", "created_at"]
-    fields = ["title", "slug", "description", "synthetic", "created_at"]
+    form = FreshModelForm
+    fields = ["title", "slug", "description", "synthetic", "created_at", "seen"]
     readonly_fields = ["slug", "synthetic", "created_at"]
     actions = ["compute_borders"]
 

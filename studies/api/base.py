@@ -14,6 +14,7 @@ from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from studies import rights
+from studies.api import inputs
 from studies.errors import Refusal
 from studies.models import Role, Study
 
@@ -25,6 +26,12 @@ class OneFormat(DefaultContentNegotiation):
         return renderers[0], renderers[0].media_type
 
 
+def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
+    checked = serializer(data=data)
+    checked.is_valid(raise_exception=True)
+    return dict(checked.validated_data)
+
+
 class View(GenericViewSet):
     content_negotiation_class = OneFormat
 
@@ -32,10 +39,22 @@ class View(GenericViewSet):
     def user(self) -> User:
         return cast(User, self.request.user)
 
-    def read(self, serializer: type[serializers.Serializer], data: Any = None) -> dict[str, Any]:
-        checked = serializer(data=self.request.data if data is None else data)
-        checked.is_valid(raise_exception=True)
-        return dict(checked.validated_data)
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self.check_role()
+        if self.action:
+            inputs.check_request(self)
+
+    def check_role(self) -> None:
+        """Being logged in is enough."""
+
+    def read(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        """The body. A PUT may send back what a GET gave."""
+        inputs.check_fields(serializer(), self.request.data, with_read_only=self.request.method == "PUT")
+        return validated(serializer, self.request.data)
+
+    def query(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        return validated(serializer, self.request.query_params)
 
     def show(self, instance: Any, status: int = 200) -> Response:
         """The instance as it is now."""
@@ -55,8 +74,7 @@ class View(GenericViewSet):
 class StudyView(View):
     roles: tuple[Role, ...] = rights.RESEARCHERS
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        super().initial(request, *args, **kwargs)
+    def check_role(self) -> None:
         rights.require_role(self.user, self.study, self.roles)
 
     @cached_property

@@ -1,5 +1,4 @@
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -7,6 +6,7 @@ from rest_framework.response import Response
 
 from studies import rights
 from studies.api.base import StudyView
+from studies.api.inputs import endpoint
 from studies.jobs import batches
 from studies.models import Batch
 
@@ -39,13 +39,13 @@ class BatchViewSet(mixins.RetrieveModelMixin, StudyView):
     def visible(self) -> QuerySet[Batch]:
         return rights.batches(self.user).filter(study=self.study)
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def cancel(self, request: Request, study: str, pk: str) -> Response:
         batches.cancel(user=self.user, batch=(batch := self.get_object()))
         return self.show(batch)
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def retry(self, request: Request, study: str, pk: str) -> Response:
         batches.retry(user=self.user, batch=(batch := self.get_object()))

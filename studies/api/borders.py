@@ -1,7 +1,6 @@
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
@@ -11,6 +10,7 @@ from rest_framework.response import Response
 from studies import rights
 from studies.api.base import StudyView, by_name
 from studies.api.batches import ProgressSerializer
+from studies.api.inputs import endpoint
 from studies.models import Border
 from studies.services import candidates
 
@@ -51,23 +51,23 @@ class BorderViewSet(StudyView):
     def visible(self) -> QuerySet[Border]:
         return Border.objects.filter(image__study=self.study, image__rejected="").select_related("image", "author")
 
-    @extend_schema(parameters=[BorderQuery])
+    @endpoint(parameters=[BorderQuery])
     def list(self, request: Request, study: str) -> Response:
-        query = {{"image": "image__code"}.get(k, k): v for k, v in self.read(BorderQuery, request.query_params).items()}
+        query = {{"image": "image__code"}.get(k, k): v for k, v in self.query(BorderQuery).items()}
         return self.show_page(self.visible().filter(**query).defer("mask", "features", "drawing"), BorderSerializer)
 
-    @extend_schema(responses={(200, "image/png"): OpenApiTypes.BINARY})
+    @endpoint(responses={(200, "image/png"): OpenApiTypes.BINARY})
     @action(detail=True)
     def mask(self, request: Request, study: str, pk: str) -> HttpResponse:
         return HttpResponse(bytes(get_object_or_404(self.visible().exclude(area=None), pk=pk).mask or b""), "image/png")
 
-    @extend_schema(request=None, responses={202: ProgressSerializer})
+    @endpoint(request=None, responses={202: ProgressSerializer})
     @action(["post"], detail=False)
     def compute(self, request: Request, study: str) -> Response:
         """Compute every algorithm's border, and `auto`, for the images that lack them."""
         return Response(ProgressSerializer(candidates.compute_borders(user=self.user, study=self.study)).data, 202)
 
-    @extend_schema(request=SelectorSerializer, responses={202: ProgressSerializer})
+    @endpoint(request=SelectorSerializer, responses={202: ProgressSerializer})
     @action(["post"], detail=False)
     def selector(self, request: Request, study: str) -> Response:
         """Make a run's selector the study's own, and choose `auto` anew."""

@@ -1,5 +1,4 @@
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -7,6 +6,7 @@ from rest_framework.response import Response
 
 from studies import rights
 from studies.api.base import StudyView
+from studies.api.inputs import endpoint
 from studies.models import Cohort, Exclusion, Split
 from studies.reports.drift import drift
 from studies.services import duplicates
@@ -68,7 +68,7 @@ class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     def visible(self) -> QuerySet[Cohort]:
         return rights.cohorts(self.user).filter(study=self.study).select_related("created_by")
 
-    @extend_schema(request=NewCohortSerializer)
+    @endpoint(request=NewCohortSerializer)
     def create(self, request: Request, study: str) -> Response:
         data = self.read(NewCohortSerializer)
         name, table = data.pop("name"), data.pop("splits_csv", None)
@@ -78,17 +78,17 @@ class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
         )
         return self.show(cohort, 201)
 
-    @extend_schema(responses=ExclusionSerializer(many=True))
+    @endpoint(responses=ExclusionSerializer(many=True))
     @action(detail=True)
     def exclusions(self, request: Request, study: str, name: str) -> Response:
         return self.show_page(self.get_object().exclusions.all(), ExclusionSerializer)
 
-    @extend_schema(responses=SplitSerializer(many=True))
+    @endpoint(responses=SplitSerializer(many=True))
     @action(detail=True)
     def splits(self, request: Request, study: str, name: str) -> Response:
         return self.show_page(self.get_object().splits.all(), SplitSerializer)
 
-    @extend_schema(responses=DriftSerializer)
+    @endpoint(responses=DriftSerializer)
     @action(detail=True)
     def drift(self, request: Request, study: str, name: str) -> Response:
         """How the study's data has moved on since the freeze."""

@@ -1,9 +1,9 @@
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.api.base import StudyView
+from studies.api.inputs import endpoint
 from studies.reports.comparison import compare, parse_choice
 
 
@@ -43,7 +43,7 @@ class ComparisonSerializer(serializers.Serializer):
 
 
 class ComparisonView(StudyView):
-    @extend_schema(operation_id="comparison", parameters=[ComparisonQuery], responses=ComparisonSerializer)
+    @endpoint(operation_id="comparison", parameters=[ComparisonQuery], responses=ComparisonSerializer)
     def retrieve(self, request: Request, study: str) -> Response:
-        chosen = [parse_choice(self.study, text) for text in self.read(ComparisonQuery, request.query_params)["run"]]
+        chosen = [parse_choice(self.study, text) for text in self.query(ComparisonQuery)["run"]]
         return Response(ComparisonSerializer(compare(chosen)).data)

@@ -1,5 +1,4 @@
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -7,6 +6,7 @@ from rest_framework.response import Response
 
 from studies import rights
 from studies.api.base import FiniteField, StudyView
+from studies.api.inputs import endpoint
 from studies.models import Border, Image
 from studies.services import drawing
 
@@ -55,13 +55,13 @@ class DrawingViewSet(StudyView):
         border = drawing.save_drawing(user=self.user, image=image, kind=kind, drawing=data.pop(key), **data)
         return Response(SavedSerializer(border).data, 201)
 
-    @extend_schema(request=OutlinesSerializer, responses={201: SavedSerializer})
+    @endpoint(request=OutlinesSerializer, responses={201: SavedSerializer})
     @action(["post"], detail=True)
     def lesion(self, request: Request, study: str, code: str) -> Response:
         """Save a manual border from the points of its outlines."""
         return self.save(Border.Kind.LESION, OutlinesSerializer, "outlines")
 
-    @extend_schema(request=StrokesSerializer, responses={201: SavedSerializer})
+    @endpoint(request=StrokesSerializer, responses={201: SavedSerializer})
     @action(["post"], detail=True)
     def hair(self, request: Request, study: str, code: str) -> Response:
         """Save a hair mask from brush strokes."""

@@ -3,13 +3,14 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 
 from studies import rights
 from studies.api.base import StudyView, by_name
+from studies.api.inputs import endpoint
 from studies.exports.formats import CONTENT_TYPES
 from studies.exports.table import Query
 from studies.methods.parameters import from_assignments
@@ -53,7 +54,7 @@ def feature_filters(data: dict[str, Any]) -> dict[str, Any]:
 class ExportView(StudyView):
     roles = rights.VIEWERS
 
-    @extend_schema(
+    @endpoint(
         operation_id="export",
         parameters=[
             OpenApiParameter("table", str, "path", enum=list(EXPORTS)),
@@ -68,7 +69,7 @@ class ExportView(StudyView):
         """Streamed, in a stable order and at full precision. `cohort` and `report` are zips."""
         if table in EXPORTS:
             rights.require_role(self.user, self.study, EXPORTS[table].roles)
-        data, user = self.read(ExportQuery, request.query_params), self.user
+        data, user = self.query(ExportQuery), self.user
         rounds = rights.rounds(user).filter(study=self.study)
         query = Query(
             user,

@@ -1,7 +1,6 @@
 """What a grader's browser talks to. The output serializers list all that a grader can learn."""
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
@@ -10,6 +9,7 @@ from rest_framework.response import Response
 
 from studies import rights
 from studies.api.base import FiniteField, StudyView
+from studies.api.inputs import endpoint
 from studies.models import Assignment
 from studies.models.grading import Value
 from studies.services import grading
@@ -37,7 +37,7 @@ class QueueSerializer(serializers.Serializer):
 class QueueView(StudyView):
     roles = rights.GRADERS
 
-    @extend_schema(operation_id="queue", responses=QueueSerializer)
+    @endpoint(operation_id="queue", responses=QueueSerializer)
     def retrieve(self, request: Request, study: str, name: str) -> Response:
         """Your next items in a round."""
         round_ = get_object_or_404(rights.rounds_worked_on(self.user), study=self.study, name=name)
@@ -63,13 +63,13 @@ class AssignmentViewSet(StudyView):
     def visible(self) -> QuerySet[Assignment]:
         return rights.assignments(self.user).filter(round__study=self.study)
 
-    @extend_schema(request=GradeSerializer, responses={204: None})
+    @endpoint(request=GradeSerializer, responses={204: None})
     @action(["post"], detail=True)
     def grade(self, request: Request, study: str, token: str) -> Response:
         grading.give_grade(user=self.user, assignment=self.get_object(), **self.read(GradeSerializer))
         return Response(status=204)
 
-    @extend_schema(request=CystSerializer, responses={204: None})
+    @endpoint(request=CystSerializer, responses={204: None})
     @action(["post"], detail=True)
     def cyst(self, request: Request, study: str, token: str) -> Response:
         """Add a starry cyst that the detector missed, in this item's image."""

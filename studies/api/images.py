@@ -1,22 +1,27 @@
+import io
 from typing import Any
 
 from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import FileResponse, Http404
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound
 from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import rights, storage
 from studies.api.base import StudyView, View
+from studies.api.inputs import endpoint
+from studies.api.withdrawals import ErasureSerializer
 from studies.filters import ImageFilter
-from studies.models import Image, Withdrawal
-from studies.services import audit, images
-from studies.services.withdrawal import withdraw_consent
+from studies.models import Image
+from studies.services import audit, images, renditions, verification
+from studies.services.rejection import reject_image
+from studies.services.withdrawal import tombstone_of, withdraw_consent
 
 FILES = (*storage.RENDITIONS, "original")
 
@@ -59,12 +64,6 @@ class RejectionSerializer(serializers.Serializer):
     reason = serializers.CharField(allow_blank=True, max_length=200, help_text="Empty releases the image.")
 
 
-class WithdrawalSerializer(serializers.ModelSerializer):
-    class Meta:
-        model = Withdrawal
-        fields = ["code", "image_codes", "created_at"]
-
-
 class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
     lookup_field, filterset_class = "code", ImageFilter
@@ -82,28 +81,30 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         rights.require(rights.own_images(self.user), (image := self.get_object()).pk)
         return image
 
-    @extend_schema(request=ImageEditSerializer)
+    @endpoint(request=ImageEditSerializer)
     def partial_update(self, request: Request, study: str, code: str) -> Response:
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
         return self.show(
             images.edit_image(user=self.user, image=self.own_object(), cells=self.read(ImageEditSerializer))
         )
 
-    @extend_schema(request=RejectionSerializer)
+    @endpoint(request=RejectionSerializer)
     @action(["post"], detail=True)
     def reject(self, request: Request, study: str, code: str) -> Response:
-        images.reject_image(user=self.user, image=(image := self.own_object()), **self.read(RejectionSerializer))
+        reject_image(user=self.user, image=(image := self.own_object()), **self.read(RejectionSerializer))
         return self.show(image)
 
-    @extend_schema(request=None, responses=WithdrawalSerializer)
+    @endpoint(request=None, responses=ErasureSerializer)
     @action(["post"], detail=True)
     def withdraw(self, request: Request, study: str, code: str) -> Response:
         """Erase this image's patient and everything derived from them, for good."""
-        return Response(WithdrawalSerializer(withdraw_consent(user=self.user, image=self.get_object())).data)
+        if tombstone_of(self.user, self.study, code) is None:
+            self.own_object()
+        return Response(ErasureSerializer.of(withdraw_consent(user=self.user, study=self.study, code=code), self.user))
 
 
 class ImageFileView(View):
-    @extend_schema(
+    @endpoint(
         operation_id="image_file",
         parameters=[OpenApiParameter("file", str, "path", enum=FILES)],
         responses={(200, "*/*"): OpenApiTypes.BINARY},
@@ -112,12 +113,20 @@ class ImageFileView(View):
         """The working image, a JPEG of it, or for its own site and owners, the original."""
         if file not in FILES:
             raise Http404
-        if file == "original":
-            image = get_object_or_404(rights.own_images(self.user), code=code, rejected="")
-            audit.record(image.study, self.user, "original downloaded", code)
-            return FileResponse(
-                default_storage.open(image.original), as_attachment=True, filename=code + image.original_suffix
-            )
-        image = get_object_or_404(rights.viewable_pixels(self.user), code=code)
-        stored = default_storage.open(storage.rendition_key(image.study_id, image.pixel_hash, file))
-        return FileResponse(stored, filename=f"{code}-{file}", headers={"Cache-Control": "private, max-age=300"})
+        images = rights.own_images(self.user) if file == "original" else rights.viewable_pixels(self.user)
+        image = get_object_or_404(images, code=code, rejected="")
+        try:
+            return self.original(image) if file == "original" else self.rendition(image, file)
+        except renditions.Unreadable as reason:
+            raise NotFound(str(reason)) from None
+
+    def original(self, image: Image) -> FileResponse:
+        if verification.file_problem(image.original, image.original_hash):
+            raise renditions.Unreadable(image.code)
+        audit.record(image.study, self.user, "original downloaded", image.code)
+        name = image.code + image.original_suffix
+        return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
+
+    def rendition(self, image: Image, name: str) -> FileResponse:
+        data = renditions.rendition(image.study_id, image.pixel_hash, name)
+        return FileResponse(io.BytesIO(data), filename=f"{image.code}-{name}")

@@ -1,11 +1,11 @@
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import rights
 from studies.api.base import StudyView, by_name
+from studies.api.inputs import endpoint
 from studies.models import Membership, Role
 from studies.services import invitations, people
 
@@ -31,7 +31,7 @@ class MemberViewSet(mixins.ListModelMixin, StudyView):
     def visible(self) -> QuerySet[Membership]:
         return self.study.memberships.select_related("user", "site")
 
-    @extend_schema(request=InvitationSerializer, responses={201: InvitationSerializer})
+    @endpoint(request=InvitationSerializer, responses={201: InvitationSerializer})
     def create(self, request: Request, study: str) -> Response:
         """Make a one-time invitation link."""
         data = self.read(InvitationSerializer)

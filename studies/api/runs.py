@@ -2,7 +2,6 @@ import dataclasses
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
@@ -13,6 +12,7 @@ from studies import methods, rights
 from studies.api.base import StudyView, by_name
 from studies.api.batches import BatchSerializer
 from studies.api.exports import FeatureQuery, feature_filters
+from studies.api.inputs import endpoint
 from studies.exports import run_tables
 from studies.exports.table import Query
 from studies.filters import RunFilter
@@ -90,53 +90,53 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         data = self.read(serializer)
         return data | {"user": self.user, "cohort": by_name(self.study.cohorts.all(), "cohort", data["cohort"])}
 
-    @extend_schema(request=NewRunSerializer)
+    @endpoint(request=NewRunSerializer)
     def create(self, request: Request, study: str) -> Response:
         return self.show(runs.start_run(**self.read_with_cohort(NewRunSerializer)), 201)
 
-    @extend_schema(operation_id="sweeps_create", request=SweepSerializer, responses={201: RunSerializer(many=True)})
+    @endpoint(operation_id="sweeps_create", request=SweepSerializer, responses={201: RunSerializer(many=True)})
     def sweep(self, request: Request, study: str) -> Response:
         """One run for each value of one parameter."""
         return Response(RunSerializer(runs.sweep(**self.read_with_cohort(SweepSerializer)), many=True).data, 201)
 
-    @extend_schema(operation_id="scores_create", request=ScoresSerializer, responses={201: RunSerializer})
+    @endpoint(operation_id="scores_create", request=ScoresSerializer, responses={201: RunSerializer})
     def scores(self, request: Request, study: str) -> Response:
         """Make a run from your own model's scores."""
         data = self.read_with_cohort(ScoresSerializer)
         return self.show(import_scores(table=data.pop("file").read(), **data), 201)
 
-    @extend_schema(request=NotesSerializer)
+    @endpoint(request=NotesSerializer)
     def partial_update(self, request: Request, study: str, name: str) -> Response:
         run, data = self.get_object(), self.read(NotesSerializer)
         if "notes" in request.data:
             runs.annotate_run(user=self.user, run=run, **data)
         return self.show(run)
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def cancel(self, request: Request, study: str, name: str) -> Response:
         batches.cancel(user=self.user, batch=(run := self.get_object()).batch)
         return self.show(run)
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def retry(self, request: Request, study: str, name: str) -> Response:
         batches.retry(user=self.user, batch=(run := self.get_object()).batch)
         return self.show(run)
 
-    @extend_schema(request=None, responses={201: RunSerializer})
+    @endpoint(request=None, responses={201: RunSerializer})
     @action(["post"], detail=True)
     def rerun(self, request: Request, study: str, name: str) -> Response:
         return self.show(runs.repeat_run(user=self.user, run=self.get_object()), 201)
 
-    @extend_schema(responses=MetricSerializer(many=True), filters=False)
+    @endpoint(responses=MetricSerializer(many=True), filters=False)
     @action(detail=True)
     def metrics(self, request: Request, study: str, name: str) -> Response:
         return self.show_page(
             run_tables.finished_run(Query(self.user, self.study, run=self.get_object())).metrics.all(), MetricSerializer
         )
 
-    @extend_schema(parameters=[FeatureQuery], responses=FeatureRowSerializer(many=True), filters=False)
+    @endpoint(parameters=[FeatureQuery], responses=FeatureRowSerializer(many=True), filters=False)
     @action(detail=True)
     def features(self, request: Request, study: str, name: str) -> Response:
         """A page holds all the values of `page_size` images."""
@@ -144,7 +144,7 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
             self.user,
             self.study,
             run=self.get_object(),
-            **feature_filters(self.read(FeatureQuery, request.query_params)),
+            **feature_filters(self.query(FeatureQuery)),
         )
         page = (
             self.paginate_queryset(

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
@@ -11,6 +10,7 @@ from rest_framework.response import Response
 from studies import rights
 from studies.api.base import StudyView, by_name
 from studies.api.batches import BatchSerializer
+from studies.api.inputs import endpoint
 from studies.errors import Refusal
 from studies.models import Border, Upload, UploadItem
 from studies.services import uploads
@@ -60,7 +60,7 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     def visible(self) -> QuerySet[Upload]:
         return rights.uploads(self.user).filter(study=self.study).select_related("site", "batch", "study")
 
-    @extend_schema(request=NewUploadSerializer)
+    @endpoint(request=NewUploadSerializer)
     def create(self, request: Request, study: str) -> Response:
         data, sites = self.read(NewUploadSerializer), rights.own_sites(self.user).filter(study=self.study)
         site = by_name(sites, "site of yours", data.pop("site", None))
@@ -68,7 +68,7 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
             site = sites.get()
         return self.show(uploads.open_upload(user=self.user, study=self.study, site=site, **data), 201)
 
-    @extend_schema(request=FilesSerializer)
+    @endpoint(request=FilesSerializer)
     @action(["post"], detail=True, parser_classes=[MultiPartParser])
     def files(self, request: Request, study: str, pk: str) -> Response:
         upload, data = self.get_object(), self.read(FilesSerializer)
@@ -79,26 +79,26 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
         uploads.add_files(user=self.user, upload=upload, files=files)
         return self.show(upload)
 
-    @extend_schema(request=PreviewSerializer)
+    @endpoint(request=PreviewSerializer)
     @action(["post"], detail=True)
     def preview(self, request: Request, study: str, pk: str) -> Response:
         uploads.preview_upload(user=self.user, upload=(upload := self.get_object()), **self.read(PreviewSerializer))
         return self.show(upload)
 
-    @extend_schema(responses=UploadItemSerializer(many=True))
+    @endpoint(responses=UploadItemSerializer(many=True))
     @action(detail=True)
     def items(self, request: Request, study: str, pk: str) -> Response:
         return self.show_page(
             self.get_object().items.select_related("image").defer("mask", "content"), UploadItemSerializer
         )
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def confirm(self, request: Request, study: str, pk: str) -> Response:
         uploads.confirm_upload(user=self.user, upload=(upload := self.get_object()))
         return self.show(upload)
 
-    @extend_schema(request=None)
+    @endpoint(request=None)
     @action(["post"], detail=True)
     def abandon(self, request: Request, study: str, pk: str) -> Response:
         uploads.abandon_upload(user=self.user, upload=(upload := self.get_object()))

@@ -20,6 +20,8 @@ from studies.api import (
     runs,
     studies,
     uploads,
+    verification,
+    withdrawals,
 )
 
 root = SimpleRouter()
@@ -38,12 +40,14 @@ in_study.register("drawings", drawing.DrawingViewSet, "api-drawing")
 in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
 in_study.register("runs", runs.RunViewSet, "api-run")
+in_study.register("verification", verification.VerificationViewSet, "api-verification")
 
 GET: dict[str, Any] = {"get": "retrieve"}
 study_patterns = [
     *in_study.urls,
     path("sweeps/", runs.SWEEP, name="api-sweep"),
     path("scores/", runs.SCORES, name="api-scores"),
+    path("withdrawals/", withdrawals.WithdrawalView.as_view({"post": "withdraw"}), name="api-withdraw"),
     path("comparison/", comparison.ComparisonView.as_view(GET), name="api-comparison"),
     path("rounds/<slug:name>/queue/", grading.QueueView.as_view(GET), name="api-queue"),
     path("exports/<slug:table>.<slug:file_type>", exports.ExportView.as_view(GET), name="export"),

@@ -18,6 +18,7 @@ from studies.methods.context import RunContext
 from studies.reports import cohort as cohort_report
 from studies.reports import sections
 from studies.reports.run import attribution_table, methods_paragraph, report_sections
+from studies.services import renditions
 
 File = tuple[str, Iterable[bytes]]
 
@@ -38,13 +39,15 @@ def cohort_archive(query: Query) -> Iterator[bytes]:
 
     def files() -> Iterator[File]:
         yield from data_files(tables)
-        members = cohort.members.filter(image__rejected="")
+        members, problems = cohort.members.filter(image__rejected=""), []
         for code, pixel_hash, mask in paged(members, "code", "pixel_hash", "border__mask", size=100):
-            yield (
-                f"images/{code}.png",
-                [storage.read(storage.rendition_key(cohort.study_id, pixel_hash, "working.png"))],
-            )
+            try:
+                yield f"images/{code}.png", [renditions.rendition(cohort.study_id, pixel_hash, storage.WORKING)]
+            except renditions.Unreadable as reason:
+                problems.append(f"{reason}\n".encode())
             yield f"masks/{code}_segmentation.png", [bytes(mask)]
+        if problems:
+            yield "MISSING-IMAGES.txt", problems
 
     return zip_stream(files())
 

@@ -7,7 +7,8 @@ from studies import diagnoses, rights
 from studies.errors import Refusal
 from studies.exports.table import Query, Table, from_rows, paged
 from studies.filters import AuditFilter
-from studies.models import Cohort, Image
+from studies.models import Cohort, Image, Withdrawal
+from studies.services import withdrawal_tables
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
@@ -108,3 +109,9 @@ def upload_report(query: Query) -> Table:
     return from_rows(
         {"file": str, "row": int, "kind": str, "name": str, "outcome": str, "message": str, "image": str}, rows
     )
+
+
+def withdrawals(query: Query) -> Table:
+    tombstones = Withdrawal.objects.filter(site__study=query.study).select_related("site").order_by("pk")
+    rows = [withdrawal_tables.as_row(query.study, tombstone) for tombstone in tombstones]
+    return from_rows(dict.fromkeys(withdrawal_tables.COLUMNS, str), rows)

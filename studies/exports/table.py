@@ -36,6 +36,17 @@ class Query:
     setting: dict[str, str] = field(default_factory=dict)
     audit_filters: dict[str, Any] = field(default_factory=dict)
 
+    def given(self) -> dict[str, str]:
+        """The parts that narrow or shape the export, each with a few words for it."""
+        words = {
+            **{part: f"a {part}" for part in ("cohort", "run", "round")},
+            **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
+            "upload": "an upload",
+            "wide": "the wide shape",
+            "audit_filters": "the audit trail's filters",
+        }
+        return {part: text for part, text in words.items() if getattr(self, part)}
+
 
 def from_rows(columns: dict[str, type], rows: Iterable[Sequence[Any]]) -> Table:
     def pages() -> Iterator[Page]:

@@ -35,6 +35,10 @@ GRADE_HEADERS = {
     "role": "role",
     "stale": "stale",
 }
+WITHDRAWAL_HEADERS = {
+    "their_site": "site",
+    **{name: name for name in ("withdrawal", "date", "images", "fingerprints", "glances", "check")},
+}
 BLANKS = {"", "na", "n a", "nan", "null", "none", "unknown", "unk", "not known", "missing"}
 BODY_WORDS = re.compile(
     r"\b(head|face|scalp|neck|ear|nose|cheek|trunk|torso|back|chest|abdomen|shoulder|extremity|arm|forearm|hand"
@@ -122,4 +126,5 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     ),
     "role": one_of({"grader": "grader", "adjudicator": "adjudicator"}, "grader or adjudicator"),
     "stale": yes_or_no,
+    **dict.fromkeys(WITHDRAWAL_HEADERS, str),
 }

@@ -3,20 +3,22 @@
 from collections import defaultdict
 
 from studies import rights
+from studies.intake.forgetting import forget
 from studies.intake.reading import save_items
 from studies.jobs.pipeline import Save, chunks
 from studies.models import Image, Site, Upload, UploadItem, Waiting
-from studies.services.identities import fingerprint
 from studies.services.studies import site_key
+from studies.services.tombstones import fingerprint
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 
 
 def match(upload: Upload, _: None) -> Save:
-    items = list(upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(name_key="").defer("mask"))
+    named = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), erased=False).exclude(name_key="")
+    items = list(named.defer("mask"))
+    foreign = refuse_other_sites(upload, upload.site, items) if upload.site else []
+    items = [item for item in items if not item.erased]
     rows = [item for item in items if item.kind == Kind.ROW and item.content is not None]
-    foreign = refuse_other_sites(upload, upload.site, rows) if upload.site else []
-    items, rows = [item for item in items if item.name_key], [row for row in rows if row.name_key]
     if upload.site:
         for item in items:
             item.site_name = upload.site.name
@@ -29,11 +31,13 @@ def match(upload: Upload, _: None) -> Save:
 
     def save() -> None:
         save_items(changed, "content")
-        save_items(foreign, "content", "name", "name_key", "patient_id")
+        save_items(foreign, "erased")
+        forget(upload, upload.items.filter(erased=True))
         for name, ids in by_site.items():
             for chunk in chunks(ids, 5000):
-                upload.items.filter(pk__in=chunk).update(site_name=name)
-        upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), site_name="", content__isnull=False).update(
+                named.filter(pk__in=chunk).update(site_name=name)
+        upload.items.filter(kind=Kind.ROW, name_key="").update(site_name="")
+        named.filter(site_name="", content__isnull=False).update(
             outcome=Outcome.REFUSED, message="Several sites have this name. Upload it again for one site."
         )
 
@@ -48,10 +52,10 @@ def refuse_other_sites(upload: Upload, site: Site, rows: list[UploadItem]) -> li
     if not rights.has_role(upload.created_by, upload.study, rights.OWNERS):
         return []
     others = {site_key(other.name) for other in upload.study.sites.exclude(pk=site.pk)}
-    refused = [row for row in rows if site_key(row.content.get("site", "")) in others]
+    refused = [row for row in rows if site_key(row.site_name) in others]
     for row in refused:
         row.report(Outcome.REFUSED, "This row is another site's. Upload it with no site chosen.")
-        row.content, row.name, row.name_key, row.patient_id = None, "", "", ""
+        row.erased = True
     return refused
 
 
@@ -67,8 +71,12 @@ def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem]
         for key, name in model.objects.filter(site__study=upload.study).values_list("name_key", "site__name"):
             known[key].add(name)
     for item in items:
-        own = (item.content or {}).get("site")
-        names = {spelled[site_key(own)]} if own else stated[item.name_key] or known[item.name_key]
+        own = item.site_name if item.kind == Kind.ROW else ""
+        names = (
+            {spelled.get(site_key(own), own)}
+            if own and (item.content or site_key(own) in spelled)
+            else stated[item.name_key] or known[item.name_key]
+        )
         names = names or {spelled.get(Site.DEFAULT, Site.DEFAULT)}
         item.site_name = next(iter(names)) if len(names) == 1 else ""
 

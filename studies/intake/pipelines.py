@@ -9,15 +9,18 @@ from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from studies import storage
+from studies.errors import Refusal
 from studies.intake import matching, reading
+from studies.intake.consent import remember_names
+from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
-from studies.intake.leftovers import delete_leftover_files
 from studies.intake.pictures import read_picture
 from studies.intake.recording import Recorder
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
 from studies.models import Batch, Upload, UploadItem
-from studies.services import duplicates, uploads
-from studies.services.studies import lock
+from studies.services import duplicates, leftovers, renditions, uploads
+from studies.services.withdrawal import read_ahead
+from studies.services.withdrawal_tables import record_withdrawals
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 FILES_PER_JOB = 40
@@ -56,25 +59,37 @@ def unread(upload: Upload, *kinds: str) -> list[int]:
 
 
 def new_images(upload: Upload) -> QuerySet[UploadItem]:
-    return upload.items.filter(kind=Kind.IMAGE, outcome=Outcome.ADDED)
+    """Also those that mend a stored one."""
+    return upload.items.filter(kind=Kind.IMAGE, outcome__in=(Outcome.ADDED, Outcome.CHANGED))
 
 
-def store_images(upload: Upload, item_ids: list[int]) -> None:
-    for item in list(upload.items.filter(pk__in=item_ids)):
-        storage.save_renditions(upload.study_id, item.pixel_hash, read_picture(storage.read(item.file)).rgb)
+def store_images(upload: Upload, item_ids: list[int]) -> Save:
+    items = list(new_images(upload).filter(pk__in=item_ids))
+    with leftovers.writing(storage.rendition_keys(upload.study_id, (item.pixel_hash for item in items))):
+        for item in items:
+            try:
+                files = renditions.encode(read_picture(reading.received(item)).rgb)
+            except Refusal as refusal:
+                item.report(Outcome.REFUSED, str(refusal))
+                item.content = None
+            else:
+                renditions.save(upload.study_id, item.pixel_hash, files)
+                item.content["checksum"] = renditions.checksum(files)
+    return lambda: reading.save_items(items, "content")
 
 
 def recording_stages(*, confirmed: bool) -> list[Stage]:
     return [
         Stage("Recording" if confirmed else "Checking", partial(record_names, confirmed=confirmed), plan_names),
-        Stage("Reading grades", partial(record_grade_rows, confirmed=confirmed), plan_grades),
+        Stage("Reading grades and withdrawals", partial(record_other_rows, confirmed=confirmed), plan_other_rows),
     ]
 
 
 def plan_names(upload: Upload) -> list[Any]:
     """All that shares a name goes to one job. Jobs hold item ids, since names may identify a person."""
     sites: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for pk, site, key in upload.items.exclude(site_name="").order_by("pk").values_list("pk", "site_name", "name_key"):
+    placed = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(site_name="")
+    for pk, site, key in placed.order_by("pk").values_list("pk", "site_name", "name_key"):
         sites[site][key].append(pk)
     return [
         [pk for group in chunk for pk in group]
@@ -83,8 +98,8 @@ def plan_names(upload: Upload) -> list[Any]:
     ]
 
 
-def plan_grades(upload: Upload) -> list[list[int]]:
-    return chunks(ids(upload.items.filter(kind=Kind.GRADE, content__isnull=False)), 200)
+def plan_other_rows(upload: Upload) -> list[list[int]]:
+    return chunks(ids(upload.items.filter(kind__in=(Kind.GRADE, Kind.WITHDRAWAL), content__isnull=False)), 200)
 
 
 def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
@@ -97,30 +112,40 @@ def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Sav
     return recorded(upload, item_ids, record, confirmed)
 
 
-def record_grade_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
-    return recorded(upload, item_ids, partial(record_grades, upload, confirmed=confirmed), confirmed)
+def record_other_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
+    if confirmed and upload.items.filter(pk__in=item_ids, kind=Kind.WITHDRAWAL).exists():
+        read_ahead(upload.study)
+
+    def record(items: list[UploadItem]) -> None:
+        record_grades(upload, [item for item in items if item.kind == Kind.GRADE], confirmed=confirmed)
+        record_withdrawals(upload, [item for item in items if item.kind == Kind.WITHDRAWAL])
+
+    return recorded(upload, item_ids, record, confirmed)
 
 
 def recorded(upload: Upload, item_ids: list[int], record: Callable[[list[UploadItem]], None], confirmed: bool) -> Save:
     def save() -> None:
-        lock(upload.study)
-        items = list(upload.items.filter(pk__in=item_ids).order_by("pk"))
-        with transaction.atomic():
-            record(items)
-            transaction.set_rollback(not confirmed)
-        reading.save_items(items, "patient_id")
+        if items := list(upload.items.filter(pk__in=item_ids, erased=False).order_by("pk")):
+            with transaction.atomic():
+                record(items)
+                transaction.set_rollback(not confirmed)
+            reading.save_items(items, "erased", "withdrawal", "name_fingerprint")
 
     return save
 
 
 def finish_preview(upload: Upload, _: None) -> Save:
-    return lambda: Upload.objects.filter(pk=upload.pk).update(step=Upload.Step.PREVIEWED)
+    def save() -> None:
+        forget(upload, upload.items.filter(erased=True))
+        Upload.objects.filter(pk=upload.pk).update(step=Upload.Step.PREVIEWED)
+
+    return save
 
 
 def finish_applying(upload: Upload, _: None) -> Save:
-    delete_leftover_files(upload)
-
     def save() -> None:
+        remember_names(upload)
+        forget(upload, upload.items.filter(erased=True))
         uploads.close(upload, Upload.Step.APPLIED, upload.created_by)
         duplicates.start_search(upload.study)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from contextlib import suppress
 
 import numpy as np
 from django.core.files.storage import default_storage
@@ -15,57 +16,102 @@ from studies.intake.masks import NotAMask, read_mask
 from studies.intake.pictures import read_picture
 from studies.intake.sheets import NoHeader
 from studies.intake.tables import Row, Table, read_table
-from studies.jobs.pipeline import Save
+from studies.jobs.pipeline import Save, chunks
 from studies.models import Border, Upload, UploadItem
+from studies.services import leftovers, verification
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+LOST = "The server's copy of this file is missing or damaged. Send it again."
 
 
 def save_items(items: list[UploadItem], *fields: str) -> None:
-    """An upsert, which is many times faster than `bulk_update`."""
+    """Passes over those that were erased meanwhile. An upsert, which is many times faster than `bulk_update`."""
     changed = ["outcome", "message", *fields]
-    UploadItem.objects.bulk_create(items, update_conflicts=True, unique_fields=["pk"], update_fields=changed)
+    for chunk in chunks(items, 5000):
+        kept = UploadItem.objects.filter(pk__in=[item.pk for item in chunk], erased=False)
+        ids = set(kept.values_list("pk", flat=True))
+        UploadItem.objects.bulk_create(
+            [item for item in chunk if item.pk in ids],
+            update_conflicts=True,
+            unique_fields=["pk"],
+            update_fields=changed,
+        )
 
 
-def unpack(upload: Upload, item_id: int) -> Save:
-    item, found = upload.items.get(pk=item_id), []
-    folder = storage.upload_folder(upload.study_id, upload.pk)
+def still_unread(item: UploadItem) -> bool:
+    """A withdrawal reads zips and tables ahead of their jobs, to find the patient in them."""
+    return UploadItem.objects.filter(pk=item.pk, outcome="").exists()
+
+
+def received(item: UploadItem) -> bytes:
+    if item.table is not None:
+        return bytes(item.table)
+    with suppress(FileNotFoundError):
+        data = storage.read(item.file) if item.file else b""
+        if item.file_hash in ("", hashlib.sha256(data).hexdigest()):
+            return data
+    raise Refusal(LOST)
+
+
+def unpack(upload: Upload, item_id: int) -> Save | None:
+    item = upload.items.get(pk=item_id)
+    if item.outcome:
+        return None
     try:
-        with default_storage.open(item.file) as file, archives.open_zip(file) as archive:
-            if upload.items.count() + len(list(archives.members(archive))) > limits.FILES + 1:
-                raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
-            for number, entry in enumerate(archives.members(archive)):
-                member = names.classify(entry.filename)
-                member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
-                found.append(member)
-                try:
-                    if member.kind == Kind.ARCHIVE:
-                        raise Refusal("A zip inside a zip is not opened. Upload it by itself.")
-                    if not member.outcome:
-                        data = archives.read_member(archive, entry)
-                        member.file = storage.save(f"{folder}/{item.pk}-{number}", io.BytesIO(data))
-                except Refusal as refusal:
-                    member.report(Outcome.REFUSED, str(refusal))
-        item.report(Outcome.READ, f"{len(found):,} file{pluralize(found)}.")
-    except Refusal as refusal:
-        item.report(Outcome.REFUSED, str(refusal))
+        with leftovers.writing([item.file]):
+            members = store_members(upload, item)
+        item.report(Outcome.READ, f"{len(members):,} file{pluralize(members)}.")
+    except (Refusal, FileNotFoundError) as error:
+        members = []
+        item.report(Outcome.REFUSED, str(error) if isinstance(error, Refusal) else LOST)
 
     def save() -> None:
-        UploadItem.objects.bulk_create(found)
-        item.save()
+        if still_unread(item):
+            UploadItem.objects.bulk_create(members)
+            leftovers.free([item.file])
+            item.file = ""
+            save_items([item], "file")
 
     return save
 
 
+def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
+    members = []
+    with default_storage.open(item.file) as file, archives.open_zip(file) as archive:
+        entries = list(archives.members(archive))
+        if upload.items.filter(row=None).count() + len(entries) > limits.FILES + 1:
+            raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
+        for number, entry in enumerate(entries):
+            member = names.classify(entry.filename)
+            member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
+            members.append(member)
+            try:
+                if member.kind == Kind.ARCHIVE:
+                    raise Refusal("A zip inside a zip is not opened. Upload it by itself.")
+                if not member.outcome:
+                    data = archives.read_member(archive, entry)
+                    member.file_hash = hashlib.sha256(data).hexdigest()
+                    member.file = storage.save(f"{item.file}.{number}", io.BytesIO(data))
+            except Refusal as refusal:
+                member.report(Outcome.REFUSED, str(refusal))
+    return members
+
+
 def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
-    items = list(upload.items.filter(pk__in=item_ids))
+    """Also checks the files of the study's images that have the same pixels, since these uploads can mend them."""
+    items = list(upload.items.filter(pk__in=item_ids, erased=False))
     for item in items:
-        data = storage.read(item.file)
         try:
-            (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, data)
+            (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, received(item))
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal))
-    return lambda: save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
+    findings = verification.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
+
+    def save() -> None:
+        save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
+        verification.record(upload.study, findings)
+
+    return save
 
 
 def read_image_item(item: UploadItem, data: bytes) -> None:
@@ -80,7 +126,7 @@ def read_image_item(item: UploadItem, data: bytes) -> None:
         "height": picture.rgb.shape[0],
         "width": picture.rgb.shape[1],
         "orientation": picture.orientation,
-        "original_hash": hashlib.sha256(data).hexdigest(),
+        "original_hash": item.file_hash or hashlib.sha256(data).hexdigest(),
         "original_suffix": names.suffix(item.path),
     }
 
@@ -101,13 +147,15 @@ def read_mask_item(item: UploadItem, data: bytes) -> None:
 def read_rows(upload: Upload, item_id: int) -> Save:
     item, rows, unknown = upload.items.get(pk=item_id), [], []
     try:
-        table = read_table(storage.read(item.file), upload.column_map)
+        table = read_table(received(item), upload.column_map)
         rows, unknown = [row_item(item, table, row) for row in table.rows], table.unknown_columns
         message = f"{len(rows):,} row{pluralize(rows)}."
         if unknown:
             message += f" Columns not stored: {', '.join(unknown)}."
-        if table.other_sheets:
-            message += f" Only one worksheet was read; upload the other {table.other_sheets} as files of their own."
+        if table.sheet.other_sheets:
+            message += (
+                f" Only one worksheet was read; upload the other {table.sheet.other_sheets} as files of their own."
+            )
         item.report(Outcome.READ, message)
     except Refusal as refusal:
         if isinstance(refusal, NoHeader) and names.suffix(item.path) == ".txt":
@@ -117,10 +165,11 @@ def read_rows(upload: Upload, item_id: int) -> Save:
             unknown = [cell[:100] for cell in refusal.columns if cell] if isinstance(refusal, NoHeader) else []
 
     def save() -> None:
-        UploadItem.objects.bulk_create(rows, batch_size=2000)
-        item.save()
-        listed = Upload.objects.get(pk=upload.pk).unknown_columns
-        Upload.objects.filter(pk=upload.pk).update(unknown_columns=list(dict.fromkeys(listed + unknown)))
+        if still_unread(item):
+            UploadItem.objects.bulk_create(rows, batch_size=2000)
+            save_items([item])
+            listed = Upload.objects.get(pk=upload.pk).unknown_columns
+            Upload.objects.filter(pk=upload.pk).update(unknown_columns=list(dict.fromkeys(listed + unknown)))
 
     return save
 
@@ -128,9 +177,17 @@ def read_rows(upload: Upload, item_id: int) -> Save:
 def row_item(file: UploadItem, table: Table, row: Row) -> UploadItem:
     name = names.image_name(row.values.get("image", ""))[:255]
     item = UploadItem(
-        upload_id=file.upload_id, path=file.path, row=row.number, name=name, name_key=names.name_key(name)
+        upload_id=file.upload_id,
+        kind=table.kind,
+        path=file.path,
+        table_item=file.pk,
+        row=row.number,
+        name=name,
+        name_key=names.name_key(name),
+        site_name=row.values.get("site", ""),  # until the names are matched
+        patient_id=row.values.get("patient", ""),
+        lesion_id=row.values.get("lesion", ""),
     )
-    item.kind, item.patient_id = Kind.GRADE if table.holds_grades else Kind.ROW, row.values.get("patient", "")
     if row.problem:
         item.report(Outcome.REFUSED, row.problem)
     else:

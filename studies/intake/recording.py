@@ -6,11 +6,14 @@ from typing import Any
 
 from studies import diagnoses
 from studies.errors import Refusal
+from studies.intake.consent import Consent
 from studies.intake.imported_borders import MaskRecorder
 from studies.intake.masks import fit_mask
-from studies.models import AuditEvent, Border, Image, Site, Upload, UploadItem, Waiting
+from studies.intake.mending import MENDS, mend
+from studies.models import AuditEvent, Border, Damage, Image, Site, Upload, UploadItem, Waiting
 from studies.services import audit, images
-from studies.services.identities import WITHDRAWN, Identities, fingerprint
+from studies.services.identities import Identities
+from studies.services.rejection import inherit_rejections
 from studies.services.studies import create_site, find_site
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
@@ -48,6 +51,7 @@ class Recorder:
             user=self.user, study=upload.study, name=site_name
         )
         self.identities = Identities(self.site)
+        self.consent = Consent(upload, self.site, self.identities.tombstones)
         self.shown = {item.pk: (item.outcome, item.message) for item in items}
         self.items: dict[str, list[UploadItem]] = defaultdict(list)
         for item in items:
@@ -65,9 +69,9 @@ class Recorder:
             for item in items
             if item.name_key in self.images and "patient" in (item.content or {})
         }
-        twins = Image.objects.filter(pixel_hash__in={item.pixel_hash for item in items})
-        stored = twins.values_list("study", "original_hash", "original")
-        self.originals = {digest: key for study, digest, key in stored if study == upload.study_id}
+        twins = upload.study.images.filter(pixel_hash__in={item.pixel_hash for item in items})
+        self.damaged = set(Damage.objects.filter(image__in=twins).values_list("image", flat=True))
+        self.originals = dict(twins.exclude(pk__in=self.damaged).values_list("original_hash", "original"))
         self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
 
@@ -79,10 +83,9 @@ class Recorder:
             items = self.items[image.name_key]
             if any(item.pixel_hash not in ("", image.pixel_hash) for item in items):
                 keys.discard(image.name_key)
-            elif any("site" in (item.content or {}) for item in items):
+            elif any("site" in (item.content or {}) for item in items) and not any(map(self.consent.by_id, items)):
                 ids = {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
                 with suppress(Refusal):  # its row is refused for the same reason
-                    self.check_consent(image.name_key, [item for item in items if item.content is not None])
                     image.site, (image.patient, image.lesion) = self.site, self.identities.resolve(image, ids)
                     image.save()
                     self.moved[image.name_key] = {"site": (default.name, self.site.name)}
@@ -92,16 +95,21 @@ class Recorder:
     def record(self) -> None:
         for key, items in self.items.items():
             self.record_name(key, items)
-        Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
+        added = Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
         AuditEvent.objects.bulk_create(self.events)
+        inherit_rejections(self.user, self.upload.study, added)
         self.masks.save()
         self.site.waiting.filter(name_key__in=self.waiting.keys() & self.images.keys()).delete()
 
     def record_name(self, key: str, items: list[UploadItem]) -> None:
+        waiting_patient = self.waiting[key][ROW].content.get("patient", "") if ROW in self.waiting[key] else ""
+        if objection := self.consent.objection(key, items, self.images.get(key), waiting_patient):
+            for item in items:
+                item.erased = True
+            return refuse(items, objection)
         readable = [item for item in items if item.content is not None]
         files, rows, masks = ([i for i in readable if i.kind == kind] for kind in (Kind.IMAGE, Kind.ROW, Kind.MASK))
         try:
-            self.check_consent(key, readable)
             if key in self.images and any(item.kind == Kind.IMAGE and item.content is None for item in items):
                 raise Refusal("The site has an image of this name, and this upload's file of that name cannot be read.")
             self.record_image(key, files)
@@ -123,21 +131,6 @@ class Recorder:
             files[0].message = f"No table row describes this image yet.{files[0].message}"
         return None
 
-    def check_consent(self, key: str, items: list[UploadItem]) -> None:
-        find, unplaced = self.identities.tombstone, self.upload.site is None
-        tombstones = [find("name", key), *(find("pixels", item.pixel_hash, any_site=unplaced) for item in items)]
-        for item in items:
-            kind = "patient" if "patient" in item.content else "lesion"
-            if tombstone := find(kind, item.content.get(kind, "")):
-                item.patient_id = ""
-                tombstone.fingerprints = sorted({*tombstone.fingerprints, fingerprint(self.upload.study, "name", key)})
-                tombstone.save()  # so that the row's photo is refused too, whenever it comes
-                tombstones.append(tombstone)
-        if any(tombstones):
-            sites = {self.site.name, Site.DEFAULT} if unplaced else {self.site.name}
-            present = self.upload.study.images.filter(site__name__in=sites, name_key=key).exists()
-            raise Refusal(WITHDRAWN + " An image of this name is in the study: erase it on its page." * present)
-
     def record_image(self, key: str, files: list[UploadItem]) -> None:
         hashes, known = {item.pixel_hash for item in files}, self.images.get(key)
         if known and hashes - {known.pixel_hash}:
@@ -146,6 +139,8 @@ class Recorder:
             raise Refusal(f"Different images have this name: {' and '.join(item.path for item in files[:5])}.")
         for item in files:
             item.report(Outcome.UNCHANGED)
+        if files and known and known.pk in self.damaged:
+            self.mend(known, files[0])
         if files and not known:
             first = files[0]
             if self.confirmed and self.shown[first.pk][0] != Outcome.ADDED:
@@ -155,6 +150,13 @@ class Recorder:
             image.original = self.originals.setdefault(image.original_hash, first.file)
             self.events.append(audit.event(image.study, self.user, "image added", image.code))
             first.report(Outcome.ADDED)
+
+    def mend(self, image: Image, file: UploadItem) -> None:
+        if not self.confirmed:
+            file.report(Outcome.CHANGED, MENDS)
+        elif self.shown[file.pk][0] == Outcome.CHANGED:  # and so its renditions have been stored anew
+            mend(self.user, image, file)
+            file.report(Outcome.CHANGED, MENDS)
 
     def record_rows(self, key: str, rows: list[UploadItem]) -> None:
         earlier, image = self.waiting[key].get(ROW), self.images.get(key)

@@ -22,6 +22,8 @@ XLSX_BYTES = 2 * 10**9
 
 Cells = list[str]
 
+csv.field_size_limit(10**7)  # a tombstone lists all of a patient's images in one cell
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -134,3 +136,10 @@ def number(text: str) -> float:
     if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", text := text.replace("−", "-"), re.IGNORECASE):
         raise Refusal(f"{text[:100]!r} is not a number.")
     return float(text.replace(",", "."))
+
+
+def as_csv(sheet: Sheet) -> bytes:
+    """The sheet alone, with each row at its own number."""
+    text, rows = io.StringIO(), {1: sheet.header, **dict(sheet.rows)}
+    csv.writer(text).writerows(rows.get(number, []) for number in range(1, max(rows) + 1))
+    return text.getvalue().encode("utf-8-sig")

@@ -1,6 +1,7 @@
-"""A metadata or grades table as rows of known fields. Cells of unknown columns go no further than here."""
+"""A table of details, grades or withdrawals as rows of known fields. Cells of unknown columns stop here."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,21 @@ from studies.errors import Refusal
 from studies.intake import columns
 from studies.intake.columns import header_key, is_blank
 from studies.intake.sheets import Cells, Sheet, cell_error, read_sheet
+from studies.models import UploadItem
 
-METADATA, GRADES = columns.ranks(columns.HEADERS), columns.ranks(columns.GRADE_HEADERS)
+Kind = UploadItem.Kind
+KNOWN = {
+    Kind.ROW: columns.ranks(columns.HEADERS),
+    Kind.GRADE: columns.ranks(columns.GRADE_HEADERS),
+    Kind.WITHDRAWAL: columns.ranks(columns.WITHDRAWAL_HEADERS),
+}
+REQUIRED = {
+    Kind.ROW: ("image",),
+    Kind.GRADE: ("image", "method", "grader", "grade"),
+    Kind.WITHDRAWAL: ("their_site", "withdrawal", "check"),
+}
 LEVELS = [f"diagnosis{level}" for level in range(1, 6)]
-GRADE_FIELDS = ("image", "method", "grader", "grade")
+IDENTIFYING = ("image", "patient", "lesion", "site")
 
 
 @dataclass(frozen=True)
@@ -27,24 +39,31 @@ class Row:
 class Table:
     rows: list[Row]
     unknown_columns: list[str]
-    holds_grades: bool
-    other_sheets: int
+    kind: Kind  # of its rows
+    sheet: Sheet
+
+
+def kind_of(header: Cells) -> Kind:
+    keys = set(map(header_key, header))
+    if {"withdrawal", "fingerprints"} <= keys:
+        return Kind.WITHDRAWAL
+    return Kind.GRADE if {"grader", "grade"} <= keys else Kind.ROW
 
 
 def read_table(data: bytes, column_map: dict[str, str]) -> Table:
     mapped = {header_key(header): (field, -1) for header, field in column_map.items()}
-    known = GRADES | METADATA | mapped
+    known = KNOWN[Kind.GRADE] | KNOWN[Kind.ROW] | mapped
 
     def score(cells: Cells) -> int:
         fields = {known[key][0] for key in map(header_key, cells) if key in known}
-        return len(fields) * 1000 + len(cells) if "image" in fields else 0
+        is_header = "image" in fields or kind_of(cells) == Kind.WITHDRAWAL
+        return len(fields) * 1000 + len(cells) if is_header else 0
 
     sheet = read_sheet(data, score, "a column of image names, headed `image` for example")
-    holds_grades = {"grader", "grade"} <= set(map(header_key, sheet.header))
-    layout = Layout(sheet, (GRADES if holds_grades else METADATA) | mapped)
-    required = GRADE_FIELDS if holds_grades else GRADE_FIELDS[:1]
-    rows = [layout.read(number, cells, required) for number, cells in sheet.rows]
-    return Table(rows, layout.unknown, holds_grades, sheet.other_sheets)
+    kind = kind_of(sheet.header)
+    layout = Layout(sheet, KNOWN[kind] | mapped)
+    rows = [layout.read(number, cells, REQUIRED[kind]) for number, cells in sheet.rows]
+    return Table(rows, layout.unknown, kind, sheet)
 
 
 class Layout:
@@ -75,12 +94,10 @@ class Layout:
     def read(self, number: int, cells: Cells, required: tuple[str, ...]) -> Row:
         values: dict[str, Any] = {}
         try:
+            self.fill(values, IDENTIFYING, cells)  # first, so that erasure can tell whose a refused row is
             if path := self.path_in_tree(cells):
                 values["diagnosis"] = path
-            for field in sorted(self.fields, key=lambda field: (field != "image", field != "patient")):
-                index = next((index for index in self.fields[field] if not is_blank(cells[index])), None)
-                if index is not None and field not in values:
-                    values[field] = self.parse(columns.PARSERS[field], cells, index)
+            self.fill(values, self.fields, cells)
             if path := self.marked_diagnosis(cells):
                 values.setdefault("diagnosis", path)
             if len(cells) > len(self.header):
@@ -90,6 +107,12 @@ class Layout:
         except Refusal as refusal:
             return Row(number, values, str(refusal))
         return Row(number, values)
+
+    def fill(self, values: dict[str, Any], fields: Iterable[str], cells: Cells) -> None:
+        for field in fields:
+            index = next((index for index in self.fields.get(field, ()) if not is_blank(cells[index])), None)
+            if index is not None and field not in values:
+                values[field] = self.parse(columns.PARSERS[field], cells, index)
 
     def parse(self, parser: Any, cells: Cells, index: int) -> Any:
         try:

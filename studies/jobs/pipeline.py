@@ -45,6 +45,8 @@ PIPELINES: dict[str, str] = {
     Batch.Kind.BORDERS: "studies.services.candidates.pipeline",
     Batch.Kind.ROUND: "studies.services.cyst_rounds.pipeline",
     Batch.Kind.RUN: "studies.services.runs.pipeline",
+    Batch.Kind.VERIFY: "studies.services.verification.pipeline",
+    Batch.Kind.REPAIR: "studies.services.verification.pipeline",
 }
 
 

@@ -10,7 +10,7 @@ from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, chunks
 from studies.methods.context import RunContext, save_results
 from studies.models import Border, Cohort, FeatureResult, Image
-from studies.services import borders, candidates
+from studies.services import borders, candidates, renditions, verification
 
 
 def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str]) -> None:
@@ -44,8 +44,11 @@ def compute_missing(context: RunContext, image_ids: list[int]) -> Save:
 
     def save() -> None:
         store()
-        pins = pin_borders(context.run.cohort, context.parameters.algorithms, Image.objects.filter(pk__in=image_ids))
+        images = Image.objects.filter(pk__in=image_ids)
+        pins = pin_borders(context.run.cohort, context.parameters.algorithms, images)
         results = list(context.run.results.filter(member__in=pins))
+        if lost := verification.unreadable(images).first():
+            raise renditions.Unreadable(lost.code)
         for result in results:
             result.inputs["borders"] = pins[result.member_id]["borders"] | result.inputs["borders"]
         save_results(results, "inputs")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from analysis.arrays import Array, Flags, Floats, Mask, Rgb, unpack
-from studies import methods, storage
+from studies import methods
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, chunks
 from studies.methods.parameters import restore
 from studies.models import Artifact, CohortMember, FeatureResult, Metric, Run
+from studies.services import renditions
 
 if TYPE_CHECKING:
     from studies.methods.method import Method
@@ -84,7 +85,7 @@ class RunContext:
         return list(self.run.results.filter(pk__in=result_ids).select_related("member__border").order_by("pk"))
 
     def pixels(self, result: FeatureResult) -> tuple[Rgb, Mask]:
-        return storage.working_image(self.run.study_id, result.member.pixel_hash), result.member.border.pixels()
+        return renditions.working_image(self.run.study_id, result.member.pixel_hash), result.member.border.pixels()
 
     @cached_property
     def results(self) -> list[FeatureResult]:
@@ -97,6 +98,12 @@ class RunContext:
     @cached_property
     def positive(self) -> Flags:
         return np.array([bool(member.label) for member in self.members])
+
+    @cached_property
+    def viewable(self) -> Flags:
+        """Not rejected since the freeze."""
+        rejected = set(self.run.cohort.members.exclude(image__rejected="").values_list("pk", flat=True))
+        return np.array([member.pk not in rejected for member in self.members], bool)
 
     def metadata(self, key: str) -> list[Any]:
         return [member.metadata[key] for member in self.members]

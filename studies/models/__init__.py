@@ -1,15 +1,17 @@
 """Tables and their constraints. Behavior lives in `studies.services`."""
 
-from studies.models.audit import AuditEvent, Withdrawal
+from studies.models.audit import AuditEvent, ErasurePermit, Withdrawal
 from studies.models.border import Border, SignOff
 from studies.models.cohort import Cohort, CohortMember, Exclusion, Split
 from studies.models.duplicate import DuplicatePair, Signature
 from studies.models.embedding import Embedding
+from studies.models.files import Damage, Leftover
 from studies.models.grading import Assignment, Consensus, Grade, Round, RoundItem
 from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch, Job, State, Worker
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
+from studies.models.submission import Submission
 from studies.models.upload import Upload, UploadItem, Waiting
 
 __all__ = [
@@ -21,14 +23,17 @@ __all__ = [
     "Cohort",
     "CohortMember",
     "Consensus",
+    "Damage",
     "DuplicatePair",
     "Embedding",
+    "ErasurePermit",
     "Exclusion",
     "FeatureResult",
     "Grade",
     "Image",
     "Invitation",
     "Job",
+    "Leftover",
     "Lesion",
     "Membership",
     "Metric",
@@ -43,6 +48,7 @@ __all__ = [
     "Split",
     "State",
     "Study",
+    "Submission",
     "Upload",
     "UploadItem",
     "Waiting",

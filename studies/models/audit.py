@@ -29,4 +29,9 @@ class Withdrawal(models.Model):
     code = models.CharField(max_length=13)
     image_codes = models.JSONField()
     fingerprints = models.JSONField(help_text="Keyed hashes by which a repeated upload is known and refused.")
+    glances = models.JSONField(default=dict, help_text="By a name's keyed hash, 64 bits of how its photo looked.")
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class ErasurePermit(models.Model):
+    """While a transaction holds such a row, the database lets it delete frozen rows. None is ever committed."""

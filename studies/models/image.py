@@ -60,6 +60,7 @@ class Image(models.Model):
 
     orientation = models.PositiveSmallIntegerField(default=1, help_text="The original's EXIF orientation.")
     pixel_hash = models.CharField(max_length=64, db_index=True)
+    checksum = models.CharField(max_length=8, blank=True, help_text="Of the renditions, when last seen to be good.")
     width = models.PositiveSmallIntegerField()
     height = models.PositiveSmallIntegerField()
 
@@ -73,6 +74,9 @@ class Image(models.Model):
     attribution = models.CharField(max_length=400, blank=True)
 
     rejected = models.CharField(max_length=200, blank=True, help_text="Why the image is withheld; empty if it is not.")
+    rejected_by = models.ForeignKey(
+        Site, models.SET_NULL, null=True, related_name="+", help_text="Whose contributor rejected it. Empty: an owner."
+    )
     border = models.ForeignKey(
         "Border", models.SET_NULL, null=True, related_name="+", help_text="The current manual border."
     )

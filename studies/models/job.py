@@ -26,6 +26,8 @@ class Batch(models.Model):
         BORDERS = "borders", "Automatic borders"
         ROUND = "round", "Cyst candidates"
         RUN = "run", "Run"
+        VERIFY = "verify", "File check"
+        REPAIR = "repair", "File repair"
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="batches")
     kind = models.CharField(max_length=10, choices=Kind)

@@ -5,6 +5,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from studies.models.audit import Withdrawal
 from studies.models.border import Border
 from studies.models.image import Image
 from studies.models.job import Batch
@@ -20,7 +21,8 @@ class Upload(models.Model):
         APPLIED = "applied"
         ABANDONED = "abandoned"
 
-    OPEN = (Step.RECEIVING, Step.READING, Step.PREVIEWED, Step.APPLYING)
+    UNCONFIRMED = (Step.RECEIVING, Step.READING, Step.PREVIEWED)
+    OPEN = (*UNCONFIRMED, Step.APPLYING)
 
     class MaskFrame(models.TextChoices):
         UPRIGHT = "upright", "Upright, as a photo viewer shows it"
@@ -33,6 +35,8 @@ class Upload(models.Model):
     column_map = models.JSONField(default=dict, help_text="The uploader's column names, and the fields they fill.")
     unknown_columns = models.JSONField(default=list)
     step = models.CharField(max_length=9, choices=Step, default=Step.RECEIVING)
+    folder = models.CharField(max_length=80, help_text="Its files have made-up names there, and no other's are.")
+    holder = models.CharField(max_length=40, blank=True, help_text="The command that is sending it, if one is.")
     batch = models.OneToOneField(Batch, models.RESTRICT, null=True, related_name="upload")
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
@@ -58,6 +62,7 @@ class UploadItem(models.Model):
         TABLE = "table"
         ROW = "row"
         GRADE = "grade"
+        WITHDRAWAL = "withdrawal"
         OTHER = "other"
 
     class Outcome(models.TextChoices):
@@ -70,9 +75,10 @@ class UploadItem(models.Model):
         IGNORED = "ignored"
 
     upload = models.ForeignKey(Upload, models.CASCADE, related_name="items")
-    kind = models.CharField(max_length=7, choices=Kind)
+    kind = models.CharField(max_length=10, choices=Kind)
     path = models.CharField(max_length=1000)
     row = models.PositiveIntegerField(null=True)
+    table_item = models.PositiveBigIntegerField(null=True, help_text="For a row, the id of its table's item.")
     name = models.CharField(max_length=255, blank=True)
     name_key = models.CharField(max_length=255, blank=True)
     site_name = models.CharField(max_length=100, blank=True, help_text="Empty where the site cannot be told.")
@@ -80,9 +86,15 @@ class UploadItem(models.Model):
     message = models.TextField(blank=True)
     image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="+")
     patient_id = models.CharField(max_length=200, blank=True, help_text="So that erasure finds refused rows too.")
+    lesion_id = models.CharField(max_length=200, blank=True)
+    erased = models.BooleanField(default=False, help_text="Refused, and nothing of it may be kept.")
 
     # Held until the upload is applied or abandoned.
     file = models.CharField(max_length=120, blank=True, db_index=True)
+    file_hash = models.CharField(max_length=64, blank=True)
+    table = models.BinaryField(null=True, help_text="In place of a table's file: its rows, less the erased ones.")
+    withdrawal = models.ForeignKey(Withdrawal, models.SET_NULL, null=True, related_name="+", help_text="Whose row.")
+    name_fingerprint = models.CharField(max_length=32, blank=True, help_text="For that tombstone, once confirmed.")
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     content: Any = models.JSONField(null=True, help_text="What was read; null if it could not be.")
     mask = models.BinaryField(null=True)

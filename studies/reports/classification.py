@@ -128,7 +128,7 @@ def subgroup_table(context: RunContext, series: Series) -> Table:
 def mistakes(context: RunContext, series: Series, count: int = 12) -> Gallery:
     _, tested, called = decisions(context, series)
     wrong, tries = (tested & (called != context.positive)).sum(axis=0), tested.sum(axis=0)
-    worst = [row for row in np.lexsort((tries, -wrong))[:count] if wrong[row]]
+    worst = [row for row in np.lexsort((tries, -wrong)) if wrong[row] and context.viewable[row]][:count]
     names = class_names(context)
     captions = [
         (context.members[r].code, f"{names[not context.positive[r]]}, wrong in {wrong[r]} of {tries[r]}") for r in worst

@@ -1,6 +1,7 @@
 """The report of a `milia` run."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def regression_sections(context: RunContext) -> list[Section]:
 
 
 def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
-    best = sorted(((max(r.details["scores"], default=0), r.member.code) for r in context.results), reverse=True)[:12]
+    shown = compress(context.results, context.viewable)
+    best = sorted(((max(r.details["scores"], default=0), r.member.code) for r in shown), reverse=True)[:12]
     report = [
         *regression_sections(context),
         stage_table(context),

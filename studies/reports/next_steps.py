@@ -59,6 +59,8 @@ def own_work(user: User, study: Study) -> Iterator[Draft]:
 
 
 def gaps(user: User, study: Study, own_sites: list[Site]) -> Iterator[Draft]:
+    if count := rights.damage(user).filter(image__study=study).count():
+        yield f"Stored files that are missing or damaged: {count:,}.", "Mend them", "files"
     if count := study.images.filter(site__in=own_sites, rejected="", diagnosis="").count():
         yield f"Images with no diagnosis: {count:,}.", "Upload a table", "uploads"
     if count := Waiting.objects.filter(site__in=own_sites).values("site", "name_key").distinct().count():

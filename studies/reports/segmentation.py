@@ -70,7 +70,8 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     shown, algorithm = seen if seen.all() else ~seen, context.chosen_series(choices).setting["algorithm"]
     means = {name: float(values(context, name, "dice")[shown].mean()) for name in algorithms}
     dice = values(context, algorithm, "dice")
-    worst = [(context.members[row].code, f"Dice {dice[row]:.2f}") for row in np.argsort(dice, kind="stable")[:12]]
+    rows = [row for row in np.argsort(dice, kind="stable") if context.viewable[row]]
+    worst = [(context.members[row].code, f"Dice {dice[row]:.2f}") for row in rows[:12]]
     return [
         *report,
         Figure("Mean Dice", lambda figure: charts.ranked_bars(figure, means, "Mean Dice")),

@@ -4,14 +4,15 @@ from studies.models import AuditEvent, Study
 from studies.rights import Actor
 
 COMMAND_LINE = "(command line)"  # no username has parentheses
+CLEANUP = "(cleanup)"
 
 
-def actor_name(user: Actor) -> str:
-    return user.username if user else COMMAND_LINE
+def actor_name(user: Actor | str) -> str:
+    return str(user) if user else COMMAND_LINE
 
 
 def event(
-    study: Study | None, user: Actor, action: str, subject: object, before: Any = None, after: Any = None
+    study: Study | None, user: Actor | str, action: str, subject: object, before: Any = None, after: Any = None
 ) -> AuditEvent:
     """An unsaved event. Pass issued codes only: never a source id, a file name or free text about a patient."""
     return AuditEvent(
@@ -20,6 +21,6 @@ def event(
 
 
 def record(
-    study: Study | None, user: Actor, action: str, subject: object, before: Any = None, after: Any = None
+    study: Study | None, user: Actor | str, action: str, subject: object, before: Any = None, after: Any = None
 ) -> None:
     event(study, user, action, subject, before, after).save()

@@ -11,18 +11,20 @@ from analysis.arrays import Floats
 from analysis.borders.features import with_size
 from analysis.borders.names import ALGORITHMS, VERSION
 from analysis.borders.selector import Selector, shipped_selector
-from studies import rights, storage
+from studies import rights
 from studies.errors import Refusal
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
 from studies.models import Artifact, Batch, Border, Cohort, Image, Run, State, Study
 from studies.models.job import ACTIVE
 from studies.rights import Actor
-from studies.services import audit, borders
+from studies.services import audit, borders, renditions, verification
+from studies.services.edits import Seen, own_changes
 from studies.services.studies import lock
 
 IMAGES_PER_JOB = 6
 SELECTOR = "selector"  # the artifact's name
+SHIPPED = "the shipped one"
 
 
 def algorithm_borders() -> QuerySet[Border]:
@@ -49,7 +51,8 @@ def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]
 
 
 def remaining(study: Study) -> QuerySet[Image]:
-    return lacking_candidates(study, study.images.filter(rejected=""))
+    usable = study.images.filter(rejected="").exclude(pk__in=verification.unreadable(study.images.all()))
+    return lacking_candidates(study, usable)
 
 
 @transaction.atomic
@@ -91,7 +94,7 @@ def new_candidates(image: Image) -> list[Border]:
     from analysis.borders.candidates import all_candidates  # scikit-image is slow to import
 
     made = []
-    for name, candidate in all_candidates(storage.working_image(image.study_id, image.pixel_hash)).items():
+    for name, candidate in all_candidates(renditions.working_image(image.study_id, image.pixel_hash)).items():
         details = {"image": image, "source": Border.Source.ALGORITHM, "name": name, "version": VERSION}
         if candidate.mask is None or candidate.features is None:
             made.append(Border(reason=candidate.reason, **details))
@@ -114,12 +117,19 @@ def chosen_border(study: Study, image: Image, candidates: list[Border]) -> Borde
 
 def segment_images(study: Study, image_ids: list[int]) -> Save:
     images = Image.objects.filter(pk__in=image_ids)
-    computed = {i.pk: new_candidates(i) for i in list(images) if not algorithm_borders().filter(image=i).exists()}
+    computed, unreadable = {}, []
+    for image in list(images.exclude(Exists(algorithm_borders().filter(image=OuterRef("pk"))))):
+        try:
+            computed[image.pk] = new_candidates(image)
+        except renditions.Unreadable:
+            unreadable.append(image.pk)
+    findings = verification.examine_all(images.filter(pk__in=unreadable))
 
     def save() -> None:
         lock(study)
         study.refresh_from_db()
-        for image in list(lacking_candidates(study, images)):
+        verification.record(study, findings)
+        for image in list(lacking_candidates(study, images.exclude(pk__in=unreadable))):
             candidates = list(algorithm_borders().filter(image=image)) or Border.objects.bulk_create(computed[image.pk])
             chosen_border(study, image, candidates).save()
 
@@ -127,13 +137,17 @@ def segment_images(study: Study, image_ids: list[int]) -> Save:
 
 
 @transaction.atomic
-def adopt_selector(*, user: Actor, study: Study, run: Run | None) -> Batch:
+def adopt_selector(*, user: Actor, study: Study, run: Run | None, seen: Seen = None) -> Batch:
     """Make a run's selector the study's own, or with None, go back to the shipped one. `auto` is chosen anew."""
     rights.require_role(user, study, rights.OWNERS)
     lock(study)
     artifact = Artifact.objects.filter(run=run, run__study=study, run__batch__state=State.DONE, name=SELECTOR).first()
     if run and artifact is None:
         raise Refusal("Only a finished border-selection run has a selector, and it is erased if consent is withdrawn.")
+    study.refresh_from_db()
+    now = {"selector": study.selector.run.name if study.selector else SHIPPED}
+    if not own_changes(now, {"selector": run.name if run else SHIPPED}, seen):
+        return compute_borders(user=user, study=study)
     before, study.selector = selector_version(study), artifact
     for batch_id in list(study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).values_list("pk", flat=True)):
         batches.discard(batch_id, "The study's selector changed.")

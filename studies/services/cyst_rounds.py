@@ -1,15 +1,18 @@
 """The background work that finds a marking round's candidates."""
 
+import logging
+
 import numpy as np
 
 from analysis.milia.detection import detect
 from analysis.milia.scores import untrained_scores
 from analysis.milia.settings import Settings
-from studies import storage
 from studies.errors import Refusal
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
 from studies.models import Batch, Border, Image, Round, RoundItem
-from studies.services import borders, rounds
+from studies.services import borders, renditions, rounds
+
+logger = logging.getLogger(__name__)
 
 BEST_PER_IMAGE = 20  # the rest are left unmarked, so that a busy lesion does not take minutes
 
@@ -27,7 +30,11 @@ def find_candidates(round_: Round, image_ids: list[int]) -> Save:
     for image in list(Image.objects.filter(pk__in=image_ids).select_related("border")):
         if lesion := image.border or borders.automatic_border(image):
             hair = image.borders.filter(kind=Border.Kind.HAIR).order_by("pk").last()
-            rgb = storage.working_image(image.study_id, image.pixel_hash)
+            try:
+                rgb = renditions.working_image(image.study_id, image.pixel_hash)
+            except renditions.Unreadable as reason:
+                logger.warning("%s", reason)
+                continue
             found = detect(rgb, lesion.pixels(), Settings(), hair.pixels() if hair else None)
             best = found.places[np.argsort(-untrained_scores(found.features), kind="stable")[:BEST_PER_IMAGE]]
             items += [RoundItem(round=round_, image=image, reference=lesion, x=x, y=y) for x, y in best.tolist()]

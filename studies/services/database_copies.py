@@ -16,16 +16,16 @@ from django.db.utils import ConnectionHandler
 from knox.models import AuthToken
 
 from studies.exports.table import paged
-from studies.models import Worker
+from studies.models import ErasurePermit, Leftover, Submission, Worker
 
 SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
 PAGE_ROWS = 200
 
 
 def kept_models() -> list[type[Model]]:
-    """Not sessions, login attempts or heartbeats, which mean nothing later."""
+    """Not sessions, login attempts, heartbeats or other rows that mean nothing elsewhere."""
     own = apps.get_app_config("studies").get_models(include_auto_created=True)
-    return [User, AuthToken, *(model for model in own if model is not Worker)]
+    return [User, AuthToken, *(model for model in own if model not in (Worker, Leftover, Submission, ErasurePermit))]
 
 
 @contextmanager

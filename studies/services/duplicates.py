@@ -8,14 +8,15 @@ from django.template.defaultfilters import pluralize
 from analysis.arrays import Array
 from analysis.duplicates.index import ENTRY, Index, entries
 from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints
-from studies import rights, storage
+from studies import rights
 from studies.errors import Refusal
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
 from studies.models import Batch, DuplicatePair, Image, Signature, Study
 from studies.models.job import ACTIVE
 from studies.rights import Actor
-from studies.services import audit
+from studies.services import audit, renditions, verification
+from studies.services.edits import Seen, own_changes
 from studies.services.studies import lock
 
 
@@ -55,12 +56,19 @@ def plan_signing(batch: Batch) -> list[list[int]]:
 
 
 def sign(batch: Batch, image_ids: list[int]) -> Save:
-    signatures = {}
+    """An image with no pixels left gets no keypoints, and is recorded as damaged, so that no cohort takes it."""
+    signatures, unreadable = {}, []
     for pk, pixel_hash in list(Image.objects.filter(pk__in=image_ids).values_list("pk", "pixel_hash")):
-        found = keypoints(storage.working_image(batch.study_id, pixel_hash))
+        try:
+            found = keypoints(renditions.working_image(batch.study_id, pixel_hash))
+        except renditions.Unreadable:
+            found = np.zeros(0, KEYPOINT)
+            unreadable.append(pk)
         signatures[pk] = Signature(image_id=pk, keypoints=found.tobytes(), entries=entries(found).tobytes())
+    findings = verification.examine_all(Image.objects.filter(pk__in=unreadable))
 
     def save() -> None:
+        verification.record(batch.study, findings)
         remaining = Image.objects.filter(pk__in=signatures).values_list("pk", flat=True)
         Signature.objects.bulk_create([signatures[pk] for pk in remaining], ignore_conflicts=True)
 
@@ -133,10 +141,13 @@ def undecided(pairs: QuerySet[DuplicatePair]) -> QuerySet[DuplicatePair]:
 
 
 @transaction.atomic
-def judge_pair(*, user: Actor, pair: DuplicatePair, verdict: str) -> None:
+def judge_pair(*, user: Actor, pair: DuplicatePair, verdict: str, seen: Seen = None) -> None:
     rights.require(rights.duplicate_pairs(user), pair.pk)
     if verdict not in DuplicatePair.Verdict.values:
         raise Refusal(f"The verdict is one of {', '.join(DuplicatePair.Verdict.values)}.")
-    audit.record(pair.first.study, user, "duplicate judged", f"{pair.first} {pair.second}", pair.verdict, verdict)
-    pair.verdict = verdict
-    pair.save()
+    lock(pair.first.study)
+    pair.refresh_from_db()
+    if own_changes({"verdict": pair.verdict}, {"verdict": verdict}, seen):
+        audit.record(pair.first.study, user, "duplicate judged", f"{pair.first} {pair.second}", pair.verdict, verdict)
+        pair.verdict = verdict
+        pair.save(update_fields=["verdict"])

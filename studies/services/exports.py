@@ -12,28 +12,32 @@ from studies.exports.table import Query
 from studies.models import Role
 from studies.services import audit
 
+OF_A_COHORT = ("cohort", "run")
+
 
 @dataclass(frozen=True)
 class Export:
     make: Callable[[Query], Any]
+    takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
     roles: tuple[Role, ...] = rights.RESEARCHERS
     is_archive: bool = False
 
 
 EXPORTS = {
-    "images": Export(study_tables.images, rights.VIEWERS),
+    "images": Export(study_tables.images, roles=rights.VIEWERS),
     "splits": Export(study_tables.splits),
     "exclusions": Export(study_tables.exclusions),
-    "features": Export(run_tables.features),
+    "features": Export(run_tables.features, (*OF_A_COHORT, "wide", "splits", "features", "images", "setting")),
     "metrics": Export(run_tables.metrics),
     "baselines": Export(run_tables.baselines),
     "cysts": Export(run_tables.cysts),
-    "grades": Export(grading_tables.grades),
-    "consensus": Export(grading_tables.consensus),
-    "marks": Export(grading_tables.marks),
-    "agreement": Export(grading_tables.agreement),
-    "audit": Export(study_tables.audit, rights.OWNERS),
-    "upload-report": Export(study_tables.upload_report, rights.UPLOADERS),
+    "grades": Export(grading_tables.grades, ("round",)),
+    "consensus": Export(grading_tables.consensus, ("round",)),
+    "marks": Export(grading_tables.marks, ("round",)),
+    "agreement": Export(grading_tables.agreement, ("round",)),
+    "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
+    "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
+    "upload-report": Export(study_tables.upload_report, ("upload",), rights.UPLOADERS),
     "cohort": Export(archives.cohort_archive, is_archive=True),
     "report": Export(archives.manuscript, is_archive=True),
 }
@@ -44,6 +48,10 @@ def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:
         raise Refusal(f"There is no table {name[:100]!r}. Choose from {', '.join(EXPORTS)}.")
     chosen = EXPORTS[name]
     rights.require_role(query.user, query.study, chosen.roles)
+    if unheeded := [words for part, words in query.given().items() if part not in chosen.takes]:
+        raise Refusal(f"{name} does not go with {unheeded[0]}. Leave that out.")
+    if query.run and query.cohort and query.run.cohort != query.cohort:
+        raise Refusal(f"The run {query.run} is on the cohort {query.run.cohort}, not on {query.cohort}.")
     if chosen.is_archive and file_type != "zip":
         raise Refusal(f"The {name} is a .zip file.")
     stream = chosen.make(query) if chosen.is_archive else table_stream(chosen.make(query), file_type)

@@ -14,6 +14,7 @@ from analysis.masks import svg_path
 from analysis.milia.scores import nearest_mark
 from studies import rights
 from studies.errors import Conflict, Refusal
+from studies.immutability import erasing
 from studies.models import Assignment, Grade, Round, RoundItem
 from studies.models.grading import MARK_NAMES, Value
 from studies.services.consensus import settle
@@ -134,6 +135,7 @@ def add_cyst(*, user: User, assignment: Assignment, x: int, y: int, request_id: 
         for peer in assignment.item.assignments.filter(adjudication=False):
             item.assignments.create(round=round_, grader=peer.grader, position=next_position(round_, peer.grader))
     if undo and item.added and not item.grades.exclude(grader=user).exists():
-        item.delete()  # a slip of the hand, which nobody else has seen
+        with erasing():
+            item.delete()  # a slip of the hand, which nobody else has seen
     elif own := item.assignments.filter(grader=user, adjudication=False).first():
         store(own, item, "" if undo else Value.TWO, request_id=request_id)

@@ -1,19 +1,10 @@
 """Patients and lesions, found by a site's own ids."""
 
-import hmac
-from collections import defaultdict
 from typing import Any
 
 from studies.errors import Refusal
-from studies.models import Image, Lesion, Patient, Site, Study, Withdrawal
-
-
-def fingerprint(study: Study, kind: str, text: str) -> str:
-    """A keyed hash by which an id is known again without being kept."""
-    return hmac.new(study.salt.encode(), f"{kind}:{text.casefold()}".encode(), "sha256").hexdigest()[:32]
-
-
-WITHDRAWN = "This patient has withdrawn consent."
+from studies.models import Image, Lesion, Patient, Site
+from studies.services.tombstones import WITHDRAWN, Tombstones
 
 
 class Identities:
@@ -23,21 +14,14 @@ class Identities:
         self.site = site
         self.patients = {text.casefold(): pk for pk, text in site.patient_set.values_list("pk", "source_id")}
         self.lesions = {text.casefold(): pk for pk, text in site.lesion_set.values_list("pk", "source_id")}
-        self.erased: dict[str, list[Withdrawal]] = defaultdict(list)
-        for tombstone in Withdrawal.objects.filter(site__study=site.study_id):
-            for mark in tombstone.fingerprints:
-                self.erased[mark].append(tombstone)
+        self.tombstones = Tombstones(site.study)
         self.claimed: dict[int, int] = {}  # lesions given to a patient by images that may not be saved yet
         self.moving: dict[int, str] = {}  # images that are about to get this patient id
 
-    def tombstone(self, kind: str, text: str, *, any_site: bool = False) -> Withdrawal | None:
-        found = self.erased.get(fingerprint(self.site.study, kind, text), []) if self.erased else []
-        return next((own for own in found if any_site or own.site_id == self.site.pk), None)
-
     def check_consent(self, values: dict[str, Any]) -> None:
-        if self.tombstone("patient", values.get("patient") or ""):
+        if self.tombstones.find(self.site, "patient", values.get("patient") or ""):
             raise Refusal(WITHDRAWN)
-        if self.tombstone("lesion", values.get("lesion") or ""):
+        if self.tombstones.find(self.site, "lesion", values.get("lesion") or ""):
             taken = "This lesion id belonged to an erased record. Give the lesion another."
             raise Refusal(taken if values.get("patient") else WITHDRAWN)
 

@@ -1,4 +1,4 @@
-"""Editing and rejecting an image."""
+"""Editing an image's details."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from studies.intake.columns import PARSERS, is_blank
 from studies.models import AuditEvent, Image
 from studies.rights import Actor
 from studies.services import audit
+from studies.services.edits import Seen, own_changes
 from studies.services.identities import Identities
 from studies.services.studies import lock
 
@@ -54,12 +55,22 @@ def describe(changes: Changes) -> str:
     )
 
 
+def as_cells(image: Image) -> dict[str, str]:
+    """The editable fields as text that reads back to the same values."""
+    values = {field: getattr(image, field) for field in Image.DETAILS}
+    values["diagnosis"] = diagnoses.spelled(image.diagnosis)
+    values |= {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
+    return {field: f"{value:g}" if isinstance(value, float) else value or "" for field, value in values.items()}
+
+
 @transaction.atomic
-def edit_image(*, user: Actor, image: Image, cells: dict[str, str]) -> Image:
+def edit_image(*, user: Actor, image: Image, cells: dict[str, str], seen: Seen = None) -> Image:
     """Set fields from text, read as a table's cells are. Here a blank clears its field."""
     rights.require(rights.own_images(user), image.pk)
     lock(image.study)
     image = Image.objects.get(pk=image.pk)
+    if seen is not None:
+        cells = own_changes(as_cells(image), cells, seen)
     values: dict[str, Any] = {}
     for field, text in cells.items():
         try:
@@ -77,12 +88,3 @@ def edit_image(*, user: Actor, image: Image, cells: dict[str, str]) -> Image:
             edited.save(update_fields=list(changes))
             change_event(user, edited, changes).save()
     return image
-
-
-@transaction.atomic
-def reject_image(*, user: Actor, image: Image, reason: str) -> None:
-    """Withhold the image from every download, or with an empty reason, release it."""
-    rights.require(rights.own_images(user), image.pk)
-    image.rejected = reason.strip()[:200]
-    image.save(update_fields=["rejected"])
-    audit.record(image.study, user, "image rejected" if image.rejected else "image released", image.code)

@@ -18,6 +18,7 @@ from studies.models import Assignment, Batch, Cohort, Image, Round, RoundItem, S
 from studies.rights import Actor
 from studies.services import audit, borders
 from studies.services.consensus import settle
+from studies.services.edits import Seen, own_changes
 from studies.services.names import check_name
 from studies.services.studies import lock
 
@@ -178,14 +179,18 @@ def reassign(*, user: Actor, round_: Round, giver: User, taker: User) -> int:
 
 
 @transaction.atomic
-def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User) -> None:
+def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User, seen: Seen = None) -> None:
     rights.require_role(user, round_.study, rights.OWNERS)
+    lock(round_.study)
+    round_.refresh_from_db()
+    if not own_changes({"adjudicator": str(round_.adjudicator or "")}, {"adjudicator": adjudicator.username}, seen):
+        return
     check_people(round_.study, list(round_.graders.all()), adjudicator)
     audit.record(
         round_.study, user, "adjudicator changed", round_.name, str(round_.adjudicator or ""), adjudicator.username
     )
     round_.adjudicator = adjudicator
-    round_.save()
+    round_.save(update_fields=["adjudicator"])
     round_.assignments.filter(adjudication=True, done=False).delete()
     unsettled = round_.items.exclude(outcomes__current=True).exclude(assignments__done=False)
     for item in list(unsettled.select_for_update(no_key=True)):

@@ -21,6 +21,7 @@ from studies.methods.parameters import resolve
 from studies.models import Batch, Cohort, FeatureResult, Metric, Run
 from studies.rights import Actor
 from studies.services import audit
+from studies.services.edits import Seen, own_changes, plain_lines
 from studies.services.names import check_name, numbered
 from studies.services.studies import lock
 
@@ -136,11 +137,13 @@ def repeat_run(*, user: Actor, run: Run) -> Run:
 
 
 @transaction.atomic
-def annotate_run(*, user: Actor, run: Run, notes: str) -> None:
+def annotate_run(*, user: Actor, run: Run, notes: str, seen: Seen = None) -> None:
     rights.require(rights.runs(user), run.pk)
-    audit.record(run.study, user, "run notes edited", run.name)
-    run.notes = notes
-    run.save(update_fields=["notes"])
+    lock(run.study)
+    stored = Run.objects.filter(pk=run.pk)
+    if own_changes({"notes": plain_lines(stored.values_list("notes", flat=True).get())}, {"notes": notes}, seen):
+        stored.update(notes=notes)
+        audit.record(run.study, user, "run notes edited", run.name)
 
 
 def pipeline(batch: Batch) -> Pipeline:

@@ -6,7 +6,8 @@ from django.db import transaction
 from studies import rights
 from studies.diagnoses import spelling
 from studies.errors import Refusal
-from studies.models import Membership, Role, Site, Study
+from studies.immutability import erasing
+from studies.models import Membership, Role, Site, Study, Upload
 from studies.rights import Actor
 from studies.services import audit
 from studies.services.names import check_name
@@ -37,8 +38,9 @@ def describe_study(*, user: Actor, study: Study, title: str, description: str) -
     rights.require_role(user, study, rights.OWNERS)
     stored = Study.objects.filter(pk=study.pk)
     before, after = stored.values("title", "description").get(), {"title": title, "description": description}
-    stored.update(**after)
-    audit.record(study, user, "study edited", study.slug, before, after)
+    if before != after:
+        stored.update(**after)
+        audit.record(study, user, "study edited", study.slug, before, after)
 
 
 def site_key(name: str) -> str:
@@ -61,3 +63,25 @@ def create_site(*, user: Actor, study: Study, name: str) -> Site:
         raise Refusal(f"The study has a site named {name} already.")
     audit.record(study, user, "site created", name)
     return study.sites.create(name=name)
+
+
+def is_unused(site: Site) -> bool:
+    holds = (site.images, site.waiting, site.withdrawals, site.membership_set, site.invitation_set)
+    return not any(rows.exists() for rows in (*holds, site.upload_set.exclude(step=Upload.Step.ABANDONED)))
+
+
+@transaction.atomic
+def delete_site_if_unused(site: Site) -> None:
+    lock(site.study)
+    if is_unused(site):
+        site.delete()
+
+
+@transaction.atomic
+def delete_if_unused(study: Study) -> None:
+    """For a study that a command has just made, when that command comes to nothing."""
+    lock(study)
+    others_came = study.memberships.exists() or study.uploads.exclude(step=Upload.Step.ABANDONED).exists()
+    if not others_came and all(map(is_unused, study.sites.all())):
+        with erasing():
+            study.delete()

@@ -8,25 +8,27 @@ from typing import IO
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from analysis.borders.names import ALGORITHMS
-from studies import rights, storage
-from studies.errors import Conflict, Refusal
+from studies import processes, rights, storage
+from studies.errors import Conflict, Refusal, disk_problems
 from studies.intake import columns, limits, names
 from studies.intake.archives import check_file_size
-from studies.intake.leftovers import delete_leftover_files
+from studies.intake.forgetting import NOTHING_HELD, held_tables
 from studies.jobs import batches
+from studies.jobs.pipeline import chunks
 from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
 from studies.rights import Actor
-from studies.services import audit
-from studies.services.identities import WITHDRAWN
+from studies.services import audit, leftovers
+from studies.services.edits import Seen
 from studies.services.names import check_name
 from studies.services.studies import lock
 
 Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
 KEPT_UNCONFIRMED = timedelta(days=7)
+FILES_PER_STEP = 500
 
 
 def check_column_map(column_map: dict[str, str]) -> None:
@@ -44,7 +46,9 @@ def open_upload(
     borders: str = Border.MANUAL,
     mask_frame: str = "",
     column_map: dict[str, str] | None = None,
+    holder: str = "",
 ) -> Upload:
+    """With a `holder`, the upload is abandoned if that process ends before it confirms."""
     if site:
         rights.require(rights.own_sites(user).filter(study=study), site.pk)
     elif not rights.has_role(user, study, rights.OWNERS):
@@ -54,7 +58,13 @@ def open_upload(
         raise Refusal(f"{borders} is the name of a built-in algorithm. Give the imported borders another name.")
     check_column_map(column_map or {})
     return study.uploads.create(
-        site=site, borders=borders.lower(), mask_frame=mask_frame, column_map=column_map or {}, created_by=user
+        site=site,
+        borders=borders.lower(),
+        mask_frame=mask_frame,
+        column_map=column_map or {},
+        folder=f"studies/{study.pk}/uploads/{codes.token()}",
+        holder=holder,
+        created_by=user,
     )
 
 
@@ -71,22 +81,30 @@ def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callabl
     """Take in files, each as its path and a function that opens it."""
     with transaction.atomic():
         at_step(user, upload, Step.RECEIVING)
-    files, items = list(files), []
-    if upload.items.count() + len(files) > limits.FILES:
+    files = list(files)
+    if upload.items.filter(row=None).count() + len(files) > limits.FILES:
         raise Refusal(f"The upload is over the limit of {limits.FILES:,} files. Send it in parts.")
-    folder = storage.upload_folder(upload.study_id, upload.pk)
-    for path, opener in files:
-        items.append(item := names.classify(path))
-        item.upload = upload
-        if not item.outcome:
-            try:
-                with open_checked(opener, item) as file:
-                    item.file = storage.save(f"{folder}/{codes.token()}", file)
-            except Refusal as refusal:
-                item.report(Outcome.REFUSED, str(refusal))
-    with transaction.atomic():
-        at_step(user, upload, Step.RECEIVING)
-        UploadItem.objects.bulk_create(items)
+    for chunk in chunks(files, FILES_PER_STEP):
+        keys = [f"{upload.folder}/{codes.token()}" for _ in chunk]
+        with disk_problems(), leftovers.writing(keys):
+            items = [store_file(upload, key, *file) for key, file in zip(keys, chunk, strict=True)]
+            with transaction.atomic():
+                at_step(user, upload, Step.RECEIVING)
+                UploadItem.objects.bulk_create(items)
+
+
+def store_file(upload: Upload, key: str, path: str, opener: Callable[[], IO[bytes]]) -> UploadItem:
+    item = names.classify(path)
+    item.upload = upload
+    if not item.outcome:
+        try:
+            with open_checked(opener, item) as file:
+                file.seek(0)
+                item.file_hash = storage.file_hash(file)
+                item.file = storage.save(key, file)
+        except Refusal as refusal:
+            item.report(Outcome.REFUSED, str(refusal))
+    return item
 
 
 def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]:
@@ -118,15 +136,19 @@ def preview_upload(*, user: Actor, upload: Upload, column_map: dict[str, str] | 
     if not upload.items.exists():
         raise Refusal("The upload has no files.")
     upload.column_map, upload.unknown_columns = upload.column_map | (column_map or {}), []
-    upload.items.filter(kind__in=(Kind.ROW, Kind.GRADE)).delete()
-    upload.items.filter(kind=Kind.TABLE).exclude(file="").update(outcome="", message="")
+    upload.items.filter(row__isnull=False, erased=False).delete()
+    held_tables(upload).update(outcome="", message="")
     return start(upload, Batch.Kind.PREVIEW, Step.READING)
 
 
 @transaction.atomic
-def confirm_upload(*, user: Actor, upload: Upload) -> Batch:
+def confirm_upload(*, user: Actor, upload: Upload, seen: Seen = None) -> Batch:
     at_step(user, upload, Step.PREVIEWED)
+    if seen and seen.get("preview") != upload.batch_id:
+        raise Conflict("Nothing was confirmed: the upload has been previewed anew since you opened this page.")
     audit.record(upload.study, user, "upload confirmed", upload)
+    leftovers.free(held_tables(upload).values_list("file", flat=True))
+    held_tables(upload).update(**NOTHING_HELD)
     return start(upload, Batch.Kind.APPLY, Step.APPLYING)
 
 
@@ -134,28 +156,41 @@ def confirm_upload(*, user: Actor, upload: Upload) -> Batch:
 def abandon_upload(*, user: Actor, upload: Upload) -> None:
     """Delete what was sent. If applying had begun, what is in the study already stays."""
     at_step(user, upload, *Upload.OPEN)
+    abandon(upload, user)
+
+
+def abandon(upload: Upload, actor: Actor | str) -> None:
     if upload.batch_id:
         batches.discard(upload.batch_id, "The upload was abandoned.")
-    delete_leftover_files(upload)
-    close(upload, Step.ABANDONED, user)
+    close(upload, Step.ABANDONED, actor)
     upload.items.all().delete()
 
 
-def abandon_stale_uploads() -> None:
-    stale = Upload.objects.filter(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
-    for upload in list(stale.filter(step__in=Upload.OPEN)):
-        with suppress(Conflict):
-            abandon_upload(user=None, upload=upload)
+def orphaned(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+    """Those whose command has been killed."""
+    return uploads.filter(holder__in=processes.dead_among(uploads.values_list("holder", flat=True)))
 
 
-def close(upload: Upload, step: str, user: Actor) -> None:
-    audit.record(upload.study, user, f"upload {step}", upload, after=outcome_counts(upload))
-    withdrawn = upload.items.filter(message=WITHDRAWN)
-    withdrawn.filter(row=None).update(path="(name erased)")
-    withdrawn.update(name="", name_key="", patient_id="")
-    upload.items.update(file="", pixel_hash="", content=None, mask=None)
-    upload.step, upload.unknown_columns = step, []
-    upload.save(update_fields=["step", "unknown_columns"])
+def abandon_forgotten_uploads() -> None:
+    unconfirmed = Upload.objects.filter(step__in=Upload.UNCONFIRMED)
+    stale = Q(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
+    for upload in list(unconfirmed.filter(stale | Q(pk__in=orphaned(unconfirmed)))):
+        with suppress(Conflict), transaction.atomic():
+            at_step(None, upload, *Upload.UNCONFIRMED)
+            abandon(upload, audit.CLEANUP)
+
+
+def close(upload: Upload, step: str, actor: Actor | str) -> None:
+    """Free everything that no image has adopted: zips, tables, masks and refused files."""
+    audit.record(upload.study, actor, f"upload {step}", upload, after=outcome_counts(upload))
+    leftovers.free([f"{upload.folder}/"])
+    if upload.step == Step.APPLYING:
+        unused = upload.items.exclude(pixel_hash="").exclude(pixel_hash__in=upload.study.images.values("pixel_hash"))
+        leftovers.free(storage.rendition_keys(upload.study_id, unused.values_list("pixel_hash", flat=True)))
+    upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
+    upload.items.filter(name_key="").update(patient_id="", lesion_id="")
+    upload.step, upload.unknown_columns, upload.holder = step, [], ""
+    upload.save(update_fields=["step", "unknown_columns", "holder"])
 
 
 @transaction.atomic

@@ -1,14 +1,20 @@
 """Erasure on withdrawn consent: the one exception to "nothing frozen ever changes"."""
 
+import unicodedata
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
-from django.core.files.storage import default_storage
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, F, Q
+from django.template.defaultfilters import pluralize
 
-from studies import rights
-from studies.errors import Refusal
-from studies.intake.leftovers import delete_unused_renditions
+from analysis.duplicates.glance import glance
+from studies import rights, storage
+from studies.errors import Conflict, Refusal
+from studies.immutability import erasing
+from studies.intake import forgetting, reading
 from studies.jobs import batches
 from studies.models import (
     Artifact,
@@ -16,107 +22,186 @@ from studies.models import (
     Cohort,
     CohortMember,
     Image,
-    Lesion,
-    Patient,
     Run,
     Site,
+    Study,
     Upload,
     UploadItem,
     Withdrawal,
+    codes,
 )
-from studies.models.codes import patient_code
 from studies.rights import Actor
-from studies.services import audit, uploads
-from studies.services.identities import Identities, fingerprint
+from studies.services import audit, leftovers, persons, renditions, uploads
+from studies.services.persons import Doubt, Person
 from studies.services.studies import lock
+from studies.services.tombstones import WITHDRAWN, Tombstones, fingerprint, fingerprints
+
+Kind = UploadItem.Kind
 
 
 @dataclass(frozen=True)
-class Person:
-    """All that a site holds of one patient; with no patient id, of one lesion or one picture."""
-
-    site: Site
-    patient_id: str
-    lesions: list[Lesion]
-    images: list[Image]
-    names: set[str]  # of their images, and of rows whose images are missing
+class Erasure:
+    tombstone: Withdrawal
+    left: list[Doubt]
+    repeated: bool = False  # it had been done before, and nothing was left to erase
 
     @property
-    def patient(self) -> Patient | None:
-        return patient_named(self.site, self.patient_id)
+    def summary(self) -> str:
+        count = len(self.tombstone.image_codes)
+        images = f"{count:,} image{pluralize(count)} and everything derived"
+        if self.repeated:
+            return f"This patient was erased on {self.tombstone.created_at:%Y-%m-%d}, and nothing of them is left."
+        done = f"Erased {images}." if count else "No image was erased, since there is none. The id and its rows were."
+        return f"{done} Earlier backups still hold them: keep the `withdrawals` table with those."
 
 
-def patient_named(site: Site, source_id: str) -> Patient | None:
-    return Patient.objects.filter(pk=Identities(site).patients.get(source_id.casefold(), 0)).first()
+def read_ahead(study: Study) -> None:
+    """Open the zips and tables that no preview has reached yet, so that a patient's files and rows can be found."""
+    uploads.abandon_forgotten_uploads()
+    unread = UploadItem.objects.filter(upload__study=study, upload__step__in=Upload.UNCONFIRMED, outcome="")
+    for kind, read in ((Kind.ARCHIVE, reading.unpack), (Kind.TABLE, reading.read_rows)):
+        for item in list(unread.filter(kind=kind).select_related("upload")):
+            with suppress(UploadItem.DoesNotExist):  # abandoned meanwhile
+                save = read(item.upload, item.pk)
+                with transaction.atomic():
+                    lock(study)
+                    if save:
+                        save()
 
 
-def find_person(site: Site, patient_id: str, image: Image | None = None) -> Person:
-    patient = patient_named(site, patient_id)
-    theirs = Q(patient=patient, patient__isnull=False)
-    lesions = list(Lesion.objects.filter(theirs | Q(pk=image.lesion_id if image else 0)))
-    ids = {"patient": {patient_id.casefold()} - {""}, "lesion": {lesion.source_id.casefold() for lesion in lesions}}
-    waiting = site.waiting.values_list("name_key", "content")
-    names = {key for key, row in waiting if any(row.get(kind, "").casefold() in ids[kind] for kind in ids)}
-    if patient_id:  # a refused row may be all that ties an image to them
-        names |= set(
-            site_items(site).filter(patient_id__iexact=patient_id, outcome="refused").values_list("name_key", flat=True)
-        )
-    certain = site.images.filter(theirs | Q(lesion__in=lesions) | Q(pk=image.pk if image else 0))
-    unowned = Q(patient=None, lesion__patient=None) & (
-        Q(name_key__in=names) | Q(pixel_hash__in=certain.values("pixel_hash"))
-    )
-    images = list(site.images.filter(Q(pk__in=certain) | unowned).order_by("code"))
-    names -= set(site.images.filter(name_key__in=names).values_list("name_key", flat=True))
-    return Person(site, patient_id, lesions, images, names | {image.name_key for image in images})
-
-
-def person_in(image: Image) -> Person:
-    patient = image.patient or (image.lesion.patient if image.lesion else None)
-    return find_person(image.site, patient.source_id if patient else "", image)
-
-
-@transaction.atomic
-def withdraw_consent(*, user: Actor, image: Image) -> Withdrawal:
-    rights.require(rights.own_images(user), image.pk)
-    lock(image.study)
-    return erase(user, person_in(image))
-
-
-@transaction.atomic
-def withdraw_patient(*, user: Actor, site: Site, patient_id: str) -> Withdrawal:
-    """By the site's own id, which also reaches a patient whose rows have come and whose images have not."""
+def find_patient(*, user: Actor, site: Site, patient_id: str) -> Person:
+    """By the site's own id, which also reaches a patient whose rows have come and whose photos have not."""
     rights.require(rights.own_sites(user), site.pk)
-    lock(site.study)
-    person = find_person(site, " ".join(patient_id.split()))
-    if not (person.names or person.patient):
-        raise Refusal(f"{site} has nothing of a patient with that id.")
-    return erase(user, person)
+    read_ahead(site.study)
+    return persons.find_person(site, [patient_id])
 
 
-def erase(user: Actor, person: Person) -> Withdrawal:
-    site, study, patient = person.site, person.site.study, person.patient
-    lesions, images, names = person.lesions, person.images, person.names
-    ids = {"lesion": {lesion.source_id for lesion in lesions}, "patient": {person.patient_id} - {""}}
-    known_by = ids | {"name": names, "pixels": {image.pixel_hash for image in images}}
-    codes = sorted(image.code for image in images)
-    tombstone = site.withdrawals.create(
-        code=str(next(filter(None, [patient, *lesions, *images, patient_code()]))),
-        image_codes=codes,
-        fingerprints=sorted(fingerprint(study, kind, text) for kind, texts in known_by.items() for text in texts),
-    )
-    mark_cohorts_and_runs(images)
-    forget_uploads(person)
-    site.waiting.filter(name_key__in=names).delete()
-    AuditEvent.objects.filter(study=study, subject__in=codes).update(before=None, after=None)
-    Image.objects.filter(code__in=codes).delete()
-    for record in [*lesions, *([patient] if patient else [])]:
-        record.delete()
-    audit.record(study, user, "consent withdrawn", tombstone.code, after={"images": codes})
-    # Files go last and before the commit: if this fails, the rows remain and erasure can be asked for again.
-    delete_unused_renditions(study, known_by["pixels"])
-    for original in {image.original for image in images}:
-        if not Image.objects.filter(original=original).exists():
-            default_storage.delete(original)
+def withdraw_patient(*, user: Actor, site: Site, patient_id: str, shown: Collection[str] | None = None) -> Erasure:
+    """`shown` has the codes of the images that the user was told would go."""
+    rights.require(rights.own_sites(user), site.pk)
+    return withdraw(user, site, lambda: persons.find_person(site, [patient_id]), shown)
+
+
+def withdraw_consent(*, user: Actor, study: Study, code: str, shown: Collection[str] | None = None) -> Erasure:
+    """The patient in the image with this code."""
+    image = rights.own_images(user).filter(study=study, code=code)
+    if (site := Site.objects.filter(images__in=image).first()) is None:
+        if tombstone := tombstone_of(user, study, code):
+            return Erasure(tombstone, [], repeated=True)
+        raise PermissionDenied("Your role does not allow this.")
+
+    def find() -> Person:
+        if (found := image.first()) is None:
+            raise Conflict("Someone else has just erased this image.")
+        return persons.person_in(found)
+
+    return withdraw(user, site, find, shown)
+
+
+def tombstone_of(user: Actor, study: Study, code: str) -> Withdrawal | None:
+    tombstones = Withdrawal.objects.filter(site__in=rights.own_sites(user), site__study=study)
+    return next((tombstone for tombstone in tombstones if code in tombstone.image_codes), None)
+
+
+def earlier_tombstone(person: Person) -> Withdrawal | None:
+    tombstones = Tombstones(person.site.study)
+    return next(filter(None, (tombstones.find(person.site, "patient", text) for text in person.patient_ids)), None)
+
+
+def withdraw(user: Actor, site: Site, find: Callable[[], Person], shown: Collection[str] | None) -> Erasure:
+    read_ahead(site.study)
+    with transaction.atomic():
+        lock(site.study)
+        person = find()
+        if not (person.has_data or person.patients) and (earlier := earlier_tombstone(person)):
+            erasure = Erasure(earlier, [], repeated=True)
+        else:
+            left = persons.doubts(person)
+            check_found(person, persons.visible_to(user, left), shown)
+            erasure = Erasure(erase(user, person, left), left)
+    try:
+        transaction.on_commit(leftovers.sweep)  # again, so that a failure is heard of
+    except OSError as error:
+        problem = f"The records are erased, but not yet all the files ({error.strerror})."
+        raise Refusal(f"{problem} Every command and worker tries again until they are gone.") from None
+    return erasure
+
+
+def check_found(person: Person, left: list[Doubt], shown: Collection[str] | None) -> None:
+    if shown is not None and set(shown) != {image.code for image in person.images}:
+        raise Conflict("Nothing was erased, because this patient's images have changed. Check them again.")
+    other_ids = sorted({image.patient.source_id for image, _ in left if image.patient})
+    under = f", now under the id {' and '.join(other_ids)}" if other_ids else ""
+    hint = f" These may be theirs{under}: {', '.join(image.code for image, _ in left)}." if left else ""
+    if not (person.has_data or person.patients):
+        raise Refusal(f"Nothing was erased: {person.site} has nothing of a patient with that id.{hint}")
+    if left and not person.images and shown is None and not person.awaited_names:
+        raise Refusal(f"Nothing was erased: {person.site} has no image under that id.{hint}")
+
+
+def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal | None = None) -> Withdrawal:
+    """In the caller's transaction, with the study locked. The files go once that has committed."""
+    site, study, images = person.site, person.site.study, person.images
+    image_codes = [image.code for image in images]
+    take_in_former_ids(person)
+    tombstone = engrave(person, tombstone or earlier_tombstone(person))
+    with erasing():
+        mark_cohorts_and_runs(images)
+        forget_uploads(person)
+        site.waiting.filter(name_key__in=person.names).delete()
+        AuditEvent.objects.filter(study=study, subject__in=image_codes).update(before=None, after=None)
+        Image.objects.filter(code__in=image_codes).delete()
+        for record in [*person.lesions, *person.patients]:
+            record.delete()
+    leftovers.free(image.original for image in images)
+    leftovers.free(storage.rendition_keys(study.pk, {image.pixel_hash for image in images}))
+    left_codes = {"left, but possibly theirs": [image.code for image, _ in left]} if left else {}
+    audit.record(study, user, "consent withdrawn", tombstone.code, after={"images": image_codes, **left_codes})
+    return tombstone
+
+
+def take_in_former_ids(person: Person) -> None:
+    """Records that their images were once under, and that hold nothing else, go too.
+
+    Such an id may have been a slip, and be another patient's. It is refused from now on only if it lacks or has zeros.
+    """
+    edits = AuditEvent.objects.filter(study=person.site.study_id, subject__in=[image.code for image in person.images])
+    former = {value for before in edits.values_list("before", flat=True) for value in record_codes(before)}
+    person.lesions += person.site.lesion_set.filter(code__in=former, images=None)
+    in_use = person.site.lesion_set.exclude(pk__in=[lesion.pk for lesion in person.lesions]).exclude(patient=None)
+    emptied = person.site.patient_set.filter(code__in=former, images=None).exclude(pk__in=in_use.values("patient"))
+    own = set(map(persons.without_zeros, person.patient_ids))
+    for patient in emptied.exclude(pk__in=[patient.pk for patient in person.patients]):
+        person.patients.append(patient)
+        if persons.without_zeros(patient.source_id) in own:
+            person.patient_ids.add(patient.source_id)
+
+
+def record_codes(before: object) -> list[str]:
+    return [before[kind] for kind in ("patient", "lesion") if before.get(kind)] if isinstance(before, dict) else []
+
+
+def engrave(person: Person, tombstone: Withdrawal | None) -> Withdrawal:
+    """The person's tombstone, which may be an earlier one that grows."""
+    study, images = person.site.study, person.images
+    if tombstone is None:
+        code = next(map(str, [*person.patients, *person.lesions, *images]), codes.patient_code())
+        tombstone = Withdrawal(site=person.site, code=code, image_codes=[], fingerprints=[])
+    pending = UploadItem.objects.filter(pk__in=person.items, name_key__in=person.awaited_names)
+    known_by = {
+        "patient": person.patient_ids,
+        "lesion": person.lesion_ids,
+        "name": person.names,
+        "pixels": {*(image.pixel_hash for image in images), *pending.values_list("pixel_hash", flat=True)},
+    }
+    marks = {mark for kind, texts in known_by.items() for text in texts for mark in fingerprints(study, kind, text)}
+    tombstone.fingerprints = sorted({*tombstone.fingerprints, *marks})
+    tombstone.image_codes = sorted({*tombstone.image_codes, *(image.code for image in images)})
+    for image in images:
+        with suppress(renditions.Unreadable):
+            looks = glance(renditions.working_image(study.pk, image.pixel_hash))
+            tombstone.glances[fingerprint(study, "name", image.name_key)] = looks
+    tombstone.save(update_fields=["fingerprints", "image_codes", "glances"] if tombstone.pk else None)
     return tombstone
 
 
@@ -133,15 +218,33 @@ def mark_cohorts_and_runs(images: list[Image]) -> None:
     members.delete()
 
 
-def site_items(site: Site) -> QuerySet[UploadItem]:
-    here = Q(upload__site=site) | Q(upload__site=None, site_name__in=("", site.name))
-    return UploadItem.objects.filter(here, upload__study=site.study)
-
-
 def forget_uploads(person: Person) -> None:
-    by_id = Q(patient_id__iexact=person.patient_id) if person.patient_id else Q()
-    items = site_items(person.site).filter(Q(name_key__in=person.names) | by_id)
-    for upload in list(Upload.objects.filter(pk__in=items.values("upload"))):
-        if upload.open:
-            uploads.abandon_upload(user=None, upload=upload)
-    items.delete()
+    """Unfinished uploads go on without the person."""
+    site, theirs = person.site, UploadItem.objects.filter(pk__in=person.items)
+    for upload in list(site.study.uploads.filter(step__in=Upload.OPEN)):
+        own = theirs.filter(upload=upload)
+        if upload.step == Upload.Step.APPLYING:
+            pixel_hashes = own.exclude(pixel_hash="").values_list("pixel_hash", flat=True)
+            leftovers.free(storage.rendition_keys(site.study_id, pixel_hashes))
+        own.update(message=WITHDRAWN)
+        forgetting.forget(upload, own)
+        if upload.site_id in (None, site.pk):  # they may be in a title, another worksheet, or a table that was refused
+            forgetting.rewrite_tables(upload, forgetting.held_tables(upload))
+            forgetting.list_unknown_columns(upload)
+    theirs.exclude(upload__step__in=Upload.OPEN).delete()
+    changed_to_others = persons.site_items(site).filter(image__in=persons.former_images(person), row__isnull=False)
+    changed_to_others.update(message="")
+    erase_from_paths(person)
+
+
+def erase_from_paths(person: Person) -> None:
+    """Folders, zips, tables and ignored files are often named after a patient."""
+    others = {*person.names, *person.lesion_ids}
+    pattern = persons.as_words({*person.patient_ids, *(t for t in others if len(t) >= persons.SHORTEST_TELLING_ID)})
+    items = UploadItem.objects.filter(upload__in=person.site.study.uploads.filter(Q(site=None) | Q(site=person.site)))
+    for path in list(items.values_list("path", flat=True).distinct()):
+        if pattern.search(plain := unicodedata.normalize("NFC", path)):
+            folder, slash, name = plain.rpartition("/")
+            pictures = Q(kind__in=(Kind.IMAGE, Kind.MASK))  # the names of those that are left are other patients'
+            items.filter(pictures, path=path).update(path=(pattern.sub("(erased)", folder) + slash + name)[-1000:])
+            items.filter(~pictures, path=path).update(path=pattern.sub("(erased)", plain)[-1000:])

@@ -2,6 +2,7 @@ import json
 from typing import Any
 
 from django import template
+from django.forms import HiddenInput
 
 from studies import diagnoses
 from studies.jobs import batches
@@ -29,13 +30,20 @@ def p_value(value: float) -> str:
 
 
 @register.inclusion_tag("jobs/progress.html", takes_context=True)
-def progress(context: template.Context, batch: Batch) -> dict[str, Any]:
-    """A bar that follows the batch, and reloads the page when it ends."""
+def progress(context: template.Context, batch: Batch, polled: bool = False) -> dict[str, Any]:
+    """A bar that follows the batch, and updates the page when it ends."""
     return {
         "batch": batch,
+        "ended": polled and not batch.active,
         "study": context["study"],
         "csrf_token": context.get("csrf_token"),
         "progress": batches.progress(batch),
         "can_go_on": not batch.active and batch.jobs.exclude(state=State.DONE).exists(),
         "attended": batches.is_attended(batch),
     }
+
+
+@register.simple_tag
+def seen(**values: Any) -> str:
+    """Notes in a form what it showed, for `studies.services.edits`."""
+    return HiddenInput().render("seen", json.dumps(values))

@@ -5,7 +5,7 @@ from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm, UserC
 from django.contrib.auth.models import User
 from django.forms import BaseForm, Form
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from knox.models import AuthToken
 
 from studies.services import invitations, tokens
@@ -36,18 +36,21 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
 
 
 def account(request: Request) -> HttpResponse:
-    action, token = request.POST.get("action"), None
+    action = request.POST.get("action")
     form = PasswordChangeForm(request.user, request.POST if action == "password" else None)
     form.fields["old_password"].widget.attrs.pop("autofocus")
     if action == "token":
-        token = tokens.issue_token(user=request.user, account=request.user)
-    elif action == "revoke":
+        messages.info(request, tokens.issue_token(user=request.user, account=request.user), extra_tags="token")
+        return redirect("account")
+    if action == "revoke":
         tokens.revoke_tokens(user=request.user)
+        messages.success(request, "Your tokens are revoked.")
+        return redirect("account")
 
     def change_password(_: object) -> str:
         update_session_auth_hash(request, form.save())
-        messages.success(request, "Your password is changed.")
+        messages.success(request, "Your password is changed, and any API tokens are revoked.")
         return "account"
 
-    context = {"form": form, "token": token, "tokens": AuthToken.objects.filter(user=request.user).order_by("created")}
+    context = {"form": form, "tokens": AuthToken.objects.filter(user=request.user).order_by("created")}
     return submit(form, change_password) or render(request, "accounts/account.html", context)

@@ -1,6 +1,8 @@
 """What the pages of a study share."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -17,6 +19,7 @@ from django.views.decorators.http import require_POST
 from studies import rights
 from studies.errors import Refusal
 from studies.models import Role, Study
+from studies.services.edits import Seen
 
 View = Callable[..., HttpResponseBase]
 
@@ -77,9 +80,21 @@ def page(request: Request, template: str, tab: str = "", **context: Any) -> Http
     return render(request, template, {"study": request.study, "may": may, "tab": tab, **context})
 
 
+def typed(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None
+
+
 def posted(request: HttpRequest) -> tuple[Any, ...]:
     """A form's arguments: bound on a POST, and not otherwise."""
     return (request.POST, request.FILES) if request.method == "POST" else ()
+
+
+def seen(request: HttpRequest) -> Seen:
+    """What the posted form showed when it was opened."""
+    with suppress(ValueError):
+        if isinstance(values := json.loads(request.POST.get("seen", "")), dict):
+            return values
+    return None
 
 
 def submit(form: forms.BaseForm, act: Callable[[dict[str, Any]], Any]) -> HttpResponse | None:

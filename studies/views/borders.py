@@ -8,11 +8,11 @@ from analysis.borders.names import ALGORITHMS, trained_on
 from analysis.borders.scene import Scene
 from analysis.evaluation.overlap import overlap_scores
 from analysis.masks import svg_path
-from studies import rights, storage
+from studies import rights
 from studies.models import Batch, Border, State, Study
 from studies.reports import overlays
-from studies.services import borders, candidates
-from studies.views.base import Request, page, study_action, study_page
+from studies.services import borders, candidates, renditions
+from studies.views.base import Request, page, seen, study_action, study_page
 
 RAG_STAGES = {
     "filtered": "Median filter",
@@ -48,9 +48,8 @@ def compute(request: Request, study: Study) -> str:
 @study_action(rights.OWNERS)
 def adopt(request: Request, study: Study) -> str:
     name = request.POST.get("run")
-    candidates.adopt_selector(
-        user=request.user, study=study, run=get_object_or_404(study.runs, name=name) if name else None
-    )
+    run = get_object_or_404(study.runs, name=name) if name else None
+    candidates.adopt_selector(user=request.user, study=study, run=run, seen=seen(request))
     return reverse("borders", args=[study.slug])
 
 
@@ -83,7 +82,7 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def rag_stage(request: Request, study: Study, code: str, stage: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
-    scene = Scene(storage.working_image(study.pk, image.pixel_hash))
+    scene = Scene(renditions.working_image(study.pk, image.pixel_hash))
     if stage not in RAG_STAGES or scene.problem:
         raise Http404
     stages = rag.stages(scene, rag.Settings())

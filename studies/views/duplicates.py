@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404
 from studies import rights
 from studies.models import DuplicatePair, Study
 from studies.services import duplicates
-from studies.views.base import Request, page, paginate, study_action, study_page
+from studies.views.base import Request, page, paginate, seen, study_action, study_page
 
 
 @study_page(rights.UPLOADERS)
@@ -33,4 +33,4 @@ def duplicate_list(request: Request, study: Study) -> HttpResponse:
 @study_action(rights.UPLOADERS)
 def judge(request: Request, study: Study, pk: int) -> None:
     pair = get_object_or_404(rights.duplicate_pairs(request.user), first__study=study, pk=pk)
-    duplicates.judge_pair(user=request.user, pair=pair, verdict=request.POST.get("verdict", ""))
+    duplicates.judge_pair(user=request.user, pair=pair, verdict=request.POST.get("verdict", ""), seen=seen(request))

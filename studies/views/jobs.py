@@ -1,7 +1,6 @@
 from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
-from django_htmx.http import HttpResponseClientRefresh
 
 from studies import rights
 from studies.jobs import batches
@@ -31,7 +30,7 @@ def jobs(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.VIEWERS)
 def progress(request: Request, study: Study, pk: int) -> HttpResponse:
     batch = get_object_or_404(rights.batches(request.user), study=study, pk=pk)
-    return page(request, "jobs/poll.html", batch=batch) if batch.active else HttpResponseClientRefresh()
+    return page(request, "jobs/poll.html", batch=batch)
 
 
 @study_action(rights.VIEWERS)

@@ -1,10 +1,10 @@
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils import timezone
 
 from studies import rights
+from studies.errors import Conflict
 from studies.forms.people import RoleForm
 from studies.forms.studies import SiteForm
 from studies.models import Study
@@ -55,7 +55,8 @@ def people_page(request: Request, study: Study) -> HttpResponse:
 
 @study_action(rights.OWNERS)
 def change_member(request: Request, study: Study, pk: int) -> object:
-    membership = get_object_or_404(study.memberships, pk=pk)
+    if (membership := study.memberships.filter(pk=pk).first()) is None:
+        raise Conflict("That role has been removed already.")
     if "invite" in request.POST:
         show_link(request, invitations.invite_account(user=request.user, study=study, account=membership.user))
         return None
@@ -65,6 +66,6 @@ def change_member(request: Request, study: Study, pk: int) -> object:
 
 @study_action(rights.OWNERS)
 def revoke_invitation(request: Request, study: Study, pk: int) -> None:
-    invitations.revoke_invitation(
-        user=request.user, study=study, invitation=get_object_or_404(study.invitations, pk=pk)
-    )
+    if (invitation := study.invitations.filter(pk=pk).first()) is None:
+        raise Conflict("That link has been used or revoked already.")
+    invitations.revoke_invitation(user=request.user, study=study, invitation=invitation)

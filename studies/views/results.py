@@ -2,24 +2,29 @@
 
 import numpy as np
 from csp.decorators import csp_update
+from django import forms
+from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from studies import rights
 from studies.errors import Refusal
 from studies.exports.run_tables import has_baselines
+from studies.forms.editing import EditForm
 from studies.methods.context import RunContext, Series
-from studies.models import FeatureResult, State, Study
+from studies.models import FeatureResult, Run, State, Study
 from studies.reports import comparison, overlays
 from studies.reports.cohort import flow_table
 from studies.reports.drift import drift
 from studies.reports.run import methods_paragraph, report_sections
 from studies.reports.sections import Figure, Table
-from studies.views.base import Request, page, study_page
+from studies.services.edits import plain_lines
+from studies.services.runs import annotate_run
+from studies.views.base import Request, page, seen, study_page, submit, typed
 
 
 def context_of(study: Study, name: str) -> RunContext:
-    return RunContext(get_object_or_404(study.runs, name=name))
+    return RunContext(get_object_or_404(study.runs.select_related("batch"), name=name))
 
 
 def choices(request: Request, context: RunContext) -> dict[str, object]:
@@ -36,10 +41,19 @@ def choices(request: Request, context: RunContext) -> dict[str, object]:
 @study_page(rights.RESEARCHERS)
 def run_page(request: Request, study: Study, name: str) -> HttpResponse:
     context = context_of(study, name)
-    return page(
+    field = forms.CharField(required=False, max_length=10_000, widget=forms.Textarea({"rows": 3}))
+    form = EditForm({"notes": field}, {"notes": plain_lines(context.run.notes)}, typed(request), seen(request))
+
+    def save_notes(data: dict[str, str]) -> Run:
+        annotate_run(user=request.user, run=context.run, notes=data["notes"], seen=seen(request))
+        messages.success(request, "The notes are saved.")
+        return context.run
+
+    return submit(form, save_notes) or page(
         request,
         "runs/run.html",
         "runs",
+        form=form,
         run=context.run,
         method=context.method,
         sections=report_sections(context, request.GET),
@@ -65,9 +79,7 @@ def figure(request: Request, study: Study, name: str, slug: str, file_type: str)
     found = next((section for section in sections if isinstance(section, Figure) and section.slug == slug), None)
     if found is None or file_type not in CONTENT_TYPES:
         raise Http404
-    return HttpResponse(
-        render(found, file_type), CONTENT_TYPES[file_type], headers={"Cache-Control": "private, max-age=300"}
-    )
+    return HttpResponse(render(found, file_type), CONTENT_TYPES[file_type])
 
 
 def result_of(context: RunContext, code: str) -> FeatureResult:

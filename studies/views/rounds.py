@@ -15,7 +15,7 @@ from studies.forms.rounds import ReassignForm, RoundForm
 from studies.models import Round, State, Study
 from studies.reports import agreement
 from studies.services import drawing, grading, rounds
-from studies.views.base import Request, page, posted, study_action, study_page, submit
+from studies.views.base import Request, page, posted, seen, study_action, study_page, submit
 
 ANSWERS = {
     Round.Kind.BORDERS: [
@@ -87,7 +87,7 @@ def reassign(request: Request, study: Study, name: str) -> None:
     round_ = get_object_or_404(study.rounds, name=name)
     if username := request.POST.get("adjudicator"):
         adjudicator = get_object_or_404(adjudicators(round_), username=username)
-        rounds.set_adjudicator(user=request.user, round_=round_, adjudicator=adjudicator)
+        rounds.set_adjudicator(user=request.user, round_=round_, adjudicator=adjudicator, seen=seen(request))
     elif (form := ReassignForm(round_, request.POST)).is_valid():
         messages.success(
             request, f"Moved {rounds.reassign(user=request.user, round_=round_, **form.cleaned_data):,} items."

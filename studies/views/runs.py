@@ -87,9 +87,5 @@ def scores(request: Request, study: Study) -> HttpResponse:
 
 
 @study_action(rights.RESEARCHERS)
-def change(request: Request, study: Study, name: str) -> Run | None:
-    run = get_object_or_404(study.runs, name=name)
-    if "notes" not in request.POST:
-        return runs.repeat_run(user=request.user, run=run)
-    runs.annotate_run(user=request.user, run=run, notes=request.POST["notes"].replace("\0", ""))
-    return None
+def rerun(request: Request, study: Study, name: str) -> Run:
+    return runs.repeat_run(user=request.user, run=get_object_or_404(study.runs, name=name))

@@ -1,3 +1,5 @@
+from urllib.parse import urlencode
+
 from django.core.exceptions import PermissionDenied
 from django.db.models import Count
 from django.http import HttpResponse
@@ -15,7 +17,7 @@ from studies.views.base import Request, page, paginate, posted, study_page, subm
 
 def home(request: Request) -> HttpResponse:
     studies = rights.studies(request.user).order_by("title")
-    counts = dict(rights.images(request.user).values_list("study").annotate(Count("pk")))
+    counts = dict(rights.images(request.user).filter(rejected="").values_list("study").annotate(Count("pk")))
     rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
     return render(request, "studies/home.html", {"rows": rows, "may_create": rights.may_create_study(request.user)})
 
@@ -44,4 +46,5 @@ def overview(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.OWNERS)
 def audit(request: Request, study: Study) -> HttpResponse:
     found = AuditFilter(request.GET, study.audit_events.order_by("-pk"))
-    return page(request, "studies/audit.html", "audit", filter=found, rows=paginate(request, found.qs))
+    filters = urlencode({name: text for name, text in request.GET.items() if text and name in found.filters})
+    return page(request, "studies/audit.html", "audit", filter=found, filters=filters, rows=paginate(request, found.qs))

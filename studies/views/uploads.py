@@ -11,7 +11,7 @@ from studies.intake.columns import HEADERS
 from studies.models import Study, Upload, UploadItem, Waiting
 from studies.reports import upload as report
 from studies.services import uploads
-from studies.views.base import Request, page, paginate, study_action, study_page
+from studies.views.base import Request, page, paginate, seen, study_action, study_page
 
 Outcome = UploadItem.Outcome
 
@@ -36,7 +36,7 @@ def upload_list(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.UPLOADERS)
 def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
-    upload = get_object_or_404(rights.uploads(request.user), study=study, pk=pk)
+    upload = get_object_or_404(rights.uploads(request.user).select_related("batch"), study=study, pk=pk)
     summary, outcomes = report.outcome_summary(upload)
     items = upload.items.select_related("image").defer("mask", "content")
     if request.GET.get("outcome") in Outcome.values:
@@ -59,7 +59,7 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
 def decide(request: Request, study: Study, pk: int) -> None:
     upload, action = get_object_or_404(rights.uploads(request.user), study=study, pk=pk), request.POST.get("action")
     if action == "confirm":
-        uploads.confirm_upload(user=request.user, upload=upload)
+        uploads.confirm_upload(user=request.user, upload=upload, seen=seen(request))
     elif action == "abandon":
         uploads.abandon_upload(user=request.user, upload=upload)
     else:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from celery import Celery
+from redis import Redis
 
 from tests.installation import Installation
 from tests.servers import wait_until
@@ -122,3 +123,20 @@ def test_a_job_that_never_works_fails_its_run_after_three_tries(site, fault, rea
         and "Gave up after 3 tries" in errors
         and jobs(site, fault, "j.attempt = 3 AND j.state = 'failed'")
     )
+
+
+def test_messages_stay_linear_in_jobs(site, redis):
+    site.env |= QUICK_LEASES
+    start_worker(site, 2)
+    with Redis.from_url(redis.url) as broker:
+        broker.config_resetstat()
+        site.run("experiment", "pilot", "c", "faulty", "--name", "many", "--set", "fault=none", "--set", "jobs=400")
+        messages = broker.info("commandstats")["cmdstat_lpush"]["calls"]
+    assert len(jobs(site, "many")) <= messages <= 2 * len(jobs(site, "many"))
+
+
+def test_workers_leave_connections_for_the_site(site):
+    site.sql("INSERT INTO studies_worker (name, processes, seen_at) VALUES ('big', 27, now() + interval '1 hour')")
+    site.start("worker", "--processes", 64)
+    assert wait_until(lambda: site.sql("SELECT processes FROM studies_worker WHERE name <> 'big'")) == [(2,)]
+    assert "Raise PostgreSQL's max_connections, which is 100" in site.run("worker", ok=False)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,31 @@ def test_compose_has_no_default_secret_and_publishes_only_the_site():
     assert [name for name in services if "ports" in services[name]] == ["web"]
     assert {name for name in services if "healthcheck" in services[name]} == services.keys() - {"migrate"}
     assert f"CMD {json.dumps(services['web']['command'])}" in (ROOT / "Dockerfile").read_text()
+
+
+def test_compose_passes_on_every_documented_setting_and_builds_no_name_twice():
+    settings = (ROOT / "docs" / "deployment.md").read_text().partition("## Settings")[2].partition("\n## ")[0]
+    documented = set(re.findall(r"`((?:DERMASTUDY|AWS)_\w+)`", settings)) - {"DERMASTUDY_HOME"}
+    services = yaml.safe_load(compose_config(**dict.fromkeys(documented, "set") | SECRETS).stdout)["services"]
+    built = [service for service in services.values() if "build" in service]
+    assert len(built) == 3 and {"DERMASTUDY_SECRET_KEY", "AWS_REQUEST_CHECKSUM_CALCULATION"} <= documented
+    for service in built:
+        assert "image" not in service and all(service["environment"].get(name) for name in documented)
+
+
+@pytest.mark.parametrize(
+    "platform", ["x86_64-manylinux_2_28", "x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
+)
+def test_the_pins_have_wheels_wherever_the_readme_promises(platform):
+    promise = r"Python 3\.(\d+) to 3\.(\d+), on Linux, Windows, or macOS (\d+)"
+    oldest, newest, macos = map(int, re.search(promise, (ROOT / "README.md").read_text()).groups())
+    assert f'requires-python = ">=3.{oldest},<3.{newest + 1}"' in (ROOT / "pyproject.toml").read_text()
+    for minor in range(oldest, newest + 1):
+        command = [sys.executable, "-m", "uv", "pip", "compile", ROOT / "requirements.txt", "--only-binary", ":all:"]
+        command += ["--python-version", f"3.{minor}", "--python-platform", platform, "--system-certs"]
+        environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": f"{macos}.0"}
+        resolved = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert resolved.returncode == 0 and "opencv" in resolved.stdout, resolved.stderr
 
 
 def test_the_commands_that_compose_runs(postgres, redis, tmp_path):
@@ -75,6 +101,8 @@ def test_the_commands_that_compose_runs(postgres, redis, tmp_path):
         proxied = {"Host": "derm.example.org", "X-Forwarded-Proto": "https"}
         assert "Secure" in requests.get(f"{site.url}/login/", headers=proxied, timeout=9).headers["Set-Cookie"]
         assert "no issues" in site.run("check", "--deploy", "--fail-level", "WARNING")
+        most_filters = f"{site.url}/api/studies/s/runs/r/features/?" + "image=IM-2222222222&" * 500
+        assert requests.get(most_filters, headers=proxied, timeout=9).status_code == 401
 
 
 def test_a_lab_grows_from_sqlite_to_postgresql_celery_and_s3_and_back(postgres, redis, tmp_path):
@@ -88,7 +116,7 @@ def test_a_lab_grows_from_sqlite_to_postgresql_celery_and_s3_and_back(postgres, 
         server.spawn([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)])
         wait_until(lambda: listening(port), what="S3")
         keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test", "region_name": "us-east-1"}
-        boto3.client("s3", endpoint_url=s3["AWS_ENDPOINT_URL"], **keys).create_bucket(Bucket="images")
+        bucket = boto3.resource("s3", endpoint_url=s3["AWS_ENDPOINT_URL"], **keys).create_bucket(Bucket="images")
         server.run("restore", tmp_path / "small.zip")
         shared = {"DATABASE_URL": server.env["DATABASE_URL"], "CELERY_BROKER_URL": redis.url, **s3}
         with Installation(tmp_path / "worker", None, **shared) as worker:  # with a home of its own
@@ -99,6 +127,14 @@ def test_a_lab_grows_from_sqlite_to_postgresql_celery_and_s3_and_back(postgres, 
             busy = server.start(*experiment("grown"))
             server.run("backup", tmp_path / "busy.zip")
             assert busy.wait(120) == 0 and numbers(server, "grown") == calm
+        stored = len(list(bucket.objects.all()))
+        server.run("withdraw", "pilot", "--site", "North", "--patient", "chart0")
+        assert len(list(bucket.objects.all())) == stored - 4 and "whole" in server.run("verify")
+        bucket.put_object(Key="large", Body=bytes(20 * 2**20))
+        spills = "from django.core.files.storage import default_storage as s; print(s.open('large').file._rolled)"
+        assert server.run("shell", "--no-imports", "-c", spills).strip() == "True"
+        bucket.Versioning().enable()
+        assert "versioning is enabled" in server.run("check", "--deploy", "--fail-level", "WARNING", ok=False)
         assert not (server.home / "files").exists() and not (worker.home / "files").exists()
     back.env["DERMASTUDY_JOB_LEASE_SECONDS"] = "4"
     back.run("restore", tmp_path / "busy.zip")

@@ -16,7 +16,7 @@ from PIL import Image, PngImagePlugin
 from studies.models import DuplicatePair
 from studies.services import invitations
 from studies.services.exports import EXPORTS
-from studies.services.images import reject_image
+from studies.services.rejection import reject_image
 from tests import making
 from tests.world import SECRET, build_world
 
@@ -48,6 +48,10 @@ STUDY_URLS = {
     "candidates": [RESEARCH, "image"],
     "rag-stage": [RESEARCH, "image", "stage"],
     "patient-withdraw": [UPLOAD],
+    "files": [UPLOAD],
+    "files-verify": [OWNER],
+    "api-verification-list": [UPLOAD],
+    "api-withdraw": [UPLOAD],
     "duplicates": [UPLOAD],
     "duplicate-judge": [OWN_SITE, "pair"],
     "borders": [RESEARCH],
@@ -70,7 +74,7 @@ STUDY_URLS = {
     "scores": [RESEARCH],
     "compare": [RESEARCH],
     "run": [RESEARCH, "run"],
-    "run-change": [RESEARCH, "run"],
+    "run-rerun": [RESEARCH, "run"],
     "figure": [RESEARCH, "run", "figure", "svg"],
     "run-image": [RESEARCH, "run", "image"],
     "run-overlay": [RESEARCH, "run", "image"],
@@ -136,7 +140,13 @@ for model in (
     for view, allowed in (("change", OWNER), ("history", OWNER), ("delete", set())):
         OTHER_URLS[f"admin:studies_{model}_{view}"] = [allowed, f"{model} id"]
 # Where changing takes more than reading.
-WRITERS = {"image": OWN_SITE, "api-image-detail": OWN_SITE, "api-site-list": OWNER, "api-study-list": LOGGED_IN}
+WRITERS = {
+    "image": OWN_SITE,
+    "api-image-detail": OWN_SITE,
+    "api-site-list": OWNER,
+    "api-study-list": LOGGED_IN,
+    "api-verification-list": OWNER,
+}
 
 
 def named_urls(patterns, prefix=""):
@@ -201,19 +211,22 @@ def let_in(response):
 
 
 @pytest.mark.django_db
-def test_every_url_with_every_visitor(monkeypatch):
+def test_every_url_with_every_visitor():
     w = build_world()
     values, wrong = arguments(w), []
-    monkeypatch.setattr(
-        "django.core.files.storage.default_storage.delete", lambda key: None
-    )  # files are not rolled back
     urls = [(n, reverse(n, args=["pilot", *map(values.get, rest)]), who) for n, (who, *rest) in STUDY_URLS.items()]
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
-    tables = {"images": VIEW, "audit": OWNER, "upload-report": UPLOAD}
+    tables = {"images": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": UPLOAD}
     for name, export in EXPORTS.items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
-        urls.append((name, url if name in tables else f"{url}?run=cysts", tables.get(name, RESEARCH)))
+        urls.append(
+            (
+                name,
+                f"{url}?run=cysts" if "run" in export.takes and name not in tables else url,
+                tables.get(name, RESEARCH),
+            )
+        )
     unseen = {
         "anonymous": [SECRET, "chart1", "North", "South"],
         "stranger": [SECRET, "chart1", "North", "South"],

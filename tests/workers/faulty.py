@@ -1,4 +1,4 @@
-"""A method whose one job goes wrong in the way that it is told to."""
+"""A method whose jobs go wrong in the way that they are told to."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from studies.methods.method import Method
 from studies.methods.parameters import parameter
 
 FAULTS = {
+    "none": lambda: time.sleep(0.02),
     "raise": lambda: 1 / 0,
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "hang": lambda: time.sleep(3600),
@@ -21,6 +22,11 @@ FAULTS = {
 @dataclass(frozen=True)
 class Parameters:
     fault: str = parameter("raise", "")
+    jobs: int = parameter(1, "")
+
+
+def go_wrong(context, _):
+    FAULTS[context.parameters.fault]()
 
 
 METHOD = Method(
@@ -28,7 +34,7 @@ METHOD = Method(
     summary="",
     parameters=Parameters,
     columns=lambda parameters, splits: [],
-    stages=[Stage("Going wrong", lambda context, _: FAULTS[context.parameters.fault]())],
+    stages=[Stage("Going wrong", go_wrong, lambda context: range(context.parameters.jobs))],
     report=lambda context, choices: [],
     describe=lambda context: "",
 )

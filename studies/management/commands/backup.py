@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from studies.errors import Refusal
 from studies.management.base import PlainCommand
 from studies.services.backups import back_up
 
@@ -13,5 +14,11 @@ class Command(PlainCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        back_up(path=options["file"])
+        report = back_up(path=options["file"])
+        for line in report.rebuilt:
+            self.say(f"{line}. The backup holds a good copy, and `dermastudy verify --repair` makes one here.")
+        for line in report.lost:
+            self.say(f"{line}, and so the backup lacks it. Upload it again.")
         self.say(f"Wrote {options['file']}. It holds patient data and is not encrypted.")
+        if report.lost:
+            raise Refusal(f"It can be restored, but is not whole. Bad files: {len(report.lost):,}.")

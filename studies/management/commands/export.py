@@ -3,9 +3,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from studies import storage
 from studies.errors import Refusal
 from studies.exports.table import Query
 from studies.management.base import PlainCommand, find_study, named
+from studies.processes import scratch_folder
 from studies.services.exports import EXPORTS, export
 
 RUN_EXPORTS = ("features", "metrics", "baselines", "cysts", "report")
@@ -44,10 +46,9 @@ class Command(PlainCommand):
         if output is None:
             sys.stdout.buffer.writelines(stream)
             return
-        partial = output.with_name(f"{output.name}.partial")
-        try:
-            with partial.open("wb") as file:
+        if not output.absolute().parent.is_dir():
+            raise Refusal(f"There is no folder {output.parent}.")
+        with scratch_folder(output.parent) as folder:
+            with (folder / "export").open("wb") as file:
                 file.writelines(stream)
-            partial.replace(output)
-        finally:
-            partial.unlink(missing_ok=True)
+            storage.put_in_place(folder / "export", output)

@@ -1,9 +1,14 @@
+import os
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.utils import timezone
+
 from studies.management.base import PlainCommand
-from studies.services.backups import restore
+from studies.models import Damage, Study
+from studies.services import verification
+from studies.services.restoring import restore
 
 
 class Command(PlainCommand):
@@ -13,5 +18,16 @@ class Command(PlainCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        restore(path=options["file"])
-        self.say("Restored.")
+        created = timezone.localtime(restore(path=options["file"]))
+        for study in list(Study.objects.all()):
+            for ids in verification.plan(study):
+                findings = verification.examine_all(study.images.filter(pk__in=ids), os.cpu_count() or 1)
+                verification.record(study, findings)
+        for damage in Damage.objects.select_related("image"):
+            self.say(f"{damage}, as it was when the backup was made. See `dermastudy verify --repair`.")
+        self.say(
+            f"Restored the backup of {created:%Y-%m-%d %H:%M %Z}. Patients who withdrew consent after that are back."
+            " To erase them again, take each study's latest `withdrawals` table"
+            " (`dermastudy export STUDY withdrawals -o withdrawals.csv`, on the newer installation)"
+            " and run `dermastudy ingest STUDY withdrawals.csv` here."
+        )

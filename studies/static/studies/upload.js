@@ -93,6 +93,8 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const button = form.querySelector("button");
   button.disabled = byId("problem").hidden = true;
-  await upload().catch(complain);
-  button.disabled = false;
+  await upload().catch((error) => {
+    complain(error);
+    button.disabled = false;
+  });
 });

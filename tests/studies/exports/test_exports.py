@@ -11,7 +11,7 @@ from studies.exports.formats import table_stream
 from studies.exports.table import from_rows
 from studies.methods.context import RunContext
 from studies.services import runs, tokens
-from studies.services.images import reject_image
+from studies.services.rejection import reject_image
 from tests import making
 from tests.making import exported
 

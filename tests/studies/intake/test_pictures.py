@@ -9,12 +9,14 @@ import pillow_heif
 import pydicom
 import pytest
 from PIL import Image, ImageCms, ImageOps
+from PIL import Image as Pillow
 
 from analysis.masks import decode_mask
-from studies import storage
 from studies.errors import Refusal
+from studies.intake import pictures
 from studies.intake.masks import read_mask
 from studies.intake.pictures import read_picture
+from studies.services import renditions
 from tests import making
 from tests.making import encoded, ingest, outcomes
 
@@ -114,7 +116,7 @@ def test_a_turned_photo_comes_out_upright_with_its_mask(empty_study, orientation
         ingest(empty_study, files, mask_frame=frame)
     image = empty_study.images.get()
     expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(photo))))
-    assert (storage.working_image(empty_study.pk, image.pixel_hash) == expected).all()
+    assert (renditions.working_image(empty_study.pk, image.pixel_hash) == expected).all()
     assert (image.border.pixels() == upright).all()
 
 
@@ -183,3 +185,28 @@ def test_no_real_photo_passes_for_a_mask(data):
     for path in sorted((data / "isic2017" / "images").iterdir())[:80]:
         with pytest.raises(Refusal, match="two values"):
             read_mask(path.read_bytes(), "lesion")
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "I;16"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_strips_give_the_pixels_that_one_piece_gives(monkeypatch, mode, orientation):
+    values = np.random.default_rng(0).integers(0, 256, (50, 70, 4), np.uint8)
+    picture = Pillow.fromarray(values[..., 0].astype(np.uint16) * 257) if mode == "I;16" else Pillow.fromarray(values)
+    exif = Pillow.Exif()
+    exif[274] = orientation
+    data = making.encoded(picture.convert(mode), exif=exif)
+    whole = pictures.read_picture(data).rgb
+    monkeypatch.setattr(pictures, "STRIP_PIXELS", 500)
+    assert np.array_equal(pictures.read_picture(data).rgb, whole)
+    if mode == "RGB":
+        assert np.array_equal(whole, ImageOps.exif_transpose(Pillow.open(io.BytesIO(data))))
+
+
+def test_an_image_too_large_for_the_memory_is_refused_by_name(empty_study, monkeypatch):
+    convert = pictures.flattened
+    monkeypatch.setattr(
+        pictures, "flattened", lambda part: np.empty(2**60, bool) if part.width > 200 else convert(part)
+    )
+    big = making.encoded(making.lesion(1, shape=(192, 256))[0])
+    found = making.outcomes(making.ingest(empty_study, {"big.png": big, "small.png": making.photo(2)}))
+    assert found["big.png"] == ("refused", pictures.TOO_LARGE) and found["small.png"][0] == "added"

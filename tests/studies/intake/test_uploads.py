@@ -145,7 +145,7 @@ def test_zips_past_the_limits_are_refused_unread(empty_study, settings, monkeypa
     found = outcomes(preview(empty_study, files))
     assert "limit of 500 MB" in found["big.zip/0.png"][1] and "100 times its size" in found["bomb.zip"][1]
     assert "limit of 500 GB" in found["huge.zip"][1] and "limit of 300 files" in found["many.zip"][1]
-    assert len(stored_files(settings)) == len(files)
+    assert stored_files(settings) == []
 
 
 def test_gaps_and_contradictions_are_reported(empty_study):

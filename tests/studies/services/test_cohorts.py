@@ -7,7 +7,8 @@ from studies.errors import Refusal
 from studies.models import AuditEvent, Border, Cohort, CohortMember, DuplicatePair, Image, Membership, Signature, Split
 from studies.reports.drift import drift
 from studies.services import duplicates
-from studies.services.images import edit_image, reject_image
+from studies.services.images import edit_image
+from studies.services.rejection import reject_image
 from tests import making
 from tests.making import encoded, freeze, ingest, rows, table
 

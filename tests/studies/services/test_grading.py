@@ -9,6 +9,7 @@ from django.test import Client
 from sklearn.metrics import cohen_kappa_score
 
 from studies.errors import Conflict, Refusal
+from studies.immutability import erasing
 from studies.models import Assignment, Consensus, Grade, Image
 from studies.reports.agreement import drawer_table
 from studies.services import drawing, grading, invitations, rounds
@@ -123,7 +124,8 @@ def test_grades_go_out_and_come_back_as_a_table(round_):
     )
     assert (agreement["grader_a"], agreement["grader_b"], agreement["n"]) == ("a", "b", "12")
     exported, before = making.exported(round_.study, "grades"), rows(round_.study, "grades")
-    round_.delete()
+    with erasing():
+        round_.delete()
     ingest(round_.study, {"grades.csv": exported})
     assert rows(round_.study, "grades") == [row | {"round": "imported"} for row in before]
     assert {o for o, _ in outcomes(ingest(round_.study, {"grades.csv": exported})).values()} == {"unchanged", "read"}

@@ -92,3 +92,27 @@ def test_the_schema_is_complete_and_the_migrations_are(db):
     call_command("spectacular", "--validate", "--fail-on-warn", stdout=(schema := io.StringIO()))
     call_command("makemigrations", "--check", "--dry-run", verbosity=0)
     assert "/api/studies/{study}/runs/{name}/features/" in schema.getvalue()
+
+
+def test_the_api_refuses_what_it_does_not_know(study, cohort, owner):
+    image, body = study.images.first(), COHORT | {"positive": ["mel"], "negative": ["nv"]}
+    stroke = {"points": [[1, 1]], "width": 3, "erase": False, "color": "red"}
+    requests = [
+        ("post", "cohorts/", body | {"body_site": "foot"}, "body_site"),
+        ("post", "cohorts/?body_site=foot", body, "body_site"),
+        ("patch", f"images/{image}/", {"breslow": "2"}, "breslow"),
+        ("post", f"images/{image}/withdraw/", {"dry_run": True}, "dry_run"),
+        ("post", f"drawings/{image}/hair/", {"base": None, "strokes": [stroke]}, "color"),
+        ("get", "images/?body_site=foot", None, "body_site"),
+        ("get", "images/?site=North&site=South", None, "only once"),
+        ("get", "cohorts/main/exclusions/?reason=x", None, "reason"),
+        ("get", "exports/images.csv?site=North", None, "site"),
+        ("get", "exports/images.csv?split=1", None, "splits"),
+        ("get", "exports/grades.csv?cohort=main", None, "a cohort"),
+    ]
+    events = study.audit_events.count()
+    for method, path, sent, named in requests:
+        reply = getattr(owner, method)(f"/api/studies/pilot/{path}", sent, content_type="application/json")
+        assert reply.status_code == 400 and named in reply.json()["detail"], path
+    assert study.audit_events.count() == events
+    assert len(owner.get("/api/studies/pilot/images/?site=North&page_size=5&cursor=0").json()["results"]) == 5

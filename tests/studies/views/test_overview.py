@@ -8,7 +8,6 @@ from studies.reports import accrual
 from studies.reports.next_steps import next_steps
 from studies.services import candidates, drawing, rounds, runs
 from studies.services.images import edit_image
-from studies.services.withdrawal import withdraw_consent
 from tests import making
 from tests.world import TRIANGLE
 
@@ -70,7 +69,7 @@ def test_runs_that_fail_finish_and_lose_a_patient(owner, study, client):
     batches.close(failed.batch, State.FAILED, "Its reason.")
     done = making.run(cohort, "milia", "fine")
     assert steps(owner) == ["Run “broken” failed.", "The latest run, “fine”, is done."]
-    withdraw_consent(user=owner, image=study.images.first())
+    making.withdraw(study.images.first(), owner)
     assert "withdrew consent" in steps(owner)[1]
     client.force_login(owner)
     page = client.get(failed.get_absolute_url()).text

@@ -22,9 +22,10 @@ class Command(PlainCommand):
             run = None if name == "shipped" else named(study.runs.all(), "run", name)
             candidates.adopt_selector(user=None, study=study, run=run)
         complete(candidates.compute_borders(user=None, study=study))
-        chosen = borders.latest(Border.objects.filter(image__study=study, name=Border.AUTO))
+        images = study.images.filter(rejected="")
+        chosen = borders.latest(Border.objects.filter(image__in=images, name=Border.AUTO))
         for code, reason in chosen.filter(area=None).values_list("image__code", "reason"):
             self.stdout.write(f"{code}: no border: {reason}.")
         self.stdout.write(
-            f"{chosen.exclude(area=None).count():,} of {study.images.count():,} images have an automatic border."
+            f"{chosen.exclude(area=None).count():,} of {images.count():,} images have an automatic border."
         )

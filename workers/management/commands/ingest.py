@@ -6,6 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
+from studies import processes
 from studies.errors import Refusal
 from studies.management.base import PlainCommand
 from studies.management.files import walk
@@ -13,9 +14,9 @@ from studies.management.printing import print_table
 from studies.methods.parameters import from_assignments
 from studies.models import Border, Study, Upload, UploadItem
 from studies.reports.upload import site_table
-from studies.services import uploads
-from studies.services.studies import create_site, create_study, find_site
-from workers.waiting import own_workers, wait_for
+from studies.services import leftovers, uploads
+from studies.services.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
+from workers.waiting import complete, own_workers, wait_for
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 MOST_LACKING = 10
@@ -53,31 +54,43 @@ class Command(PlainCommand):
                 borders=options["borders"],
                 mask_frame=options["mask_frame"],
                 column_map=from_assignments(options["map"]),
+                holder=processes.holder(),
             )
         try:
+            if not options["dry_run"]:
+                self.finish_interrupted(study)
             with own_workers(batch__upload=upload.pk):  # they start up while the files are copied
                 uploads.add_files(user=None, upload=upload, files=files)
                 wait_for(uploads.preview_upload(user=None, upload=upload))
                 usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
-                if usable and not options["dry_run"]:
+                names_withdrawn = upload.items.exclude(withdrawal=None).exists()
+                if (usable or names_withdrawn) and not options["dry_run"]:
                     wait_for(uploads.confirm_upload(user=None, upload=upload))
             refused = self.report(upload, options["dry_run"])
         finally:
             upload.refresh_from_db()
             if upload.open:
                 self.take_back(upload, new_study=known is None, new_site=known_site is None)
+            leftovers.sweep()  # its workers may have been stopped in the middle of that
         if refused:
             raise Refusal(f"Files or rows that {'would be' if options['dry_run'] else 'were'} refused: {refused:,}.")
         if not usable:
             raise Refusal("No image, mask or table row was found there.")
 
+    def finish_interrupted(self, study: Study) -> None:
+        """An upload that was confirmed is not abandoned when its command is killed."""
+        for upload in uploads.orphaned(study.uploads.filter(step=Upload.Step.APPLYING)):
+            if upload.batch and upload.batch.active:
+                self.say(f"First finishing {upload}, which was interrupted.")
+                complete(upload.batch)
+
     def take_back(self, upload: Upload, *, new_study: bool, new_site: bool) -> None:
         """Leave nothing half-made. Whatever had been recorded when an upload was interrupted stays."""
         uploads.abandon_upload(user=None, upload=upload)
-        if new_study and not upload.study.images.exists():
-            upload.study.delete()
-        elif new_site and upload.site and not upload.site.images.exists():
-            upload.site.delete()
+        if new_study:
+            delete_if_unused(upload.study)
+        elif new_site and upload.site:
+            delete_site_if_unused(upload.site)
 
     def report(self, upload: Upload, dry_run: bool) -> int:
         items = upload.items.order_by("pk")

@@ -1,0 +1,22 @@
+"""An image whose stored files are bad, made whole by the same photo in a new upload."""
+
+from studies.models import Damage, Image, UploadItem
+from studies.rights import Actor
+from studies.services import audit, leftovers, verification
+
+MENDS = "This replaces the image's missing or damaged files."
+
+
+def mend(user: Actor, image: Image, file: UploadItem) -> None:
+    twins = image.study.images.filter(pixel_hash=image.pixel_hash)
+    verification.search_again(twins)
+    Damage.objects.filter(image__in=twins).exclude(file=Damage.ORIGINAL).delete()
+    if image.damage.exists():
+        # A file with other bytes has other metadata, which is this site's alone.
+        same_bytes = file.content["original_hash"] == image.original_hash
+        mended = twins.filter(original=image.original) if same_bytes else twins.filter(pk=image.pk)
+        Damage.objects.filter(image__in=mended).delete()
+        facts = {field: file.content[field] for field in ("original_hash", "original_suffix", "orientation")}
+        mended.update(original=file.file, **facts)
+        leftovers.free([image.original])
+    audit.record(image.study, user, "image files replaced", image.code)

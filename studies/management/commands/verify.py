@@ -1,0 +1,65 @@
+import os
+from argparse import ArgumentParser
+from typing import Any
+
+from studies.errors import Refusal
+from studies.management.base import PlainCommand, progress_bar
+from studies.models import Damage, Image, Study, UploadItem
+from studies.services import strays, verification
+
+MOST_STRAYS_NAMED = 10
+
+
+class Command(PlainCommand):
+    help = "Check every stored file, and name the bad ones. Exits with 1 while any is bad."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--repair", action="store_true", help="rebuild what the originals allow")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        total = Image.objects.count()
+        with progress_bar("Checking files", total) as advance:
+            for study in list(Study.objects.order_by("slug")):
+                steps = verification.verify_now(
+                    user=None, study=study, repair=options["repair"], threads=os.cpu_count() or 1
+                )
+                for count, repaired in steps:
+                    advance(count)
+                    for damage in repaired:
+                        self.stdout.write(f"{place(damage.image)}: {damage.file} was {damage.problem}, and is rebuilt.")
+                if options["repair"]:
+                    strays.free_own_strays(study)
+        bad = [*image_problems(), *upload_problems()]
+        for line in bad:
+            self.stdout.write(line)
+        self.mention_strays()
+        if bad:
+            raise Refusal(f"Images checked: {total:,}. Bad files: {len(bad):,}.")
+        self.stdout.write(f"Images checked: {total:,}. Every file is whole.")
+
+    def mention_strays(self) -> None:
+        if keys := list(strays.stray_keys()):
+            self.say(f"Files that no record in this database names: {len(keys):,}. --repair deletes only its own.")
+            for key in keys[:MOST_STRAYS_NAMED]:
+                self.say(f"  {key}")
+
+
+def place(image: Image) -> str:
+    return f"{image.study.slug} {image.code} ({image.source_name} at {image.site})"
+
+
+def image_problems() -> list[str]:
+    cures = {True: "`dermastudy verify --repair` rebuilds it.", False: "Upload the photo again, under the same name."}
+    found = Damage.objects.select_related("image__study", "image__site").order_by("image", "file")
+    return [f"{place(own.image)}: {own.file} is {own.problem}. {cures[own.rebuildable]}" for own in found]
+
+
+def upload_problems() -> list[str]:
+    held = UploadItem.objects.exclude(file="").exclude(file_hash="")
+    return [
+        f"{slug} upload {upload}: {path} is {problem}. Abandon the upload, and send it again."
+        for pk, slug, upload, path, key, expected in list(
+            held.values_list("pk", "upload__study__slug", "upload", "path", "file", "file_hash")
+        )
+        if (problem := verification.file_problem(key, expected)) and held.filter(pk=pk).exists()
+    ]

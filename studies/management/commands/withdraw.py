@@ -1,0 +1,45 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from studies.errors import Refusal
+from studies.management.base import PlainCommand, find_study
+from studies.models import Site, Study
+from studies.services import persons, withdrawal
+from studies.services.persons import Doubt
+from studies.services.studies import find_site
+
+
+class Command(PlainCommand):
+    help = "Erase a patient who has withdrawn consent, and everything derived from them. It cannot be undone."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("study")
+        parser.add_argument("--site", required=True)
+        parser.add_argument("--patient", required=True, metavar="ID", help="the site's own id")
+        parser.add_argument("--dry-run", action="store_true", help="list what would go, and erase nothing")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        site = site_named(find_study(options["study"]), options["site"])
+        person = withdrawal.find_patient(user=None, site=site, patient_id=options["patient"])
+        for image in person.images:
+            self.stdout.write(f"{image.code} {image.source_name}")
+        for name in person.awaited_names:
+            self.stdout.write(f"{name} (a row, or a photo in an unfinished upload)")
+        if options["dry_run"]:
+            self.mention(persons.doubts(person))
+            self.stdout.write(f"Dry run: nothing was erased. Images that would go: {len(person.images):,}.")
+            return
+        erasure = withdrawal.withdraw_patient(user=None, site=site, patient_id=options["patient"])
+        self.mention(erasure.left)
+        self.stdout.write(erasure.summary)
+
+    def mention(self, left: list[Doubt]) -> None:
+        for image, reason in left:
+            whose = f", patient {image.patient.source_id}" if image.patient else ""
+            self.stdout.write(f"Not erased, but {reason}: {image.code} ({image.source_name} at {image.site}{whose})")
+
+
+def site_named(study: Study, name: str) -> Site:
+    if site := find_site(study, name):
+        return site
+    raise Refusal(f"There is no site named {name!r}. There is: {', '.join(map(str, study.sites.all())) or 'none'}.")

@@ -1,0 +1,80 @@
+"""Tombstones as the rows of a table, which carries withdrawals into a study that was restored from an older backup."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from django.template.defaultfilters import pluralize
+
+from studies import rights
+from studies.errors import Refusal
+from studies.models import Site, Study, Upload, UploadItem, Withdrawal
+from studies.services import persons, withdrawal
+from studies.services.studies import create_site, find_site, site_key
+from studies.services.tombstones import fingerprint, fingerprints
+
+Outcome = UploadItem.Outcome
+COLUMNS = ("site", "withdrawal", "date", "images", "fingerprints", "glances", "check")
+
+
+def check_of(study: Study, site: str, *cells: str) -> str:
+    """Tells a row that is whole and this study's. The letter keeps spreadsheets from seeing a number."""
+    return "k" + fingerprint(study, "withdrawal", "|".join([site_key(site), *cells]))[:12]
+
+
+def as_row(study: Study, tombstone: Withdrawal) -> list[str]:
+    glances = [f"{name}:{looks}" for name, looks in sorted(tombstone.glances.items())]
+    lists = [" ".join(values) for values in (tombstone.image_codes, tombstone.fingerprints, glances)]
+    check = check_of(study, tombstone.site.name, tombstone.code, *lists)
+    return [tombstone.site.name, tombstone.code, tombstone.created_at.isoformat(), *lists, check]
+
+
+def record_withdrawals(upload: Upload, items: list[UploadItem]) -> None:
+    for item in items:
+        try:
+            item.report(*record_withdrawal(upload, item.content))
+        except Refusal as refusal:
+            item.report(Outcome.REFUSED, str(refusal))
+
+
+def record_withdrawal(upload: Upload, row: dict[str, str]) -> tuple[str, str]:
+    study, user = upload.study, upload.created_by
+    if not rights.has_role(user, study, rights.OWNERS):
+        raise Refusal("Only owners apply a table of withdrawals.")
+    code, lists = row["withdrawal"].upper(), [row.get(column, "") for column in ("images", "fingerprints", "glances")]
+    if row["check"].lower() != check_of(study, row["their_site"], code, *lists):
+        raise Refusal("This row is from another study, or has been changed or cut short. Export the table again.")
+    site = find_site(study, row["their_site"]) or create_site(user=user, study=study, name=row["their_site"])
+    image_codes, marks, glances = lists[0].upper().split(), set(lists[1].lower().split()), lists[2].lower().split()
+    tombstone = site.withdrawals.filter(code=code).first()
+    person = person_known_by(site, image_codes, marks)
+    if tombstone and marks <= set(tombstone.fingerprints) and not (person.images or person.patients):
+        return Outcome.UNCHANGED, ""
+    tombstone = tombstone or Withdrawal(site=site, code=code, image_codes=[], fingerprints=[])
+    if tombstone.pk is None:
+        with suppress(ValueError):  # a spreadsheet has spelled it otherwise
+            tombstone.created_at = datetime.fromisoformat(row.get("date", "")).astimezone(UTC)
+    tombstone.image_codes += image_codes
+    tombstone.fingerprints += marks
+    tombstone.glances |= dict(pair.split(":") for pair in glances)
+    withdrawal.erase(user, person, persons.doubts(person), tombstone)
+    if count := len(person.images):
+        listed = ", ".join(image.code for image in person.images)
+        return Outcome.CHANGED, f"Erases {count:,} image{pluralize(count)} of a patient at {site} for good: {listed}."
+    return Outcome.ADDED, ""
+
+
+def person_known_by(site: Site, image_codes: list[str], marks: set[str]) -> persons.Person:
+    def known(kind: str, text: str) -> bool:
+        return not marks.isdisjoint(fingerprints(site.study, kind, text))
+
+    sent = list(persons.sent_to(site))
+    waiting = list(site.waiting.values_list("content", flat=True))
+
+    def ids(kind: str) -> list[str]:
+        recorded = getattr(site, f"{kind}_set").values_list("source_id", flat=True)
+        stated = {*(getattr(row, f"{kind}_id") for row in sent), *(row.get(kind, "") for row in waiting)}
+        return [text for text in {*recorded, *stated} if known(kind, text)]
+
+    unowned = site.images.filter(persons.NOBODYS).values_list("code", "pixel_hash")
+    theirs = [*image_codes, *(code for code, pixel_hash in unowned if known("pixels", pixel_hash))]
+    return persons.find_person(site, ids("patient"), ids("lesion"), site.study.images.filter(code__in=theirs))
