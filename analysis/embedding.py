@@ -2,8 +2,10 @@
 
 import hashlib
 import inspect
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,7 +15,32 @@ from analysis.arrays import Floats, Mask, Rgb
 VERSION = "1"  # raise it when the crops or the pooling change, so that stored features are not reused
 SIDES = (224, 336)
 MARGIN = 0.1
-MEAN, SPREAD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """How a model wants its pixels. The defaults are ImageNet's."""
+
+    full_scale: float = 255
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    spread: tuple[float, ...] = (0.229, 0.224, 0.225)
+    as_bgr: bool = False
+
+    @classmethod
+    def of(cls, processor: Any) -> "Normalization":
+        rescales, normalizes = (getattr(processor, step, False) for step in ("do_rescale", "do_normalize"))
+        return cls(
+            round(1 / processor.rescale_factor, 6) if rescales else 1,
+            tuple(np.broadcast_to(processor.image_mean if normalizes else 0, 3).tolist()),
+            tuple(np.broadcast_to(processor.image_std if normalizes else 1, 3).tolist()),
+            bool(getattr(processor, "do_flip_channel_order", False)),
+        )
+
+    def planes(self, rgb: Rgb) -> Floats:
+        """float32, (3, rows, columns)."""
+        mean, spread = np.array([self.mean, self.spread], np.float32)
+        planes = ((rgb.astype(np.float32) / self.full_scale - mean) / spread).transpose(2, 0, 1)
+        return planes[::-1] if self.as_bgr else planes
 
 
 def installed() -> bool:
@@ -39,11 +66,12 @@ def pooled(states: Floats) -> Floats:
 class Encoder:
     def __init__(self, name: str) -> None:
         """`name` is a model on Hugging Face, or a folder. Only safetensors are read, and none of its code is run."""
-        from transformers import AutoModel, logging  # optional
+        from transformers import AutoImageProcessor, AutoModel, logging  # optional
 
         logging.disable_progress_bar()
         self.model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False).eval()
-        digest = hashlib.sha256()
+        self.normalization = Normalization.of(AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
+        digest = hashlib.sha256(b"" if self.normalization == Normalization() else repr(self.normalization).encode())
         for weights in self.model.state_dict().values():
             digest.update(weights.float().numpy().tobytes())
         self.fingerprint = digest.hexdigest()[:16]
@@ -55,7 +83,7 @@ class Encoder:
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         options, sets = {"interpolate_pos_encoding": True} if resizes else {}, {}
         for side in SIDES:
-            planes = ((crop(rgb, mask, side).astype(np.float32) / 255 - MEAN) / SPREAD).transpose(2, 0, 1)
+            planes = self.normalization.planes(crop(rgb, mask, side))
             batch = torch.from_numpy(planes[None].copy()).to(self.model.dtype)
             with torch.inference_mode():
                 hidden = self.model(pixel_values=batch, output_hidden_states=True, **options).hidden_states

@@ -15,6 +15,7 @@ NAMES = (
     "borders",
     "milia",
     "embedding",
+    "statistics",
     "duplicates",
     "intake",
     "search",

@@ -37,7 +37,7 @@ def simulation(folder: Path, names: list[str]) -> list[tuple[str, str, str]]:
             lesions += [number] * len(found.places)
             kept += list(nearest_mark(cysts, found.places, lesion.shape) >= 0)
     rows, is_cyst, train = np.array(features), np.array(labels), np.array(lesions) % 2 == 0
-    model, _ = fit_selected(rows[train], is_cyst[train], 0.05)
+    model, _ = fit_selected(rows[train], is_cyst[train], np.array(lesions)[train], 0.05)
     unseen = auc(model.predict(rows[~train]), is_cyst[~train])
     return [
         (

@@ -1,3 +1,3 @@
 """Settings, root URLs and the `dermastudy` command."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"

@@ -27,6 +27,7 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
   borders     compute automatic borders for a study's images
   freeze      freeze a cohort and its splits
   experiment  run a method on a cohort
+  scores      make a run from your own model's scores
   export      write a table, a run's report or a cohort's archive
   segment     find lesion borders in image files, without a study
   user        make or find an account and print a login link

@@ -27,22 +27,30 @@ def balanced_threshold(values: Floats, positive: Flags, grid: Floats | None = No
     return float(grid[np.argmin(np.abs(gap) if either_side else np.where(gap >= 0, gap, gap.max() + 1))])
 
 
+def midway_threshold(values: Floats, positive: Flags) -> float:
+    """Halfway between the lowest value that the balanced threshold calls positive and the highest that it does not."""
+    lowest_called = balanced_threshold(values, positive)
+    below = values[values < lowest_called]
+    middle = float(below.max() / 2 + lowest_called / 2) if len(below) else lowest_called
+    return middle if (middle > below).all() else lowest_called  # neighboring floats have no middle
+
+
 def share(flags: Flags) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-def split_metrics(
-    values: Floats, positive: Flags, train: Flags, test: Flags, grid: Floats | None = None
-) -> dict[str, float | None]:
-    """Choose the threshold on the training side and score both sides with it."""
-    threshold = balanced_threshold(values[train], positive[train], grid)
+def side_metrics(name: str, values: Floats, positive: Flags, threshold: float) -> dict[str, float | None]:
     called = values >= threshold
+    return {f"{name}_sensitivity": share(called[positive]), f"{name}_specificity": share(~called[~positive])}
+
+
+def split_metrics(
+    values: Floats, positive: Flags, train: Flags, test: Flags, threshold: float
+) -> dict[str, float | None]:
     return {
         "threshold": threshold,
-        "train_sensitivity": share(called[train & positive]),
-        "train_specificity": share(~called[train & ~positive]),
-        "test_sensitivity": share(called[test & positive]),
-        "test_specificity": share(~called[test & ~positive]),
+        **side_metrics("train", values[train], positive[train], threshold),
+        **side_metrics("test", values[test], positive[test], threshold),
         "test_auc": auc(values[test], positive[test]),
     }
 

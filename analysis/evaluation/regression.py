@@ -51,19 +51,36 @@ def fit_tuned(sets: list[Floats], positive: Flags, groups: Integers, seed: int) 
     return fit_logistic(sets[index], positive, c), index, c, held_out[best]
 
 
-def fit_selected(features: Floats, positive: Flags, stay: float) -> tuple[Linear, dict[int, tuple[float, float]]]:
-    """Drop the least significant feature until all have a Wald p below `stay`.
+def clustered_variances(design: Floats, fitted: Floats, positive: Flags, weights: Floats, groups: Integers) -> Floats:
+    """Of each weight: the larger of the model's own, and a one-step jackknife's that leaves out a group at a time.
+
+    The jackknife is Mancl and DeRouen's sandwich estimator. The plain one is too small with many features to a group.
+    """
+    penalty = np.diag([1.0] * len(weights) + [0.0])
+    order = np.argsort(groups, kind="stable")
+    rows, spread = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1), fitted * (1 - fitted)
+    bends = np.array([(design[own].T * spread[own]) @ design[own] for own in rows])
+    pulls = np.array([design[own].T @ (positive[own] - fitted[own]) for own in rows])
+    information = bends.sum(axis=0) + penalty
+    without = information - bends + 1e-9 * np.eye(len(penalty))
+    shifts = np.linalg.solve(without, (pulls - pulls.mean(axis=0))[..., None])[..., 0]
+    return np.maximum(np.diag(np.linalg.inv(information)), (shifts**2).sum(axis=0))[:-1]
+
+
+def fit_selected(
+    features: Floats, positive: Flags, groups: Integers, stay: float
+) -> tuple[Linear, dict[int, tuple[float, float]]]:
+    """Drop the least significant feature until all have a Wald p below `stay`. A group's rows are not independent.
 
     Returns the model, and the chi-square and p of each column kept. A unit L2 penalty keeps separable data finite.
     """
-    kept = list(range(features.shape[1]))
+    kept, freedom = list(range(features.shape[1])), max(len(np.unique(groups)) - 1, 1)
     while True:
         model = fit_logistic(features[:, kept], positive, 1.0)
         design = np.column_stack([(features[:, kept] - model.center) / model.spread, np.ones(len(features))])
-        fitted = model.predict(features[:, kept])
-        information = (design.T * (fitted * (1 - fitted))) @ design + np.diag([1.0] * len(kept) + [0.0])
-        chi_square = model.weights**2 / np.diag(np.linalg.inv(information))[:-1]
-        p = special.chdtrc(1, chi_square)
+        variances = clustered_variances(design, model.predict(features[:, kept]), positive, model.weights, groups)
+        chi_square = model.weights**2 / variances
+        p = special.fdtrc(1, freedom, chi_square)
         if p.max() < stay or len(kept) == 1:
             break
         del kept[int(chi_square.argmin())]

@@ -29,6 +29,9 @@ class ComparedSerializer(serializers.Serializer):
     mean = serializers.FloatField(allow_null=True)
     reference_mean = serializers.FloatField(allow_null=True)
     difference = DifferenceSerializer(allow_null=True)
+    sensitivity = DifferenceSerializer(allow_null=True)
+    specificity = DifferenceSerializer(allow_null=True)
+    test = serializers.CharField(help_text="The name of the test behind `difference`.")
     holm_p = serializers.FloatField(allow_null=True)
     images = serializers.IntegerField()
     dropped = serializers.IntegerField()
@@ -39,6 +42,7 @@ class ComparedSerializer(serializers.Serializer):
 class ComparisonSerializer(serializers.Serializer):
     reference = serializers.CharField()
     metric = serializers.CharField()
+    design = serializers.CharField(help_text="Of the reference's splits.")
     rows = ComparedSerializer(many=True)
 
 

@@ -14,7 +14,7 @@ from studies.api.inputs import endpoint
 from studies.exports.formats import CONTENT_TYPES
 from studies.exports.table import Query
 from studies.methods.parameters import from_assignments
-from studies.services.exports import EXPORTS, export
+from studies.services.exports import EXPORTS, export, runs_named
 
 AUDIT_FILTERS = ("actor", "action", "subject", "since", "until")
 
@@ -31,7 +31,12 @@ class FeatureQuery(serializers.Serializer):
 
 class ExportQuery(FeatureQuery):
     cohort = serializers.CharField(required=False)
-    run = serializers.CharField(required=False)
+    run = serializers.ListField(
+        child=serializers.CharField(allow_blank=True),
+        required=False,
+        max_length=50,
+        help_text="`NAME`, or `NAME:SERIES` for another than its main result. `comparison` takes several.",
+    )
     round = serializers.CharField(required=False)
     upload = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
@@ -71,13 +76,16 @@ class ExportView(StudyView):
             rights.require_role(self.user, self.study, EXPORTS[table].roles)
         data, user = self.query(ExportQuery), self.user
         rounds = rights.rounds(user).filter(study=self.study)
+        uploads = rights.uploads(user).filter(study=self.study)
+        if runs := list(filter(None, data.get("run", ()))):
+            rights.require_role(user, self.study, rights.RESEARCHERS)
         query = Query(
             user,
             self.study,
-            by_name(rights.cohorts(user).filter(study=self.study), "cohort", data.get("cohort")),
-            by_name(rights.runs(user).filter(study=self.study), "run", data.get("run")),
-            by_name(rounds, "round", data.get("round")),
-            get_object_or_404(rights.uploads(user), study=self.study, pk=data["upload"]) if "upload" in data else None,
+            cohort=by_name(rights.cohorts(user).filter(study=self.study), "cohort", data.get("cohort")),
+            round=by_name(rounds, "round", data.get("round")),
+            upload=get_object_or_404(uploads, pk=data["upload"]) if "upload" in data else None,
+            **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in AUDIT_FILTERS if key in data},
             **feature_filters(data),
         )

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies import methods, rights
-from studies.api.base import StudyView, by_name
+from studies.api.base import FiniteField, StudyView, by_name
 from studies.api.batches import BatchSerializer
 from studies.api.exports import FeatureQuery, feature_filters
 from studies.api.inputs import endpoint
@@ -34,7 +34,16 @@ class RunSerializer(serializers.ModelSerializer):
         model = Run
         fields = [
             *("name", "cohort", "method", "parameters", "versions", "batch", "headline_name", "headline", "digest"),
-            *("repeat_of", "identical", "notes", "withdrawn", "created_by", "created_at"),
+            *(
+                "headline_low",
+                "headline_high",
+                "repeat_of",
+                "identical",
+                "notes",
+                "withdrawn",
+                "created_by",
+                "created_at",
+            ),
         ]
 
 
@@ -58,8 +67,8 @@ class SweepSerializer(NewRunSerializer):
 
 
 class ScoresSerializer(NamedRunSerializer):
-    file = serializers.FileField(help_text="A table of split, image and score.")
-    threshold = serializers.FloatField(required=False, help_text=THRESHOLD_HELP)
+    file = serializers.FileField(help_text="A table of image and score, and of split where there are several.")
+    threshold = FiniteField(required=False, help_text=THRESHOLD_HELP)
 
 
 class MetricSerializer(serializers.ModelSerializer):

@@ -10,14 +10,16 @@ from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 
 from studies import storage
-from studies.exports import run_tables, study_tables
+from studies.exports import result_tables, run_tables, study_tables
 from studies.exports.codebook import codebook
 from studies.exports.formats import csv_stream, zip_stream
 from studies.exports.table import Query, Table, paged
 from studies.methods.context import RunContext
 from studies.reports import cohort as cohort_report
 from studies.reports import sections
-from studies.reports.run import attribution_table, methods_paragraph, report_sections
+from studies.reports.characteristics import characteristics
+from studies.reports.comparison import chosen_series
+from studies.reports.run import attribution_table, methods_paragraph, report_sections, shown_series
 from studies.services import renditions
 
 File = tuple[str, Iterable[bytes]]
@@ -36,6 +38,8 @@ def cohort_tables(query: Query) -> dict[str, Table]:
 def cohort_archive(query: Query) -> Iterator[bytes]:
     cohort, tables = study_tables.cohort_of(query), cohort_tables(query)
     tables["splits"] = study_tables.splits(query, with_withheld=False)  # only images that the zip holds
+    if cohort.labelled:
+        tables["scores"] = study_tables.scores_template(query)
 
     def files() -> Iterator[File]:
         yield from data_files(tables)
@@ -61,8 +65,16 @@ def manuscript(query: Query) -> Iterator[bytes]:
     tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
     tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
     tables |= {"cysts": run_tables.cysts(query)} if run.method == "milia" else {}
-    cohort = [cohort_report.flow_table(run.cohort, run), cohort_report.site_table(run.cohort)]
-    parts = [*cohort, *report_sections(context, {}), attribution_table(context)]
+    choices = {"split": str(query.splits[0])} if query.splits else {}
+    if query.series is not None:
+        choices["series"] = str(chosen_series(context, query.series).number)
+    if shown_series(context, choices):
+        tables["summary"] = result_tables.summary(query)
+        tables |= {} if context.method.image_score else {"predictions": result_tables.predictions(query)}
+    results = report_sections(context, choices)
+    leads = [part for part in results if isinstance(part, sections.Note) and part.lead]
+    cohort = [cohort_report.flow_diagram(run), cohort_report.flow_table(run.cohort, run), *characteristics(run.cohort)]
+    parts = [*leads, *cohort, *results[len(leads) :], attribution_table(context)]
     figures = [part for part in parts if isinstance(part, sections.Figure)]
     drawn = {figure.slug: render(figure, "svg") for figure in figures}
     style = Path(str(finders.find("studies/site.css"))).read_text("utf-8")

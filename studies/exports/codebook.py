@@ -38,7 +38,7 @@ MEANINGS = {
     "case": "Paper 2's case: how grade 1 counts in training and testing.",
     "grades": "people, or overlap-derived.",
     "scores": "trained on marks, or untrained.",
-    "threshold": "An image at or above it is called positive. Chosen on the training side.",
+    "threshold": "An image at or above it is called positive. Chosen on the training side, unless it was typed.",
     "c": "The inverse penalty, chosen within the training side.",
     "train_sensitivity": "The share of the training side's positives called positive.",
     "train_specificity": "The share of the training side's negatives called negative.",
@@ -66,11 +66,30 @@ MEANINGS = {
         for name in CYST_FEATURES
     },
 }
+BY_TABLE = {
+    "scores": {
+        "cohort": "The fingerprint of the cohort's classes and splits. Leave it in, so that no other takes the scores.",
+        "score": "For you to fill in. Higher means the positive class. Training-side rows may stay empty.",
+    },
+    "summary": {
+        "group": "all, or a subgroup.",
+        "metric": "What is estimated. PPV and NPV hold at the group's prevalence.",
+        "value": "The estimate. Rates are fractions.",
+        "low": "The lower end of its 95% interval.",
+        "high": "The upper end of its 95% interval.",
+        "images": "How many images of the group were on a test side.",
+        "result": "Which of the run's results this is.",
+    },
+    "predictions": {
+        "score": "Higher means the positive class.",
+        "call": "1 if the score reaches the split's threshold, else 0.",
+    },
+}
 
 
 def codebook(tables: dict[str, Table]) -> Table:
     rows = [
-        (f"{name}.csv", column, TYPE_NAMES[kind], MEANINGS.get(column, ""))
+        (f"{name}.csv", column, TYPE_NAMES[kind], (MEANINGS | BY_TABLE.get(name, {})).get(column, ""))
         for name, table in tables.items()
         for column, kind in table.columns.items()
     ]

@@ -1,6 +1,7 @@
 """The tables of a study, a cohort and an upload."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from studies import diagnoses, rights
@@ -8,7 +9,7 @@ from studies.errors import Refusal
 from studies.exports.table import Query, Table, from_rows, paged
 from studies.filters import AuditFilter
 from studies.models import Cohort, Image, Withdrawal
-from studies.services import withdrawal_tables
+from studies.services import designs, withdrawal_tables
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
@@ -66,18 +67,25 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
     return from_rows(columns, rows)
 
 
-def splits(query: Query, *, with_withheld: bool = True) -> Table:
-    cohort = cohort_of(query)
+def split_rows(cohort: Cohort, *, with_withheld: bool) -> Iterator[tuple[int, str, str]]:
     members = cohort.members.all() if with_withheld else cohort.members.filter(image__rejected="")
     codes = set(members.values_list("code", flat=True))
-    rows = (
-        (number, code, part)
-        for number, train, test in paged(cohort.splits.all(), "number", "train", "test", key="number", size=1)
-        for part, side in (("train", train), ("test", test))
-        for code in side
-        if code in codes
-    )
+    for number, train, test in paged(cohort.splits.all(), "number", "train", "test", key="number", size=1):
+        for part, side in (("train", train), ("test", test)):
+            yield from ((number, code, part) for code in side if code in codes)
+
+
+def splits(query: Query, *, with_withheld: bool = True) -> Table:
+    rows = split_rows(cohort_of(query), with_withheld=with_withheld)
     return from_rows({"split": int, "image": str, "part": str}, rows)
+
+
+def scores_template(query: Query) -> Table:
+    """To be filled in and uploaded."""
+    cohort = cohort_of(query)
+    fingerprint = designs.fingerprint(cohort)
+    rows = ((*row, fingerprint, None) for row in split_rows(cohort, with_withheld=False))
+    return from_rows({"split": int, "image": str, "part": str, "cohort": str, "score": float}, rows)
 
 
 def exclusions(query: Query) -> Table:

@@ -29,6 +29,8 @@ class Query:
     run: Run | None = None
     round: Round | None = None
     upload: Upload | None = None
+    series: int | None = None  # which of the run's results; None for the main one
+    compared: Sequence[tuple[Run, int | None]] = ()  # with `run`
     wide: bool = False
     splits: Sequence[int] = ()
     features: Sequence[str] = ()
@@ -41,11 +43,14 @@ class Query:
         words = {
             **{part: f"a {part}" for part in ("cohort", "run", "round")},
             **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
+            "series": "a choice of result",
+            "compared": "more than one run",
             "upload": "an upload",
             "wide": "the wide shape",
             "audit_filters": "the audit trail's filters",
         }
-        return {part: text for part, text in words.items() if getattr(self, part)}
+        given = {part for part in words if getattr(self, part)} | ({"series"} if self.series == 0 else set())
+        return {part: text for part, text in words.items() if part in given}
 
 
 def from_rows(columns: dict[str, type], rows: Iterable[Sequence[Any]]) -> Table:

@@ -22,8 +22,16 @@ class NamedRunForm(forms.Form):
 
 
 class ScoresForm(NamedRunForm):
-    file = forms.FileField(label="Scores", help_text="Columns split, image and score; higher means the positive class.")
+    file = forms.FileField(
+        label="Scores",
+        help_text="The scores.csv of the cohort's download, filled in; or columns split, image and score.",
+    )
     threshold = forms.FloatField(required=False, help_text=THRESHOLD_HELP)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        fields: Any = self.fields
+        fields["cohort"].empty_label = "Choose the cohort that the scores were made for"
 
 
 class ParametersForm(forms.Form):
@@ -43,3 +51,10 @@ class SweepForm(forms.Form):
         super().__init__(*args)
         fields: Any = self.fields
         fields["key"].choices = [("", "No sweep"), *((field.name, field.label) for field in parameters)]
+
+    def clean(self) -> None:
+        key, values = (self.cleaned_data.get(name) for name in ("key", "values"))
+        if values and not key:
+            self.add_error("key", "Choose the parameter that these values are for, or clear them.")
+        if key and not values:
+            self.add_error("values", "Give the values to try.")

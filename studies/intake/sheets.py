@@ -133,7 +133,9 @@ def cell_error(header: str, problem: object) -> Refusal:
 
 def number(text: str) -> float:
     """With a decimal point or comma. No column that we read has thousands, so a comma is never ambiguous."""
-    if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", text := text.replace("−", "-"), re.IGNORECASE):
+    if not re.fullmatch(
+        r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e(\+?\d{1,2}|-\d{1,3}))?", text := text.replace("−", "-"), re.IGNORECASE
+    ):
         raise Refusal(f"{text[:100]!r} is not a number.")
     return float(text.replace(",", "."))
 

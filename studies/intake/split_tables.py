@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from studies.errors import Refusal
 from studies.intake import names
@@ -21,26 +21,32 @@ class SplitRow:
     split: int
     image: str
     value: str
+    others: dict[str, str]  # the optional columns that the file has
 
     def error(self, problem: object) -> Refusal:
         return Refusal(f"Row {self.number} of the {self.file} file: {problem}")
 
 
-def read_split_table(data: bytes, value_column: str, file: str) -> list[SplitRow]:
+def read_split_table(
+    data: bytes, value_column: str, file: str, *, optional: tuple[str, ...] = (), one_split: bool = False
+) -> list[SplitRow]:
+    """With `one_split`, the column `split` is optional too."""
     check_file_size(len(data))
-    wanted = ("split", "image", value_column)
+    required = ("image", value_column) if one_split else ("split", "image", value_column)
 
     def score(cells: Cells) -> int:
-        return set(wanted) <= set(map(header_key, cells))
+        return set(required) <= set(map(header_key, cells))
 
-    sheet = read_sheet(data, score, f"the columns split, image and {value_column}")
+    sheet = read_sheet(data, score, f"the columns {', '.join(required[:-1])} and {value_column}")
     keys = [header_key(header) for header in sheet.header]
+    wanted = [column for column in ("split", "image", value_column, *optional) if column in keys]
     if repeated := [column for column in wanted if keys.count(column) > 1]:
         raise Refusal(f"Two columns of the {file} file are headed {repeated[0]!r}. Remove or rename one.")
     rows = []
     for row_number, cells in sheet.rows:
-        split, image, value = (cells[keys.index(column)] for column in wanted)
-        row = SplitRow(file, row_number, 0, image, value)
+        found = {column: cells[keys.index(column)] for column in wanted}
+        split = found.pop("split", "1")
+        row = SplitRow(file, row_number, 0, found.pop("image"), found.pop(value_column), found)
         if len(cells) > len(keys):
             raise row.error("it has more cells than the header. Is there an unquoted decimal comma?")
         try:
@@ -48,7 +54,7 @@ def read_split_table(data: bytes, value_column: str, file: str) -> list[SplitRow
                 raise Refusal(f"{split} is not a whole number from 1 to {MOST_SPLITS}.")
         except Refusal as refusal:
             raise row.error(f"column 'split': {refusal}") from None
-        rows.append(SplitRow(file, row_number, int(number(split)), image, value))
+        rows.append(replace(row, split=int(number(split))))
     if not rows:
         raise Refusal(f"The {file} file has no rows.")
     return rows

@@ -2,22 +2,27 @@
 
 from django.core.management.base import OutputWrapper
 
-from studies.reports.sections import Note, Section, Table
+from studies.methods.context import RunContext
+from studies.models import Run
+from studies.reports.run import report_sections
+from studies.reports.sections import Note, Table
 
 
 def print_table(out: OutputWrapper, table: Table) -> None:
     rows = [[str(cell) for cell in row] for row in (table.header, *table.rows, *table.footer)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    out.write(table.title)
+    out.write(f"{table.title}: {table.about}" if table.about else table.title)
     for first, *others in rows:
         out.write("  ".join(["", first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]))
     out.write(f"{table.note}\n\n" if table.note else "\n")
 
 
-def print_summary(out: OutputWrapper, sections: list[Section]) -> None:
-    """The notes, and the tables that sum a run up."""
-    for section in sections:
+def print_run(out: OutputWrapper, run: Run) -> None:
+    """A finished run's result, its notes, and the tables that sum it up."""
+    run.refresh_from_db()
+    for section in report_sections(RunContext(run), {}):
         if isinstance(section, Note):
             out.write(f"{section.text}\n\n")
         elif isinstance(section, Table) and not section.detail:
             print_table(out, section)
+    out.write(f"Run {run} is done.")

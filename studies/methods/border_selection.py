@@ -15,7 +15,7 @@ from analysis.evaluation.classification import auc, share
 from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overlap_scores
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
-from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned
+from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned, versions_read
 from studies.methods.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector, side_name
 from studies.methods.method import Method
 from studies.methods.parameters import parameter, seed_parameter
@@ -50,10 +50,7 @@ def grades_by_member(cohort: Cohort, pins: dict[int, dict[str, Any]]) -> dict[in
     hashes = dict(Border.objects.filter(image__cohort_members__cohort=cohort).values_list("pk", "mask_hash"))
     found: dict[int, dict[str, int]] = {}
     for member, reference in cohort.members.values_list("pk", "border"):
-        own = {
-            n: graded.get((reference, pk), graded.get((reference, hashes[pk])))
-            for n, pk in pins[member]["borders"].items()
-        }
+        own = {name: graded.get((reference, hashes[pk])) for name, pk in pins[member]["borders"].items()}
         found[member] = {name: grade for name, grade in own.items() if grade is not None}
     return found
 
@@ -237,6 +234,7 @@ METHOD = Method(
     needs_labels=False,
     prepare=prepare,
     pin=pin,
+    versions=versions_read,
     columns=columns,
     stages=[
         MISSING_BORDERS,
@@ -248,5 +246,7 @@ METHOD = Method(
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend="Solid line: the manual border. Dashed line: the candidate. The selector's shows on test sides.",
+    overlay_legend=lambda context: (
+        "Solid line: the manual border. Dashed line: the candidate. The selector's shows on test sides."
+    ),
 )

@@ -23,12 +23,14 @@ def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str
 
 
 def pin_borders(cohort: Cohort, algorithms: tuple[str, ...], images: Any = None) -> dict[int, dict[str, Any]]:
-    """By member id: {"borders": {algorithm: border id}}, for the borders that exist now."""
+    """By member id: {"borders": {algorithm: border id}}, for the borders that exist now and are not outdated."""
     members = cohort.members.filter(Q() if images is None else Q(image__in=images))
     named = borders.lesion_borders().filter(image__in=members.values("image"), name__in=algorithms)
     found: dict[int, dict[str, int]] = defaultdict(dict)
-    for image, name, pk in borders.latest(named).values_list("image", "name", "pk"):
-        found[image][name] = pk
+    current = candidates.current_versions(cohort.study)
+    for image, name, version, pk in borders.latest(named).values_list("image", "name", "version", "pk"):
+        if version == current.get(name, version):
+            found[image][name] = pk
     return {pk: {"borders": found[image]} for pk, image in members.values_list("pk", "image")}
 
 
@@ -61,3 +63,12 @@ MISSING_BORDERS = Stage("Finding borders", compute_missing, plan_missing)
 
 def pinned(result: FeatureResult) -> dict[str, Border]:
     return {border.name: border for border in Border.objects.filter(pk__in=result.inputs["borders"].values())}
+
+
+def versions_read(context: RunContext) -> dict[str, str]:
+    """Of the segmenters whose borders the run read."""
+    read, found = [pk for result in context.results for pk in result.inputs["borders"].values()], defaultdict(set)
+    for ids in chunks(read, 5000):
+        for name, version in Border.objects.filter(pk__in=ids).exclude(version="").values_list("name", "version"):
+            found[f"segmenter {name}"].add(version)
+    return {name: ", ".join(sorted(versions)) for name, versions in found.items()}

@@ -14,7 +14,7 @@ from analysis.color import histogram
 from analysis.color.features import FEATURES, color_features
 from analysis.color.regions import Layers, bounding_box
 from analysis.color.skin import SkinRule, surrounding_skin
-from analysis.evaluation.classification import split_metrics
+from analysis.evaluation.classification import balanced_threshold, split_metrics
 from analysis.evaluation.splits import training_share
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
@@ -26,6 +26,7 @@ from studies.reports import color as report
 from studies.reports.overlays import draw_outline
 from studies.rights import Actor
 
+BEST_AREA = 75
 GRIDS = dict(zip(FEATURES, (np.arange(1001) / 10, np.arange(1001) / 1000), strict=True))
 
 
@@ -170,7 +171,8 @@ def score(context: RunContext, _: None) -> Save:
             context.column(sides.number, setting, feature),
             trained[sides.number, setting["training_percent"]],
         )
-        return split_metrics(values, context.positive, train, sides.test, GRIDS[feature])
+        threshold = balanced_threshold(values[train], context.positive[train], GRIDS[feature])
+        return split_metrics(values, context.positive, train, sides.test, threshold)
 
     settings = [setting_of(*setting) for setting in protocol(context.parameters)]
     metrics = context.metric_rows(
@@ -182,8 +184,17 @@ def score(context: RunContext, _: None) -> Save:
 
 
 def main_series(context: RunContext) -> Series:
-    """The paper's best setting, fixed beforehand: picking the best of thirty on the test sides would flatter."""
-    return context.find(FEATURES[1], offset_percent=10, area_percent=75) or context.series[1]
+    """The paper's best setting at this run's offset, fixed beforehand: the best of thirty results would flatter."""
+    p = context.parameters
+    offset = p.offset_percent if p.offset_area_percents else 0
+    nearest = min(p.offset_area_percents or p.area_percents or [100], key=lambda area: abs(area - BEST_AREA))
+    return context.find(FEATURES[1], offset_percent=offset, area_percent=nearest) or context.series[1]
+
+
+def overlay_legend(context: RunContext) -> str:
+    if not context.run.artifacts.exists():
+        return "Solid line: the border. There is no tint, since the color bins were erased on withdrawn consent."
+    return "Magenta: melanoma-colored pixels. Dashed line: the region. Solid line: the border."
 
 
 def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
@@ -215,5 +226,5 @@ METHOD = Method(
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend="Magenta: melanoma-colored pixels. Dashed line: the region. Solid line: the border.",
+    overlay_legend=overlay_legend,
 )

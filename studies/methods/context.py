@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from analysis.arrays import Array, Flags, Floats, Mask, Rgb, unpack
+from analysis.arrays import Array, Flags, Floats, Integers, Mask, Rgb, unpack
+from analysis.evaluation.cases import Design
 from studies import methods
 from studies.errors import Refusal
 from studies.jobs.pipeline import Save, chunks
 from studies.methods.parameters import restore
 from studies.models import Artifact, CohortMember, FeatureResult, Metric, Run
-from studies.services import renditions
+from studies.services import designs, renditions
 
 if TYPE_CHECKING:
     from studies.methods.method import Method
@@ -45,12 +46,15 @@ class Series:
     scores: dict[int, dict[str, float | None]]
 
     @property
-    def label(self) -> str:
+    def setting_label(self) -> str:
         parts = (
             f"{k.removesuffix('_percent')} {v}{'%' * k.endswith('_percent')}" for k, v in sorted(self.setting.items())
         )
-        setting = ", ".join(parts).replace("_", " ")
-        return self.feature.replace("_", " ") + (f" ({setting})" if setting else "")
+        return ", ".join(parts).replace("_", " ")
+
+    @property
+    def label(self) -> str:
+        return self.feature.replace("_", " ") + (f" ({self.setting_label})" if self.setting else "")
 
     def values(self, metric: str) -> list[float | None]:
         return [scores.get(metric) for scores in self.scores.values()]
@@ -97,7 +101,7 @@ class RunContext:
 
     @cached_property
     def positive(self) -> Flags:
-        return np.array([bool(member.label) for member in self.members])
+        return np.array([bool(member.label) for member in self.members], bool)
 
     @cached_property
     def viewable(self) -> Flags:
@@ -112,11 +116,35 @@ class RunContext:
     def splits(self) -> list[Sides]:
         """Images that the run had to exclude are on neither side."""
         codes = ["" if result.excluded else result.member.code for result in self.results]
+        sides = zip(*designs.sides_of(self.run.cohort, codes), strict=True)
+        return [Sides(number, train, test) for number, (train, test) in enumerate(sides, 1)]
 
-        def side(listed: set[str]) -> Flags:
-            return np.array([code in listed for code in codes], bool)
+    @cached_property
+    def test(self) -> Flags:
+        """(splits, members)."""
+        return np.array([sides.test for sides in self.splits])
 
-        return [Sides(s.number, side(set(s.train)), side(set(s.test))) for s in self.run.cohort.splits.all()]
+    @cached_property
+    def groups(self) -> Integers:
+        return np.array([member.group_number for member in self.members], int)
+
+    @cached_property
+    def site_numbers(self) -> Integers:
+        return np.unique(self.metadata("site"), return_inverse=True)[1]
+
+    @cached_property
+    def lesion_shares(self) -> Floats:
+        """Of the frame."""
+        return np.array(self.metadata("border_area")) / self.metadata("width") / self.metadata("height")
+
+    @cached_property
+    def design(self) -> Design:
+        train = np.array([sides.train for sides in self.splits])
+        return designs.design(self.run.cohort, train, self.test, self.metadata("site"))
+
+    @cached_property
+    def test_to_train(self) -> float:
+        return float(np.mean([sides.test.sum() / max(sides.train.sum(), 1) for sides in self.splits]))
 
     def split(self, number: int) -> Sides:
         return self.splits[number - 1]
@@ -162,6 +190,10 @@ class RunContext:
             Series(number, rows[0].setting, rows[0].feature, {row.split: row.scores for row in rows})
             for number, rows in sorted(metrics.items())
         ]
+
+    def has_values(self, series: Series) -> bool:
+        """Whether the run stored a value for each image, and not only metrics."""
+        return self.position(1, series.setting, series.feature) is not None
 
     def find(self, feature: str, **setting: Any) -> Series | None:
         return next((s for s in self.series if s.feature == feature and setting.items() <= s.setting.items()), None)

@@ -83,7 +83,7 @@ def feature_sets(context: RunContext) -> list[Floats]:
 def fit(context: RunContext, number: int) -> bytes:
     sides, sets = context.split(number), feature_sets(context)
     context.require_both_classes(sides)
-    groups, train = np.array([member.group_number for member in context.members]), sides.train
+    groups, train = context.groups, sides.train
     offered = [features[train] for features in sets]
     model, chosen, c, held_out = fit_tuned(offered, context.positive[train], groups[train], context.parameters.seed)
     scores = np.where(sides.test, model.predict(sets[chosen]), np.nan)
@@ -121,6 +121,7 @@ METHOD = Method(
         Stage("Fitting regressions", fit, RunContext.plan_splits),
         Stage("Scoring", score),
     ],
+    gives_probabilities=lambda context: True,
     report=single_score_sections,
     describe=describe,
 )

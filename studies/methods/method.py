@@ -39,13 +39,19 @@ class Method:
     describe: Callable[[RunContext], str]
     """For a manuscript's methods paragraph."""
     main_series: Callable[[RunContext], Series | None] = first_series
-    """The one that the run is known by."""
+    """The run's main result."""
     needs_labels: bool = True
     image_score: str = ""
     """The feature whose test-side mean is compared between runs, as the metric `test_<feature>`. Empty: by AUC."""
+    other_image_scores: tuple[str, ...] = ()
+    """Further features whose means the summary gives."""
+    gives_probabilities: Callable[[RunContext], bool] = lambda context: False
+    """Whether a classifier's scores are chances of the positive class, so that their calibration can be shown."""
     prepare: Callable[[Actor, Cohort, Any], Any] = as_given
     """Refuses what cannot work, and settles parameters that depend on the study."""
     pin: Callable[[Cohort, Any], Mapping[int, Any]] = nothing_to_pin
     """By member id, the JSON that fixes what the run will read besides the cohort."""
+    versions: Callable[[RunContext], dict[str, str]] = lambda context: {}
+    """Of what the finished run read, to be recorded beside the software's."""
     overlay: Callable[[RunContext, FeatureResult, Mapping[str, str]], Rgb] | None = None
-    overlay_legend: str = ""
+    overlay_legend: Callable[[RunContext], str] = lambda context: "Solid line: the border."

@@ -164,7 +164,9 @@ def fit(context: RunContext, number: int) -> bytes:
             f"{side_name(number)} lacks marked cysts or marked mimics. Clone this run after marking more images,"
             " or with marks=untrained."
         )
-    model, table = fit_selected(features[used], labels[used] == CYST, context.parameters.stay_p)
+    model, table = fit_selected(
+        features[used], labels[used] == CYST, context.groups[image[used]], context.parameters.stay_p
+    )
     wald = np.array([table.get(column, (np.nan, np.nan)) for column in range(len(FEATURES))])
     return pack({"scores": model.predict(features), "wald": np.column_stack([model.weights, wald])})
 
@@ -214,7 +216,11 @@ def score(context: RunContext, _: None) -> Save:
         save_matrix()
         save_results(context.results, "details")
         if fits:
-            learned = {"wald": np.array([fitted["wald"] for fitted in fits]), "curves": np.array(curves)}
+            learned = {
+                "wald": np.array([fitted["wald"] for fitted in fits]),
+                "curves": np.array(curves),
+                "clustered": True,
+            }
             Artifact.objects.create(run=context.run, name="regression", data=pack(learned))
 
     return save
@@ -243,5 +249,5 @@ METHOD = Method(
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend="Solid circles: candidates that score 0.5 or more. Dashed circles: 0.1 to 0.5.",
+    overlay_legend=lambda context: "Solid circles: candidates that score 0.5 or more. Dashed circles: 0.1 to 0.5.",
 )

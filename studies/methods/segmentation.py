@@ -9,7 +9,7 @@ from analysis.arrays import Flags, Rgb
 from analysis.borders.names import ALGORITHMS
 from analysis.evaluation.overlap import SCORES, overlap_scores
 from studies.jobs.pipeline import Save, Stage
-from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned
+from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned, versions_read
 from studies.methods.context import Column, RunContext, Setting, Sides, save_results, set_vector
 from studies.methods.method import Method
 from studies.methods.parameters import parameter
@@ -96,6 +96,7 @@ METHOD = Method(
     needs_labels=False,
     prepare=prepare,
     pin=lambda cohort, parameters: pin_borders(cohort, parameters.algorithms),
+    versions=versions_read,
     columns=columns,
     stages=[
         MISSING_BORDERS,
@@ -103,8 +104,9 @@ METHOD = Method(
         Stage("Scoring", score),
     ],
     image_score="jaccard",
+    other_image_scores=("dice",),
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend="Solid line: the cohort's border. Dashed line: the algorithm's.",
+    overlay_legend=lambda context: "Solid line: the cohort's border. Dashed line: the algorithm's.",
 )

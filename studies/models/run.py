@@ -20,6 +20,8 @@ class Run(models.Model):
     columns = models.JSONField(help_text="[split or null, setting, feature] for each of an image's values.")
     headline_name = models.CharField(max_length=200, blank=True)
     headline = models.FloatField(null=True)
+    headline_low = models.FloatField(null=True, help_text="Of its 95% interval.")
+    headline_high = models.FloatField(null=True)
     digest = models.CharField(max_length=64, blank=True, help_text="A hash of every feature value and metric.")
     notes = models.TextField(blank=True)
     withdrawn = models.PositiveIntegerField(default=0, help_text="Its images erased since, on withdrawn consent.")

@@ -8,10 +8,12 @@ import numpy as np
 from analysis.arrays import Flags
 from analysis.borders.features import PAPER_FEATURES
 from analysis.borders.forest import judged_by_auc
-from analysis.evaluation.classification import roc_curve
+from analysis.evaluation.classification import auc, roc_curve
 from studies.methods.context import RunContext, Series
+from studies.methods.summaries import main_estimate, scores_of
 from studies.reports import charts
-from studies.reports.sections import Figure, Note, Section, Table, decimal, percent, summary
+from studies.reports.results import still_counted
+from studies.reports.sections import Figure, Note, Section, Table, decimal, mean_and_sd, percent, summary, with_interval
 
 GRADE_FEATURES = {"people": "grade", "overlap-derived": "overlap_derived_grade"}
 
@@ -25,33 +27,37 @@ def draw_roc(context: RunContext, figure: Any) -> None:
     feature = GRADE_FEATURES[p.grades]
     grades = np.array([context.column(None, {"algorithm": name}, feature) for name in p.algorithms])
     for case in p.cases:
-        label = f"Case {case}, AUC {summary(of(context, 'selector', case).values('test_auc'))}"
+        own, areas = [], []
         for sides in context.splits:
             settings = ({"algorithm": name, "case": case, "grades": p.grades} for name in p.algorithms)
             scores = np.array([context.column(sides.number, setting, "probability") for setting in settings])
             judged = ~np.isnan(scores) & judged_by_auc(grades, case)
             if len(np.unique(grades[judged] > 0)) == 2:
-                curves.setdefault(label, []).append(roc_curve(scores[judged], grades[judged] > 0))
+                own.append(roc_curve(scores[judged], grades[judged] > 0))
+                areas.append(auc(scores[judged], grades[judged] > 0))
+        curves[f"Case {case}, mean AUC {decimal(mean_and_sd(areas)[0])}"] = own
     charts.roc_curves(figure, curves)
 
 
 def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     p, case = context.parameters, context.chosen_series(choices).setting["case"]
     source = "People's consensus grades." if p.grades == "people" else "Overlap-derived grades, not people's."
+    stored = source + still_counted(context)
     rivals = ("selector", "best possible", *p.algorithms)
 
     def rates(name: str, own_case: int = case) -> list[float | None]:
         return of(context, name, own_case).values("test_good_enough")
 
     def bars(title: str, names: Any, values: Any, y_label: str) -> Figure:
-        note = f"Case {case}, mean ± SD over the test sides. {source}"
+        note = f"Case {case}, mean ± SD over the test sides. {stored}"
         return Figure(title, lambda figure: charts.percent_bars(figure, names, {title: values}, "", y_label), note)
 
     cases = [
         [
             f"Case {c}",
             summary(of(context, "selector", c).values("test_auc")),
-            *(summary(rates(n, c), percent) for n in rivals[:2]),
+            with_interval(main_estimate(context, scores_of(context, of(context, "selector", c))), percent),
+            summary(rates("best possible", c), percent),
         ]
         for c in p.cases
     ]
@@ -61,9 +67,9 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     report: list[Section] = [
         Table(
             "The selector",
-            ["Case", "AUC", "Good enough %", "Best possible %"],
+            ["Case", "AUC, mean ± SD", "Good enough % (95% interval)", "Best possible %"],
             cases,
-            f"{source} Case 1 counts only grade 2 as a success, and cases 2 and 3 count grade 1 as well.",
+            f"{stored} Case 1 counts only grade 2 as a success, and cases 2 and 3 count grade 1 as well.",
         ),
         Figure("ROC curves", lambda figure: draw_roc(context, figure), source),
         bars("Selection frequency", p.algorithms, [chosen[name] for name in p.algorithms], "Chosen (%)"),
@@ -80,8 +86,8 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
         [number, decimal(own["test_auc"]), percent(own["test_good_enough"])] for number, own in selector.items()
     ]
     report += [
-        Table(f"Each algorithm, case {case}", ["Algorithm", "Good enough %", "Chosen %"], each, source),
-        Table(f"The selector by split, case {case}", ["Split", "AUC", "Good enough %"], by_split, source, detail=True),
+        Table(f"Each algorithm, case {case}", ["Algorithm", "Good enough %", "Chosen %"], each, stored),
+        Table(f"The selector by split, case {case}", ["Split", "AUC", "Good enough %"], by_split, stored, detail=True),
     ]
     if ungraded := sum(bool(result.excluded) for result in context.results):
         text = f"{ungraded:,} of {len(context.results):,} images have no graded border yet, and are left out."

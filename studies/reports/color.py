@@ -1,19 +1,28 @@
 """The report of a `color` run: the paper's Tables 1 and 2 and Figures 3 and 6 to 9."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from django.utils.text import capfirst
 
 from analysis.color.features import FEATURES
 from analysis.color.histogram import bins_per_side
+from analysis.evaluation.cases import Design
 from studies.methods.context import RunContext, Series, Setting
+from studies.methods.summaries import spread
 from studies.reports import charts, classification
-from studies.reports.sections import Figure, Note, Section, Table, percent, summary
+from studies.reports.results import class_names
+from studies.reports.sections import Figure, Note, Section, Table, decimal, percent, summary
 
 SHORT_NAMES = dict(zip(FEATURES, ("PMC", "CCR"), strict=True))
-BARS_NOTE = "Mean ± SD over the test sides. PMC: percent melanoma color. CCR: color clustering ratio."
+
+
+def key_note(context: RunContext) -> str:
+    pooling = "Mean ± SD over the test sides." if context.design is Design.RANDOM else "Over all test images."
+    return f"{pooling} PMC: percent melanoma color. CCR: color clustering ratio."
 
 
 def pair(context: RunContext, setting: Setting) -> list[Series]:
@@ -21,9 +30,14 @@ def pair(context: RunContext, setting: Setting) -> list[Series]:
 
 
 def setting_name(setting: Setting) -> str:
-    return "Offset {offset_percent}%, area {area_percent}%, K {min_bin_share:g}, training {training_percent}%".format(
-        **setting
-    )
+    """Of the whole setting, or of the part of it that is given."""
+    forms = {
+        "offset_percent": "offset {}%",
+        "area_percent": "area {}%",
+        "min_bin_share": "K {:g}",
+        "training_percent": "training {}%",
+    }
+    return capfirst(", ".join(form.format(setting[key]) for key, form in forms.items() if key in setting))
 
 
 def bar_figure(context: RunContext, title: str, key: str, x_label: str, show: Callable[[Any], str]) -> list[Section]:
@@ -36,21 +50,24 @@ def bar_figure(context: RunContext, title: str, key: str, x_label: str, show: Ca
     settings.sort(key=lambda setting: setting[varied])
     if len(settings) < 2 or (key == "offset_percent" and not offset):
         return []
-    bars = {
-        f"{SHORT_NAMES[feature]}, {name}": [pair(context, setting)[index].values(metric) for setting in settings]
-        for name, metric in zip(
-            classification.class_names(context), ("test_sensitivity", "test_specificity"), strict=True
-        )
-        for index, feature in enumerate(FEATURES)
-    }
-    groups = [show(setting[varied]) for setting in settings]
-    return [Figure(title, lambda figure: charts.percent_bars(figure, groups, bars, x_label, "Correct (%)"), BARS_NOTE)]
+
+    def draw(figure: Any) -> None:
+        spreads = [[spread(context, series) for series in pair(context, setting)] for setting in settings]
+        bars = {
+            f"{SHORT_NAMES[feature]}, {name}": [both[index][metric] for both in spreads]
+            for name, metric in zip(class_names(context), ("sensitivity", "specificity"), strict=True)
+            for index, feature in enumerate(FEATURES)
+        }
+        charts.percent_bars(figure, [show(setting[varied]) for setting in settings], bars, x_label, "Correct (%)")
+
+    about = setting_name({name: value for name, value in fixed.items() if name != varied})
+    return [Figure(title, draw, key_note(context), about)]
 
 
 def draw_histogram(context: RunContext, split: int, figure: Any) -> None:
     tables, side = context.artifact(f"bins-{split}") or {}, bins_per_side(context.parameters.bin_width)
     axes = figure.add_subplot(projection="3d", xlabel="Relative red", ylabel="Relative green", zlabel="Relative blue")
-    classes = zip(classification.class_names(context), (tables["melanoma"][0], tables["benign"]), strict=True)
+    classes = zip(class_names(context), (tables["melanoma"][0], tables["benign"]), strict=True)
     points, colors = [], []
     for (name, bits), color in zip(classes, ("#c8321e", "#5fb878"), strict=True):
         bins = np.argwhere(np.unpackbits(bits, count=side**3).reshape(side, side, side))
@@ -63,51 +80,39 @@ def draw_histogram(context: RunContext, split: int, figure: Any) -> None:
 
 
 def overview(context: RunContext) -> Table:
-    rows = [
-        [
-            setting_name(setting),
-            *(
-                cell
-                for series in pair(context, setting)
-                for cell in (
-                    summary(series.values("test_sensitivity"), percent),
-                    summary(series.values("test_specificity"), percent),
-                    summary(series.values("test_auc")),
-                )
-            ),
-        ]
-        for setting in (series.setting for series in context.series[::2])
-    ]
-    header = [
-        "Setting",
-        *(f"{name} {metric}" for name in SHORT_NAMES.values() for metric in ("sens. %", "spec. %", "AUC")),
-    ]
-    return Table("All settings", header, rows, BARS_NOTE)
+    shows = {"sensitivity": percent, "specificity": percent, "auc": decimal}
+    rows = []
+    for setting in (series.setting for series in context.series[::2]):
+        spreads = [spread(context, series) for series in pair(context, setting)]
+        rows.append([setting_name(setting), *(summary(own[m], show) for own in spreads for m, show in shows.items())])
+    titles = [f"{name} {metric}" for name in SHORT_NAMES.values() for metric in ("sens. %", "spec. %", "AUC")]
+    return Table("All settings", ["Setting", *titles], rows, key_note(context))
 
 
 def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     series, split = context.chosen_series(choices), context.chosen_split(choices)
-    both = sorted(pair(context, series.setting), key=lambda other: other is not series)
-    report: list[Section] = [classification.baseline_table(context, both)]
-    report += [
-        classification.per_split_table(context, own, f"{own.feature.replace('_', ' ').capitalize()} by split")
-        for own in pair(context, series.setting)
-    ]
-    report += [
-        classification.roc_figure(context, both),
+    both = pair(context, series.setting)
+    report = [
+        *classification.overall_sections(context, series, [other for other in both if other is not series]),
+        overview(context),
         *bar_figure(context, "Boundary area", "area_percent", "Area from the border (%)", str),
         *bar_figure(context, "Offset boundary area", "offset_percent", "Area after the offset (%)", str),
         *bar_figure(context, "With and without the bin minimum", "min_bin_share", "Whole lesion", "K = {:g}".format),
         *bar_figure(context, "Training set size", "training_percent", "Training images used (%)", str),
     ]
     if context.run.artifacts.exists():
-        note = f"The bins of split {split} after extrapolation. Axes count bins from the skin's color."
-        report.append(Figure("Labelled color histogram", partial(draw_histogram, context, split), note))
+        note = "The bins after extrapolation. Axes count bins from the skin's color."
+        labelling = {key: context.series[0].setting[key] for key in ("min_bin_share", "training_percent")}
+        about = f"{setting_name(labelling)}, split {split}"
+        report.append(Figure("Labelled color histogram", partial(draw_histogram, context, split), note, about))
     if lit := sum(bool(result.details.get("skin_from_lit_pixels")) for result in context.results):
         report.append(
             Note(f"In {lit} images too few pixels passed the skin rule, so all lit pixels stood in for skin.")
         )
-    return [*report, overview(context), *classification.checks(context, series)]
+    for own in both:
+        table = classification.per_split_table(context, own, f"{own.feature.replace('_', ' ').capitalize()} by split")
+        report.append(replace(table, about=setting_name(own.setting)))
+    return report
 
 
 def describe(context: RunContext) -> str:

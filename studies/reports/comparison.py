@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.arrays import Flags, Floats
-from analysis.evaluation.classification import auc
-from analysis.evaluation.comparison import Difference, corrected_t_test, holm
+from analysis.arrays import Floats
+from analysis.evaluation import accuracy, intervals
+from analysis.evaluation.cases import Cases
+from analysis.evaluation.intervals import Difference
 from studies.errors import Refusal
-from studies.methods.classification import BASELINES, Scores, baseline, scores_of
+from studies.methods import summaries
+from studies.methods.classification import BASELINES, baseline
 from studies.methods.context import RunContext, Series
+from studies.methods.summaries import Scores
 from studies.models import Run, Study
+
+Choice = tuple[Run, int | None]  # a run, and the number of one of its results or None for the main one
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Entry:
 
     @property
     def metric(self) -> str:
-        return self.context.method.image_score or "auc"
+        return summaries.main_metric(self.context)
 
 
 @dataclass
@@ -32,6 +37,9 @@ class Row:
     mean: float | None = None
     reference_mean: float | None = None
     difference: Difference | None = None
+    sensitivity: Difference | None = None
+    specificity: Difference | None = None
+    test: str = ""
     holm_p: float | None = None
     images: int = 0
     dropped: int = 0
@@ -43,41 +51,49 @@ class Row:
 class Comparison:
     reference: str
     metric: str
+    design: str
     rows: list[Row]
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(row.test for row in self.rows if row.test))
 
 
 def comparable_series(context: RunContext) -> list[Series]:
-    """Those with a value for each image."""
-    return [series for series in context.series if context.position(1, series.setting, series.feature) is not None]
+    return list(filter(context.has_values, context.series))
 
 
-def parse_choice(study: Study, text: str) -> tuple[Run, int | None]:
+def parse_choice(study: Study, text: str) -> Choice:
     """From `NAME` or `NAME:SERIES`."""
     name, _, number = text.partition(":")
     run = study.runs.filter(name=name).first() if "\0" not in name else None
     if run is None or not re.fullmatch("[0-9]{0,5}", number):
-        raise Refusal(f"There is no run or result {text[:100]!r}.")
+        known = ", ".join(study.runs.order_by("-pk").values_list("name", flat=True)[:30]) or "none"
+        raise Refusal(f"There is no run or result {text[:100]!r}. The runs are: {known}.")
     return run, int(number) if number else None
 
 
-def entries(chosen: Sequence[tuple[Run, int | None]]) -> list[Entry]:
-    """From runs, each with a series' number or None for its main one. Classifiers are joined by the baselines."""
+def chosen_series(context: RunContext, number: int | None) -> Series:
+    if not context.run.digest:
+        raise Refusal(f"{context.run} has not finished, so leave it out.")
+    main = context.method.main_series(context)
+    wanted = main.number if main and number is None else number
+    if series := next((series for series in comparable_series(context) if series.number == wanted), None):
+        return series
+    raise Refusal(f"{context.run} has no such result.")
+
+
+def entries(chosen: Sequence[Choice], with_baselines: bool) -> list[Entry]:
     contexts, made = dict[int, RunContext](), []
     for run, number in chosen:
         context = contexts.setdefault(run.pk, RunContext(run))
-        main = context.method.main_series(context) if run.digest else None
-        wanted = main.number if main and number is None else number
-        series = next((series for series in comparable_series(context) if series.number == wanted), None)
-        if series is None or not run.digest:
-            raise Refusal(f"{run} has no such result." if run.digest else f"{run} has not finished, so leave it out.")
-        made.append(Entry(f"{run}: {series.label}", context, scores_of(context, series)))
+        series = chosen_series(context, number)
+        made.append(Entry(f"{run}: {series.label}", context, summaries.scores_of(context, series)))
     if not made:
         raise Refusal("Choose the runs to compare.")
-    if made[0].metric == "auc":
-        made += [
-            Entry(title.capitalize(), made[0].context, baseline(made[0].context, name))
-            for name, title in BASELINES.items()
-        ]
+    if with_baselines and (first := made[0]).metric == "auc":
+        for name, title in BASELINES.items():
+            made.append(Entry(title.capitalize(), first.context, baseline(first.context, name, first.scores.series)))
     return made
 
 
@@ -102,59 +118,60 @@ def shared_rows(first: RunContext, second: RunContext) -> tuple[list[int], list[
     return a, b
 
 
-def score(metric: str, values: Floats, positive: Flags) -> float | None:
-    if metric == "auc":
-        return auc(values, positive)
-    return float(values.mean()) if len(values) else None
-
-
 def truth(entry: Entry, rows: list[int]) -> tuple[object, ...]:
     """What counts as right for a border method."""
     setting = entry.scores.series.setting
     return setting.get("grades"), setting.get("case") == 1, [entry.context.members[row].border_id for row in rows]
 
 
+def tested_codes(entry: Entry, values: Floats) -> set[str]:
+    return {entry.context.members[row].code for row in np.flatnonzero(~np.isnan(values).all(axis=0))}
+
+
 def pair(reference: Entry, entry: Entry) -> Row:
     if entry.metric != reference.metric:
         raise Refusal(f"It is scored by {entry.metric.replace('_', ' ')}, and the reference by {reference.metric}.")
-    first, second = reference.context, entry.context
-    a, b = shared_rows(first, second)
-    if first.method.image_score and truth(reference, a) != truth(entry, b):
+    context = reference.context
+    a, b = shared_rows(context, entry.context)
+    if context.method.image_score and truth(reference, a) != truth(entry, b):
         raise Refusal("They are judged against different borders or grades, or by another case's rule.")
-    scored, unscored, paired, ratios = set[str](), set[str](), [], []
-    for x, y in zip(first.splits, second.splits, strict=True):
-        if x.number not in reference.scores.values or y.number not in entry.scores.values:
-            continue
-        ours, theirs = reference.scores.values[x.number], entry.scores.values[y.number]
-        both = (x.test & ~np.isnan(ours))[a] & (y.test & ~np.isnan(theirs))[b]
-        codes = {first.members[a[row]].code for row in np.flatnonzero(both)}
-        scored |= codes
-        for context, sides, values in ((first, x, ours), (second, y, theirs)):
-            unscored |= {context.members[row].code for row in np.flatnonzero(sides.test & ~np.isnan(values))} - codes
-        scores = [score(entry.metric, own[both], first.positive[a][both]) for own in (theirs[b], ours[a])]
-        if None not in scores:
-            paired.append(scores)
-            ratios.append(x.test.sum() / max(x.train.sum(), 1))
-    if len(paired) < 2:
-        raise Refusal("A test needs at least two splits in which both were scored.")
-    table = np.array(paired)
-    difference = corrected_t_test(table[:, 0] - table[:, 1], float(np.mean(ratios)))
-    mean, reference_mean = table.mean(axis=0).tolist()
-    return Row(
-        entry.label, mean, reference_mean, difference, images=len(scored), dropped=len(unscored), splits=len(paired)
+    theirs = np.full_like(reference.scores.values, np.nan)
+    theirs[:, a] = entry.scores.values[:, b]
+    both = ~np.isnan(reference.scores.values) & ~np.isnan(theirs)
+
+    def paired_cases(series: Series, values: Floats) -> Cases:
+        return summaries.cases_of(context, Scores(series, np.where(both, values, np.nan)))
+
+    first, second = (
+        paired_cases(reference.scores.series, reference.scores.values),
+        paired_cases(entry.scores.series, theirs),
     )
+    ours, other = (summaries.measure_main(context, cases) for cases in (first, second))
+    if ours is None or other is None:
+        raise Refusal("Too few test images were scored by both.")
+    row = Row(entry.label, other.value, ours.value, intervals.difference(first, ours, other))
+    if not context.method.image_score:
+        row.sensitivity, row.specificity = (
+            intervals.difference(first, measure(first), measure(second))
+            for measure in (accuracy.measure_sensitivity, accuracy.measure_specificity)
+        )
+    either = tested_codes(reference, reference.scores.values) | tested_codes(entry, entry.scores.values)
+    row.test, row.splits = summaries.interval_name(context, first), int(both.any(axis=1).sum())
+    row.images, row.dropped = first.count(), len(either) - first.count()
+    return row
 
 
-def compare(chosen: Sequence[tuple[Run, int | None]]) -> Comparison:
-    """Each of the others against the first."""
-    reference, *others = entries(chosen)
+def compare(chosen: Sequence[Choice], *, with_baselines: bool = True) -> Comparison:
+    """Each of the others against the first. A classifier is joined by the baselines."""
+    reference, *others = entries(chosen, with_baselines)
     rows = []
     for entry in others:
         try:
             rows.append(pair(reference, entry))
         except Refusal as reason:
-            rows.append(Row(entry.label, entry.scores.series.mean(f"test_{entry.metric}"), not_paired=str(reason)))
+            alone = summaries.main_estimate(entry.context, entry.scores)
+            rows.append(Row(entry.label, alone.value if alone else None, not_paired=str(reason)))
     tested = [(row, row.difference.p) for row in rows if row.difference and row.difference.p is not None]
-    for (row, _), adjusted in zip(tested, holm([p for _, p in tested]), strict=True):
+    for (row, _), adjusted in zip(tested, intervals.holm([p for _, p in tested]), strict=True):
         row.holm_p = adjusted
-    return Comparison(reference.label, reference.metric, rows)
+    return Comparison(reference.label, reference.metric, reference.context.design.value, rows)

@@ -9,9 +9,12 @@ from analysis.milia.features import FEATURES
 from analysis.milia.settings import STAGES
 from studies.methods.context import RunContext
 from studies.reports import charts, classification
+from studies.reports.results import class_names, still_counted
 from studies.reports.sections import MISSING, Figure, Gallery, Note, Section, Table, decimal, summary
 
 FEW_MARKS = 30
+CLUSTERED = " Their variances are clustered by patient, lesion or picture."
+INDEPENDENT = " This run also took one image's candidates as independent. A new run does not."
 
 
 def stage_table(context: RunContext) -> Table:
@@ -31,7 +34,9 @@ def regression_sections(context: RunContext) -> list[Section]:
         return [Note("These scores are untrained: with no marks to learn from, a fixed rule ranks the candidates.")]
     labels = [label for result in context.results for label in result.details["labels"]]
     row = [f"{labels.count(1):,}", f"{labels.count(0):,}", summary(series.values("test_auc"))]
-    report: list[Section] = [Table("Cyst against mimic", ["Starry cysts", "Mimics", "Test AUC"], [row])]
+    report: list[Section] = [
+        Table("Cyst against mimic", ["Starry cysts", "Mimics", "Test AUC"], [row], still_counted(context))
+    ]
     if (fewest := min(labels.count(1), labels.count(0))) < FEW_MARKS:
         report.insert(0, Note(f"With only {fewest} marks of one kind, the regression is unreliable. Mark more images."))
     if learned:
@@ -48,7 +53,12 @@ def regression_sections(context: RunContext) -> list[Section]:
             if not np.isnan(chi)
         ]
         header = ["Feature", "Weight per SD", "Wald chi-square", "p", "Splits that kept it"]
-        note = "Fitted on the whole cohort, for description. The AUC comes from models fitted on each training side."
+        note = (
+            "Fitted on the whole cohort, for description. These p-values follow a selection among"
+            f" {len(FEATURES)} features, so they are too small to count as tests."
+            + (CLUSTERED if "clustered" in learned else INDEPENDENT)
+            + " The AUC comes from models fitted on each training side."
+        )
         curves = {f"AUC {row[2]}": list(learned["curves"])}
         report += [
             Table("Features kept", header, rows, note),
@@ -66,7 +76,7 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
         Gallery("Highest-ranked candidates", [(code, f"Best score {score:.2f}") for score, code in best if score]),
     ]
     if context.run.cohort.labelled:
-        with_cysts, without = classification.class_names(context)
+        with_cysts, without = class_names(context)
         flipped = ""
         if context.parameters.cysts_suggest == "negative":
             with_cysts, without = without, with_cysts
@@ -86,6 +96,7 @@ def describe(context: RunContext) -> str:
         scoring = (
             f"On each training side, a logistic regression of cyst against mimic was fitted to {len(FEATURES)}"
             f" features, which were removed one by one until each had a Wald p below {p.stay_p:g} or one was left."
+            " The p-values that remain follow that selection."
             " An image's milia score was the mean of its three best candidates' scores."
         )
     return (

@@ -19,5 +19,7 @@ def render(figure: Figure, file_type: str) -> bytes:
     with drawing, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         canvas = Canvas(figsize=(6.4, 4.4), layout="constrained")
         figure.draw(canvas)
+        if figure.about:
+            canvas.supxlabel(figure.about, fontsize=8, color="#55616b")
         canvas.savefig(buffer, format=file_type, dpi=300 if file_type == "png" else 150, metadata={"Date": None})
     return buffer.getvalue()

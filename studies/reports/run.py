@@ -3,20 +3,32 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from studies.methods.context import RunContext
+from studies.methods.context import RunContext, Series
+from studies.methods.summaries import NOT_RECORDED, cases_of, scores_of
 from studies.reports import cohort as cohort_report
-from studies.reports.sections import NOT_RECORDED, Section, Table
+from studies.reports import results
+from studies.reports.sections import Section, Table
+
+
+def shown_series(context: RunContext, choices: Mapping[str, str]) -> Series | None:
+    """The result that a report is about, if it has a value for each image."""
+    scored = context.run.digest and context.series and any(not result.excluded for result in context.results)
+    return series if scored and context.has_values(series := context.chosen_series(choices)) else None
 
 
 def methods_paragraph(context: RunContext) -> str:
-    version = context.run.versions["dermastudy"]
-    cohort, method = cohort_report.describe(context.run.cohort), context.method.describe(context)
-    return f"{cohort} {method} The software was dermastudy {version}."
+    sentences = [cohort_report.describe(context.run.cohort), context.method.describe(context)]
+    if series := shown_series(context, {}):
+        sentences.append(results.how_estimated(context, cases_of(context, scores_of(context, series))))
+    return " ".join([*sentences, f"The software was dermastudy {context.run.versions['dermastudy']}."])
 
 
 def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
-    scored = context.run.digest and any(not result.excluded for result in context.results)
-    return context.method.report(context, choices) if scored else []
+    """The result in a sentence, and then the method's own sections."""
+    if not (context.run.digest and any(not result.excluded for result in context.results)):
+        return []
+    series = shown_series(context, choices)
+    return [*(results.lead(context, series) if series else ()), *context.method.report(context, choices)]
 
 
 def attribution_table(context: RunContext) -> Table:

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from django.utils.text import slugify
 
-MISSING, NOT_RECORDED = "–", "not recorded"
+from analysis.evaluation.intervals import Estimate
+
+MISSING = "–"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Table:
     footer: Sequence[Sequence[Any]] = field(default_factory=list)
     half: bool = False  # narrow enough to stand beside another
     detail: bool = False  # left out of the summary that a command prints
+    about: str = ""  # which of a run's results it shows, where the run has several
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Figure:
     draw: Callable[[Any], object]
     """Is given a matplotlib Figure, and only when the picture is wanted."""
     note: str = ""
+    about: str = ""
 
     @property
     def slug(self) -> str:
@@ -42,12 +46,14 @@ class Gallery:
     images: Sequence[tuple[str, str]]
     """Each image's code and caption."""
     note: str = ""
+    about: str = ""
 
 
 @dataclass(frozen=True)
 class Note:
     kind: ClassVar[str] = "note"
     text: str
+    lead: bool = False  # the result that the report opens with
 
 
 Section: TypeAlias = Table | Figure | Gallery | Note
@@ -59,6 +65,16 @@ def decimal(value: float | None, digits: int = 3) -> str:
 
 def percent(value: float | None) -> str:
     return decimal(None if value is None else 100 * value, 1)
+
+
+def with_interval(estimate: Estimate | None, show: Callable[[float | None], str] = decimal) -> str:
+    if estimate is None:
+        return MISSING
+    return show(estimate.value) + ("" if estimate.low is None else f" ({show(estimate.low)} to {show(estimate.high)})")
+
+
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else decimal(value)
 
 
 def mean_and_sd(values: Sequence[float | None]) -> tuple[float | None, float | None]:

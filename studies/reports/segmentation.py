@@ -5,10 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from analysis.arrays import Flags, Floats
+from analysis.evaluation.cases import Cases, Design
+from analysis.evaluation.intervals import interval
 from analysis.evaluation.overlap import GOOD_ENOUGH, SCORES
 from studies.methods.context import RunContext
+from studies.methods.summaries import NOT_RECORDED, measure_mean_score
 from studies.reports import charts
-from studies.reports.sections import NOT_RECORDED, Figure, Gallery, Note, Section, Table, decimal, percent
+from studies.reports.sections import Figure, Gallery, Note, Section, Table, decimal, percent, with_interval
 
 UNSEEN, TRAINING = "unseen", "used in training"
 
@@ -19,12 +22,20 @@ def values(context: RunContext, algorithm: str, score: str) -> Floats:
     )
 
 
+def mean_with_interval(context: RunContext, scores: Floats, images: Flags) -> str:
+    """Nothing is learned from the training sides, so all the images are one test set."""
+    own = np.where(images, scores, np.nan)[None]
+    cases = Cases.of(Design.ONE_TEST_SET, 0, own, np.zeros(1), context.positive, context.groups)
+    return with_interval(interval(cases, measure_mean_score(cases)))
+
+
 def table_1(context: RunContext, title: str, images: Flags) -> Table:
     p = context.parameters
     rows = [
         [
             name,
-            *(decimal(values(context, name, score)[images].mean()) for score in SCORES),
+            *(mean_with_interval(context, values(context, name, score), images) for score in SCORES[:2]),
+            *(decimal(values(context, name, score)[images].mean()) for score in SCORES[2:]),
             percent((values(context, name, "jaccard")[images] >= GOOD_ENOUGH).mean()),
             int((values(context, name, "dice")[images] < p.poor_dice).sum()),
             int(values(context, name, "no_border")[images].sum()),
@@ -34,7 +45,8 @@ def table_1(context: RunContext, title: str, images: Flags) -> Table:
     names = [score.replace("_", " ").capitalize().replace("jaccard", "Jaccard") for score in SCORES]
     header = ["Algorithm", *names, "Good enough %", f"Dice below {p.poor_dice:g}", "No border"]
     note = (
-        f"Means over all {images.sum():,} images; the run list and comparisons average the test sides."
+        f"Means over all {images.sum():,} images, with 95% intervals by group; the main result and comparisons"
+        " use the test sides."
         f" No border scores 0. Good enough is Jaccard ≥ {GOOD_ENOUGH}."
     )
     return Table(title, header, rows, note)
@@ -44,7 +56,10 @@ def dice_by(context: RunContext, key: str, title: str, images: Flags) -> Table:
     names = np.array([value or NOT_RECORDED for value in context.metadata(key)])
     groups = {name: images & (names == name) for name in sorted(set(names[images]))}
     rows = [
-        [algorithm, *(decimal(values(context, algorithm, "dice")[group].mean()) for group in groups.values())]
+        [
+            algorithm,
+            *(mean_with_interval(context, values(context, algorithm, "dice"), group) for group in groups.values()),
+        ]
         for algorithm in context.parameters.algorithms
     ]
     return Table(

@@ -35,6 +35,11 @@ def selector_version(study: Study) -> str:
     return f"{VERSION}-" + (f"selector-{study.selector_id}" if study.selector_id else "shipped")
 
 
+def current_versions(study: Study) -> dict[str, str]:
+    study.refresh_from_db(fields=["selector"])
+    return dict.fromkeys(ALGORITHMS, VERSION) | {Border.AUTO: selector_version(study)}
+
+
 def selector_saw(auto: Border) -> bool:
     """Whether a study's own selector chose this border and had the image in its cohort. If it is erased, assume so."""
     if not (artifact_id := auto.version.partition("-selector-")[2]):

@@ -1,5 +1,7 @@
 """Freezing a cohort: who is in it, who is not and why, and its splits."""
 
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -91,11 +93,13 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
         reasons[pk] = reasons[pk] or "stored files lost"
     groups = group_images(study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
     labels = {image.pk: classes.label(image) for image in images}
+    listed = splits.read_file(user, splits_file, images) if splits_file is not None else None
+    reasons |= surplus_copies(images, reasons, preferred=listed.spelled if listed else ())
     population = splits.Population([i for i in images if not reasons[i.pk]], labels, groups, classes.names())
     warnings: list[str] = []
-    if splits_file is not None:
+    if listed:
         certain = group_images(study, images, (DuplicatePair.Verdict.CONFIRMED,))
-        made, warnings = splits.from_file(user, splits_file, images, reasons, population, certain)
+        made, warnings = splits.from_file(listed, reasons, population, certain)
         left_out = "not in the splits file"
     else:
         population.check_size({reason for reason in reasons.values() if reason})
@@ -159,6 +163,23 @@ def exclusion(image: Image, classes: Classes, border_of: dict[int, tuple[int, in
     if classes.positive and classes.label(image) is None:
         return "diagnosis in neither class"
     return "" if image.pk in border_of else f"no {border_name} border"
+
+
+def surplus_copies(images: list[Image], reasons: dict[int, str], preferred: Container[Image]) -> dict[int, str]:
+    """A picture counts once. Of its usable copies one stays, unless they contradict each other."""
+    copies = defaultdict(list)
+    surplus: dict[int, str] = {}
+    for image in images:
+        copies[image.pixel_hash].append(image)
+    for own in (own for own in copies.values() if len(own) > 1):
+        usable = [image for image in own if not reasons[image.pk]]
+        stated = [image.diagnosis for image in own if image.diagnosis]
+        if any(not diagnoses.within(max(stated, key=len), diagnosis) for diagnosis in stated):
+            surplus |= {image.pk: "copies of one picture with different diagnoses" for image in usable}
+        else:
+            usable.sort(key=lambda image: (image not in preferred, -len(image.diagnosis)))
+            surplus |= {image.pk: "another copy of the picture counts" for image in usable[1:]}
+    return surplus
 
 
 def group_images(study: Study, images: list[Image], verdicts: tuple[str, ...]) -> dict[int, int]:

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from studies.models import Consensus, Round, RoundItem, Study
-from studies.models.grading import NUMERIC
+from studies.models.grading import NUMERIC, Value
 
 
 def settle(item: RoundItem) -> None:
@@ -35,15 +35,24 @@ def settle(item: RoundItem) -> None:
 
 
 def outcomes(study: Study, kind: str) -> QuerySet[Consensus]:
-    """Oldest first, so that a later round's outcome replaces an earlier one's."""
-    return Consensus.objects.filter(current=True, item__round__study=study, item__round__kind=kind).order_by("pk")
+    """Oldest round first, so that a later round's outcome replaces an earlier one's."""
+    current = Consensus.objects.filter(current=True, item__round__study=study, item__round__kind=kind)
+    return current.order_by("item__round", "pk")
 
 
-def border_grades(study: Study) -> dict[tuple[int, int | str], int]:
-    """By the manual border's id together with the candidate's id, and again with its mask's hash."""
-    rows = outcomes(study, Round.Kind.BORDERS).filter(value__in=NUMERIC)
-    columns = rows.values_list("item__reference", "item__candidate", "item__candidate__mask_hash", "value")
-    return {(reference, key): int(value) for reference, pk, digest, value in columns for key in (pk, digest)}
+def border_grades(study: Study) -> dict[tuple[int, str], int]:
+    """By the manual border's id and the candidate's mask hash.
+
+    Once a round finds a manual border wrong, what earlier rounds graded against it no longer counts.
+    """
+    columns = ("item__round", "item__reference", "item__candidate__mask_hash", "value")
+    rows = list(outcomes(study, Round.Kind.BORDERS).values_list(*columns))
+    found_wrong = {reference: round_ for round_, reference, _, value in rows if value == Value.WRONG_REFERENCE}
+    return {
+        (reference, mask_hash): int(value)
+        for round_, reference, mask_hash, value in rows
+        if value in NUMERIC and round_ >= found_wrong.get(reference, 0)
+    }
 
 
 def cyst_marks(study: Study) -> dict[int, list[list[Any]]]:

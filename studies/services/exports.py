@@ -1,18 +1,20 @@
 """Every download of study data: who may have it, and its entry in the audit trail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from studies import rights
 from studies.errors import Refusal
-from studies.exports import archives, grading_tables, run_tables, study_tables
+from studies.exports import archives, grading_tables, result_tables, run_tables, study_tables
 from studies.exports.formats import table_stream
 from studies.exports.table import Query
-from studies.models import Role
+from studies.models import Role, Study
+from studies.reports.comparison import parse_choice
 from studies.services import audit
 
 OF_A_COHORT = ("cohort", "run")
+OF_A_RESULT = (*OF_A_COHORT, "series")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ EXPORTS = {
     "exclusions": Export(study_tables.exclusions),
     "features": Export(run_tables.features, (*OF_A_COHORT, "wide", "splits", "features", "images", "setting")),
     "metrics": Export(run_tables.metrics),
+    "summary": Export(result_tables.summary, OF_A_RESULT),
+    "predictions": Export(result_tables.predictions, OF_A_RESULT),
+    "comparison": Export(result_tables.comparison, (*OF_A_RESULT, "compared")),
     "baselines": Export(run_tables.baselines),
     "cysts": Export(run_tables.cysts),
     "grades": Export(grading_tables.grades, ("round",)),
@@ -39,8 +44,16 @@ EXPORTS = {
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.UPLOADERS),
     "cohort": Export(archives.cohort_archive, is_archive=True),
-    "report": Export(archives.manuscript, is_archive=True),
+    "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True),
 }
+
+
+def runs_named(study: Study, texts: Sequence[str]) -> dict[str, Any]:
+    """The parts of a Query, for runs given as `NAME` or `NAME:SERIES`."""
+    if not texts:
+        return {}
+    (run, series), *compared = [parse_choice(study, text) for text in texts]
+    return {"run": run, "series": series, "compared": compared}
 
 
 def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:

@@ -11,11 +11,13 @@ from typing import Any
 import cv2
 from django.db import transaction
 
+from analysis.evaluation.cases import Design
 from dermastudy import __version__
 from studies import methods, rights
 from studies.errors import Refusal
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.methods import summaries
 from studies.methods.context import RunContext
 from studies.methods.parameters import resolve
 from studies.models import Batch, Cohort, FeatureResult, Metric, Run
@@ -159,11 +161,25 @@ def conclude(context: RunContext, _: None) -> Save:
     digest.update(
         json.dumps(list(Metric.objects.filter(run=run).values_list("scores", flat=True)), sort_keys=True).encode()
     )
-    headline_name, headline = "", None
-    if series := context.method.main_series(context):
-        metric = context.method.image_score or "auc"
-        headline = series.mean(f"test_{metric}")
-        headline_name = f"Mean test {'AUC of ' if metric == 'auc' else ''}{series.label}"
-    return lambda: Run.objects.filter(pk=run.pk).update(
-        digest=digest.hexdigest(), headline_name=headline_name, headline=headline
+    versions_read = context.method.versions(context)
+    conclusions = {"digest": digest.hexdigest(), "versions": run.versions | versions_read, **headline(context)}
+    return lambda: Run.objects.filter(pk=run.pk).update(**conclusions)
+
+
+def headline(context: RunContext) -> dict[str, Any]:
+    if (series := context.method.main_series(context)) is None:
+        return {}
+    metric = summaries.main_metric(context)
+    name = f"AUC of {series.label}" if metric == "auc" else series.label
+    found = (
+        summaries.main_estimate(context, summaries.scores_of(context, series)) if context.has_values(series) else None
     )
+    if found is None:
+        return {"headline_name": f"Mean test {name}"[:200], "headline": series.mean(f"test_{metric}")}
+    name = f"Mean test {name}" if context.design is Design.RANDOM else f"Test {name}"
+    return {
+        "headline_name": name[:200],
+        "headline": found.value,
+        "headline_low": found.low,
+        "headline_high": found.high,
+    }

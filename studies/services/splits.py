@@ -99,15 +99,13 @@ def by_site(population: Population) -> tuple[list[Split], list[str]]:
     return made, warnings
 
 
-def from_file(
-    user: Actor,
-    data: bytes,
-    images: list[Image],
-    reasons: dict[int, str],
-    population: Population,
-    certain: dict[int, int],
-) -> tuple[list[Split], list[str]]:
-    """`certain` groups images without the duplicate flags that nobody has confirmed."""
+@dataclass(frozen=True)
+class SplitsFile:
+    parts: dict[int, dict[Image, str]]  # by split
+    spelled: dict[Image, str]  # as the file names each
+
+
+def read_file(user: Actor, data: bytes, images: list[Image]) -> SplitsFile:
     names = ImageNames(images, by_source=rights.has_role(user, images[0].study, rights.OWNERS))
     parts: dict[int, dict[Image, str]] = defaultdict(dict)
     spelled: dict[Image, str] = {}
@@ -120,13 +118,24 @@ def from_file(
             raise row.error(f"{row.image} is on both sides of split {row.split}.")
     if sorted(parts) != list(range(1, len(parts) + 1)):
         raise Refusal(f"The file's splits must be numbered from 1 without gaps, and are {sorted(parts)}.")
-    made, warnings = [], {}
+    return SplitsFile(parts, spelled)
+
+
+def from_file(
+    file: SplitsFile, reasons: dict[int, str], population: Population, certain: dict[int, int]
+) -> tuple[list[Split], list[str]]:
+    """`certain` groups images without the duplicate flags that nobody has confirmed."""
+    made, warnings, spelled = [], {}, file.spelled
     if unusable := [image for image in spelled if reasons[image.pk]]:
         why = "; ".join(sorted({reasons[image.pk] for image in unusable}))
         warnings[""] = f"{len(unusable)} of the file's images are left out ({why})."
-    for number, part_of in sorted(parts.items()):
+    for number, part_of in sorted(file.parts.items()):
         train, test = ([i for i, p in part_of.items() if p == part and not reasons[i.pk]] for part in ("train", "test"))
-        for a, b in straddling(train, test, certain)[:1]:
+        pictures = {image.pixel_hash for image in (*train, *test)}  # also by way of a copy that does not count
+        listed = (
+            [i for i, p in part_of.items() if p == part and i.pixel_hash in pictures] for part in ("train", "test")
+        )
+        for a, b in straddling(next(listed), next(listed), certain)[:1]:
             raise Refusal(f"Split {number} puts {relation(a, b)} on both sides: {spelled[a]} and {spelled[b]}.")
         for a, b in straddling(train, test, population.groups):
             pair = " and ".join(sorted((a.code, b.code)))

@@ -12,6 +12,7 @@ from studies.reports import sections
 register = template.Library()
 register.filter("diagnosis", diagnoses.class_name)
 register.filter("decimal", sections.decimal)
+register.filter("p_value", sections.p_value)
 
 
 @register.filter
@@ -22,11 +23,6 @@ def plain(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(plain, value))
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
-
-
-@register.filter
-def p_value(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 @register.inclusion_tag("jobs/progress.html", takes_context=True)

@@ -7,6 +7,7 @@ from studies import diagnoses, rights
 from studies.forms.cohorts import CohortForm
 from studies.models import Border, Study
 from studies.reports import cohort as report
+from studies.reports.characteristics import characteristics
 from studies.reports.drift import drift
 from studies.reports.sections import Table
 from studies.services import duplicates
@@ -49,6 +50,7 @@ def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
         cohort=cohort,
         description=report.describe(cohort),
         tables=[report.flow_table(cohort), report.site_table(cohort)],
+        characteristics=characteristics(cohort),
         splits=Table("Splits", ["Split", "Train", "Test"], splits),
         drift=drift(cohort),
         rows=paginate(request, cohort.exclusions.order_by("reason", "code"), 18),

@@ -1,5 +1,7 @@
 """A run's results, and comparisons between runs."""
 
+from urllib.parse import urlencode
+
 import numpy as np
 from csp.decorators import csp_update
 from django import forms
@@ -16,7 +18,7 @@ from studies.models import FeatureResult, Run, State, Study
 from studies.reports import comparison, overlays
 from studies.reports.cohort import flow_table
 from studies.reports.drift import drift
-from studies.reports.run import methods_paragraph, report_sections
+from studies.reports.run import methods_paragraph, report_sections, shown_series
 from studies.reports.sections import Figure, Table
 from studies.services.edits import plain_lines
 from studies.services.runs import annotate_run
@@ -38,6 +40,18 @@ def choices(request: Request, context: RunContext) -> dict[str, object]:
     }
 
 
+def downloads(context: RunContext, result: str) -> list[tuple[str, str]]:
+    """The run's tables, each with what to ask for as `run`."""
+    of_result = ["summary", *["predictions"] * has_baselines(context)] if shown_series(context, {}) else []
+    of_run = [
+        "metrics",
+        "features",
+        *["baselines"] * has_baselines(context),
+        *["cysts"] * (context.run.method == "milia"),
+    ]
+    return [*((table, result) for table in of_result), *((table, context.run.name) for table in of_run)]
+
+
 @study_page(rights.RESEARCHERS)
 def run_page(request: Request, study: Study, name: str) -> HttpResponse:
     context = context_of(study, name)
@@ -49,6 +63,8 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         messages.success(request, "The notes are saved.")
         return context.run
 
+    series = shown_series(context, request.GET)
+    result = f"{name}:{series.number}" if series and "series" in request.GET else name
     return submit(form, save_notes) or page(
         request,
         "runs/run.html",
@@ -60,7 +76,8 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         flow=flow_table(context.run.cohort, context.run),
         paragraph=methods_paragraph(context),
         drift=drift(context.run.cohort),
-        has_baselines=has_baselines(context),
+        result=result,
+        downloads=downloads(context, result),
         parameters=sorted(context.run.parameters.items()),
         first_image=context.run.results.filter(member__image__rejected="")
         .values_list("member__code", flat=True)
@@ -108,6 +125,7 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
         run=context.run,
         method=context.method,
         result=result,
+        legend=context.method.overlay_legend(context),
         part="test" if code in sides.test else "training" if code in sides.train else "",
         table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
         previous=others.filter(pk__lt=result.pk).order_by("pk").last(),
@@ -133,6 +151,7 @@ def compare(request: Request, study: Study) -> HttpResponse:
         result = comparison.compare(chosen) if chosen else None
     except Refusal as refusal:
         error = str(refusal)
+    all_paired = result and len(texts) > 1 and not any(row.not_paired for row in result.rows)
     picked = {run.pk for run, _ in chosen}
     for run in study.runs.filter(batch__state=State.DONE).defer("columns").order_by("-pk")[:200]:
         series = comparison.comparable_series(RunContext(run)) if run.pk in picked else []
@@ -143,6 +162,7 @@ def compare(request: Request, study: Study) -> HttpResponse:
         "runs/compare.html",
         "runs",
         comparison=result,
+        download=urlencode({"run": texts}, doseq=True) if all_paired else "",
         error=error,
         erased=any(run.withdrawn for run, _ in chosen),
         options=options,

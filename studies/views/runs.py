@@ -53,7 +53,7 @@ def new(request: Request, study: Study) -> HttpResponse:
 
     def start(data: dict[str, Any]) -> object:
         if not (parameters.is_valid() and sweep.is_valid()):
-            raise Refusal("Correct the parameters below.")
+            raise Refusal("Correct what is marked below.")
         data |= {"user": request.user, "method": method, "parameters": parameters.cleaned_data}
         if not sweep.cleaned_data["key"]:
             return runs.start_run(**data)
@@ -79,7 +79,10 @@ def new(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def scores(request: Request, study: Study) -> HttpResponse:
     form = ScoresForm(study, *posted(request), initial={"cohort": request.GET.get("cohort")})
-    intro = "Download a cohort from its page, train on each split's training side, and upload the scores."
+    intro = (
+        "Download a cohort from its page, train on each split's training side, and upload the scores."
+        " Higher means the positive class."
+    )
     done = submit(form, lambda data: import_scores(user=request.user, table=data.pop("file").read(), **data))
     return done or page(
         request, "form_page.html", "runs", form=form, title="Upload your model's scores", intro=intro, button="Upload"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
-from analysis.evaluation import agreement, classification, comparison, regression, splits
+from analysis.evaluation import agreement, classification, regression, splits
 from analysis.evaluation.overlap import overlap_scores
 from tests.analysis import literal_color
 
@@ -66,19 +66,6 @@ def test_the_kappa_interval_does_not_narrow_when_an_image_repeats_itself():
     assert agreement.kappa_interval(once * 13) == pytest.approx(agreement.kappa_interval(once))
 
 
-def test_corrected_t_test_on_a_worked_example():
-    # Mean 0.03 and variance 0.00025. The error is √(0.00025 × (1/5 + 1/4)) = 0.0106066, so t = √8.
-    # With 4 degrees of freedom, p = 1 − t(t² + 6) / (t² + 4)^1.5 = 0.047421, and the 97.5% point is 2.776445.
-    found = comparison.corrected_t_test(np.array([0.01, 0.02, 0.03, 0.04, 0.05]), 20 / 80)
-    assert (found.mean, found.t, found.p) == pytest.approx((0.03, 8**0.5, 0.047421), abs=1e-6)
-    assert (found.low, found.high) == pytest.approx((0.03 - 0.0294486, 0.03 + 0.0294486), abs=1e-6)
-    assert comparison.corrected_t_test(np.full(3, 0.25), 0.25) == comparison.Difference(0.25)
-
-
-def test_holm():
-    assert comparison.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
-
-
 def test_overlap_on_paper():
     truth, found = np.array([[1, 1, 1, 1, 0, 0, 0, 0, 0, 0]], bool), np.array([[0, 0, 1, 1, 1, 0, 0, 0, 0, 0]], bool)
     assert list(overlap_scores(found, truth).values()) == pytest.approx([4 / 7, 0.4, 0, 0.7, 2 / 3, 0.5, 5 / 6])
@@ -88,7 +75,7 @@ def test_overlap_on_paper():
 def test_selection_keeps_the_feature_that_matters():
     random = np.random.default_rng(0)
     features = random.normal(size=(600, 5))
-    _, table = regression.fit_selected(features, features[:, 3] + random.normal(size=600) > 0, 0.001)
+    _, table = regression.fit_selected(features, features[:, 3] + random.normal(size=600) > 0, np.arange(600), 0.001)
     assert list(table) == [3]
     assert table[3][0] > 100
 
@@ -96,3 +83,20 @@ def test_selection_keeps_the_feature_that_matters():
 def test_a_yes_or_no_model_keeps_its_own_calls():
     calls, positive = np.array([1.0, 1, 0, 0, 0, 0]), np.arange(6) < 3
     assert classification.balanced_threshold(calls, positive) == 1
+
+
+def test_selection_keeps_little_noise_when_one_images_candidates_are_alike():
+    def kept(seed, groups):
+        random, image = np.random.default_rng(seed), np.arange(800) // 10
+        features = random.normal(size=(80, 33))[image] + random.normal(size=(800, 33))
+        is_cyst = (random.normal(size=80)[image] + random.normal(size=800) / 2) > 0
+        return sum(p < 0.05 for _, p in regression.fit_selected(features, is_cyst, groups, 0.05)[1].values())
+
+    clustered, independent = ([kept(seed, np.arange(800) // size) for seed in range(4)] for size in (10, 1))
+    assert np.mean(clustered) <= 33 * 0.07 and np.mean(independent) >= 7
+
+
+def test_a_threshold_lies_midway_between_training_values():
+    values, positive = np.array([0.0, 0.1, 0.2, 0.8, 0.9, 1.0]), np.arange(6) >= 3
+    assert classification.midway_threshold(values, positive) == 0.5
+    assert classification.midway_threshold(np.array([1.0, np.nextafter(1, 2)]), np.array([False, True])) > 1

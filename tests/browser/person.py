@@ -85,9 +85,12 @@ class Person:
 
     def start_run(self, title, name, **parameters):
         self.click("Runs", "New run")
-        self.page.get_by_role("link", name=title).click()
+        self.fill(Name=name)  # which choosing a method keeps
+        with self.page.expect_response(lambda reply: "method=" in reply.url):
+            self.page.get_by_role("link", name=title).click()
+        expect(self.page.locator("a[aria-current=true]:not(.htmx-request)")).to_contain_text(title)
         self.click("Parameters")
-        self.fill(Name=name, **parameters)
+        self.fill(**parameters)
         self.click("Start run")
         self.sees("Download report")
 

@@ -8,9 +8,9 @@ from studies.errors import Refusal
 from studies.exports.table import Query
 from studies.management.base import PlainCommand, find_study, named
 from studies.processes import scratch_folder
-from studies.services.exports import EXPORTS, export
+from studies.services.exports import EXPORTS, export, runs_named
 
-RUN_EXPORTS = ("features", "metrics", "baselines", "cysts", "report")
+RUN_EXPORTS = ("features", "metrics", "summary", "predictions", "baselines", "cysts", "report")
 
 
 class Command(PlainCommand):
@@ -20,10 +20,21 @@ class Command(PlainCommand):
         parser.add_argument("study")
         parser.add_argument("table", help=", ".join(name for name in EXPORTS if name != "upload-report"))
         parser.add_argument("--cohort", help="needed for its splits, unless the study has only one")
-        parser.add_argument("--run", help="needed for its results, unless the study has only one")
+        parser.add_argument(
+            "--run",
+            action="append",
+            default=[],
+            help="needed unless the study has only one; twice or more for `comparison`. RUN:N is its result number N",
+        )
         parser.add_argument("--round", help="only this round's grades, marks or agreement")
         parser.add_argument("--wide", action="store_true", help="features: a column for each feature")
-        parser.add_argument("--split", type=int, action="append", default=[], help="features: only this split")
+        parser.add_argument(
+            "--split",
+            type=int,
+            action="append",
+            default=[],
+            help="features: only this split. report: the split of its pictures",
+        )
         parser.add_argument("--feature", action="append", default=[], help="features: only this feature")
         parser.add_argument("-o", "--output", type=Path, help="its extension sets the format (default: CSV on stdout)")
 
@@ -31,17 +42,16 @@ class Command(PlainCommand):
         study, table, output = find_study(options["study"]), options["table"], options["output"]
         cohort = named(study.cohorts.all(), "cohort", options["cohort"]) if options["cohort"] else None
         runs = study.runs.filter(cohort=cohort) if cohort else study.runs.all()
-        run = named(runs, "run", options["run"]) if options["run"] else None
-        if run is None and table in RUN_EXPORTS and runs.count() == 1:
-            run = runs.get()
-        if cohort is None and table in ("splits", "exclusions", "cohort") and study.cohorts.count() == 1:
+        chosen = runs_named(study, options["run"])
+        if not chosen and table in RUN_EXPORTS and runs.count() == 1:
+            chosen = {"run": runs.get()}
+        if cohort is None and not chosen and table in ("splits", "exclusions", "cohort") and study.cohorts.count() == 1:
             cohort = study.cohorts.get()
         if table in EXPORTS and EXPORTS[table].is_archive and not output:
             raise Refusal(f"The {table} is a zip. Name it with -o {table}.zip.")
         round_ = named(study.rounds.all(), "round", options["round"]) if options["round"] else None
-        query = Query(
-            None, study, cohort, run, round_, wide=options["wide"], splits=options["split"], features=options["feature"]
-        )
+        filters = {"wide": options["wide"], "splits": options["split"], "features": options["feature"]}
+        query = Query(None, study, cohort, round=round_, **chosen, **filters)
         stream = export(query=query, name=table, file_type=output.suffix[1:].lower() if output else "csv")
         if output is None:
             sys.stdout.buffer.writelines(stream)

@@ -55,7 +55,7 @@ def test_an_unfinished_run_exports_nothing(study, cohort):
 def test_a_cohorts_archive_withholds_rejected_images_and_source_names(study, cohort):
     reject_image(user=None, image=(image := study.images.first()), reason="a name label")
     with zipfile.ZipFile(io.BytesIO(exported(study, "cohort", "zip", cohort=cohort))) as archive:
-        assert len(archive.namelist()) == 2 * 15 + 4 and image.code not in str(archive.namelist())
+        assert len(archive.namelist()) == 2 * 15 + 5 and image.code not in str(archive.namelist())
         assert b"photo" not in archive.read("images.csv") and image.code.encode() not in archive.read("splits.csv")
 
 

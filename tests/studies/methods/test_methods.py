@@ -1,18 +1,22 @@
 import hashlib
+import html
 import io
+import re
 import sys
 import zipfile
 
 import numpy as np
 import pytest
 
+from analysis.embedding import Normalization
 from studies import methods
 from studies.errors import Refusal
 from studies.methods.context import RunContext
+from studies.methods.summaries import spread
 from studies.models import Border, Embedding, Run
 from studies.reports.comparison import compare
+from studies.reports.run import report_sections
 from studies.services import candidates, runs
-from studies.services.external_scores import import_scores
 from tests import making
 from tests.making import encoded, finished, freeze, ingest, rows, run, table
 
@@ -132,7 +136,7 @@ def test_a_missing_border_scores_0_and_stays_in_the_mean_and_the_run_is_pinned(s
         sorted(float(row["value"]) for row in rows(study, "features", run=first, features=["dice"]))
         == [0] * 4 + [1] * 12
     )
-    assert RunContext(first).method.report(RunContext(first), {})[0].rows[0][1] == "0.750"
+    assert RunContext(first).method.report(RunContext(first), {})[0].rows[0][1].startswith("0.750 (0.")
     ingest(study, {"photo15_mask.png": files["photo15_mask.png"]}, borders="unet")
     again = runs.repeat_run(user=None, run=first)
     assert finished(again, again.batch).identical
@@ -158,35 +162,54 @@ def test_peoples_grades_train_a_selector_that_the_study_adopts(db):
     assert {border.started_from.name for border in Border.objects.filter(name="auto").order_by("-pk")[:8]} == {"li"}
 
 
-def scores_of(cohort, score, name):
-    members = list(cohort.members.order_by("pk"))
-    listed = [
-        [s.number, m.code, value]
-        for s in cohort.splits.all()
-        for m in members
-        if m.code in s.test and (value := score(m)) is not None
-    ]
-    started = import_scores(user=None, cohort=cohort, name=name, table=table(["split", "image", "score"], *listed))
-    return finished(started, started.batch)
+def test_a_sweep_over_the_offset_is_headlined_and_compared_at_each_offset(cohort):
+    swept = [run(cohort, offset_percent=offset, training_percents=[]) for offset in (5, 40)]
+    assert ["offset 5%" in swept[0].headline_name, "offset 40%" in swept[1].headline_name] == [True, True]
+    compared = compare([(own, None) for own in swept])
+    assert "area 75%" in compared.reference and "offset 40%" in compared.rows[0].label
 
 
-def test_uploaded_scores_make_a_run_that_is_compared_on_shared_images(study, cohort):
-    perfect, skipped = scores_of(cohort, lambda member: int(member.label), "perfect"), cohort.splits.first().test[0]
-    constant = scores_of(cohort, lambda member: None if member.code == skipped else 0.2, "constant")
-    elsewhere = scores_of(freeze(study, "other", seed=1), lambda member: 1, "elsewhere")
-    assert (perfect.headline, rows(study, "metrics", run=perfect)[0]["test_sensitivity"]) == (1, "1.0")
-    paired, unpaired, size, site = compare([(perfect, None), (constant, None), (elsewhere, None)]).rows
-    assert (paired.difference.mean, paired.dropped, paired.splits) == (-0.5, 1, 3)
-    assert "different splits" in unpaired.not_paired and unpaired.difference is None
-    assert (size.label, site.label) == ("Lesion size alone", "Site alone") and paired.holm_p is None
+def test_the_color_report_names_its_setting_and_the_download_keeps_the_chosen_one(study, cohort, client):
+    done = run(cohort)
+    sections = report_sections(RunContext(done), {"series": "8"})
+    assert all(own.about for own in sections if own.kind != "note" and own.title != "All settings")
+    client.force_login(making.member(study, "analyst"))
+    link = re.search(r'href="([^"]+report.zip[^"]+)"', client.get(f"{done.get_absolute_url()}?series=8").text)[1]
+    with zipfile.ZipFile(io.BytesIO(client.get(html.unescape(link)).getvalue())) as report:
+        assert "area 25%" in sections[0].text and sections[0].text in report.read("report.html").decode()
+        assert b"area 25%" in report.read("data/summary.csv") and b"area 25%" in report.read("figures/roc-curves.svg")
 
 
-def test_scores_that_miss_a_class_are_refused(cohort):
-    with pytest.raises(Refusal, match="test side of split 1"):
-        scores_of(cohort, lambda member: 1 if member.label else None, "half")
-    assert not Run.objects.exists()
+def test_after_an_erasure_the_color_report_counts_only_what_is_left(study, cohort, client):
+    done, first = run(cohort), cohort.splits.first()
+    for member in cohort.members.filter(code__in=first.test, label=True):
+        making.withdraw(member.image)
+    done.refresh_from_db()
+    context = RunContext(done)
+    assert None not in context.series[0].values("test_sensitivity")
+    assert spread(context, context.series[0])["sensitivity"][0] is None
+    client.force_login(making.member(study, "analyst"))
+    assert "bins were erased" in client.get(f"{done.get_absolute_url()}images/{cohort.members.first()}/").text
 
 
-def test_scores_that_are_no_probabilities_need_a_threshold(cohort):
-    with pytest.raises(Refusal, match="give a threshold"):
-        scores_of(cohort, lambda member: member.metadata["age"], "ages")
+def test_a_new_version_of_a_segmenter_is_computed_and_recorded(db, monkeypatch):
+    cohort = freeze(making.filled_study(6))
+    old = run(cohort, "segmentation", algorithms="li")
+    monkeypatch.setattr(candidates, "VERSION", "2")
+    new = run(cohort, "segmentation", algorithms="li")
+    read = Border.objects.filter(pk__in=[result.inputs["borders"]["li"] for result in new.results.all()])
+    assert {border.version for border in read} == {"2"}
+    assert (old.versions["segmenter li"], new.versions["segmenter li"]) == ("1", "2")
+    assert {row["metric"] for row in rows(cohort.study, "summary", run=new) if row["low"]} == {"jaccard", "dice"}
+
+
+@pytest.mark.deployment
+def test_an_embedding_prepares_pixels_as_its_models_own_preprocessor_does():
+    from transformers import AutoImageProcessor
+
+    rgb = making.lesion(1)[0]
+    for name in ("google/vit-base-patch16-224", "facebook/dinov2-small"):
+        processor = AutoImageProcessor.from_pretrained(name)
+        expected = processor(rgb, do_resize=False, do_center_crop=False)["pixel_values"][0]
+        assert Normalization.of(processor).planes(rgb) == pytest.approx(np.asarray(expected), abs=1e-5)
+    assert Normalization.of(processor) == Normalization()

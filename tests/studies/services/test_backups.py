@@ -72,6 +72,10 @@ def test_format_1_opens_whole(client, tmp_path):
         assert client.get(page.get_absolute_url()).status_code == 200
     for run in study.runs.exclude(digest=""):
         assert making.rows(study, "features", run=run) and making.rows(study, "metrics", run=run)
+        assert (
+            making.rows(study, "summary", run=run)[0]["low"]
+            and "95% interval" in client.get(run.get_absolute_url()).text
+        )
 
     backups.back_up(path=tmp_path / "again.zip")
     with zipfile.ZipFile(FORMAT_1) as old, zipfile.ZipFile(tmp_path / "again.zip") as new:

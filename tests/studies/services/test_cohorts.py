@@ -1,3 +1,5 @@
+from collections import Counter
+
 import cv2
 import numpy as np
 import pytest
@@ -5,6 +7,8 @@ from django.db import IntegrityError, transaction
 
 from studies.errors import Refusal
 from studies.models import AuditEvent, Border, Cohort, CohortMember, DuplicatePair, Image, Membership, Signature, Split
+from studies.reports.characteristics import characteristics
+from studies.reports.cohort import describe
 from studies.reports.drift import drift
 from studies.services import duplicates
 from studies.services.images import edit_image
@@ -163,3 +167,35 @@ def test_a_freeze_waits_for_the_duplicate_search(study):
     Signature.objects.first().delete()
     with pytest.raises(Refusal, match="duplicate search has 1 image to go"):
         freeze(study)
+
+
+def test_a_picture_counts_once(study):
+    files = {name: content for name, content in making.study_files(4).items() if name != "table.csv"}
+    listed = [["photo0", "melanoma in situ"], ["photo1", "nv"], ["photo2", "nv"], ["photo3", ""]]
+    making.ingest(study, files | {"t.csv": making.table(["image", "dx"], *listed)}, site="West")
+    cohort = making.freeze(study)
+    assert Counter(cohort.exclusions.values_list("reason", flat=True)) == {
+        "another copy of the picture counts": 2,
+        "copies of one picture with different diagnoses": 2,
+        "no diagnosis": 1,
+    }
+    assert cohort.members.get(image__source_name="photo0").metadata["site"] == "West"  # its diagnosis says more
+    assert cohort.members.values("pixel_hash").distinct().count() == cohort.members.count() == 15
+
+
+def test_the_description_says_how_many_images_had_which_protection(study):
+    for name, cells in (("photo0", {"lesion": "L"}), ("photo1", {}), ("photo2", {})):
+        edit_image(user=None, image=study.images.get(source_name=name), cells={"patient": "", **cells})
+    assert (
+        "by patient for the 13 images with a patient id, by lesion for the 1 image with only a lesion id and only by a"
+        " search for duplicate pictures for the 2 images with neither id. Without a patient id,"
+    ) in describe(making.freeze(study))
+
+
+def test_table_1_on_paper(cohort):
+    by_class, by_site = characteristics(cohort)
+    found = {row[0]: row[1:] for row in by_class.rows}
+    assert (by_class.header[1:], by_site.header[2:]) == (["All", "Melanoma", "Nevus"], ["North", "South"])
+    assert found["Age in years, median (quartiles)"][1:] == ["37 (33.5 to 40.5)", "38 (34.5 to 41.5)"]
+    assert found["Sex: female"] == ["6 (38%)", "3 (38%)", "3 (38%)"] and found["Known patients"] == ["16", "8", "8"]
+    assert ["Class: Melanoma", "8 (50%)", "4 (50%)", "4 (50%)"] in by_site.rows

@@ -13,6 +13,7 @@ from studies.immutability import erasing
 from studies.models import Assignment, Consensus, Grade, Image
 from studies.reports.agreement import drawer_table
 from studies.services import drawing, grading, invitations, rounds
+from studies.services.consensus import border_grades
 from tests import making
 from tests.making import disk, encoded, grade, ingest, member, outcomes, rows, table
 from tests.world import TRIANGLE
@@ -221,3 +222,16 @@ def test_an_added_cyst_goes_to_the_other_grader_as_a_candidate(db):
     assert (round_.items.count(), own(round_, "b")[-1].item.x, own(round_, "b")[-1].done) == (found + 1, 10, False)
     click("b", 11)
     assert (round_.items.count(), standing()) == (found + 1, [("2", None)])
+
+
+def test_a_later_round_that_finds_the_manual_border_wrong_voids_the_earlier_grades(empty_study):
+    making.ingest(empty_study, making.study_files(1))
+    for tool, seed in (("one", 2), ("two", 3)):
+        making.ingest(empty_study, {"photo0_mask.png": making.mask(seed)}, borders=tool)
+    grader, counts = making.member(empty_study, "grader"), []
+    for name, tools, value in (("first", ["one", "two"], "2"), ("second", ["one"], "wrong-reference")):
+        options = {"kind": "borders", "graders": [grader], "grades_per_item": 1, "algorithms": tools}
+        for assignment in rounds.create_round(user=None, study=empty_study, name=name, **options).assignments.all():
+            making.grade(assignment, value)
+        counts.append(len(border_grades(empty_study)))
+    assert counts == [2, 0]

@@ -33,7 +33,7 @@ def test_a_contributor_cannot_undo_an_owners_rejection(study, reason):
 
 def test_a_rejected_image_is_neither_shown_nor_counted_nor_cached(study, cohort, client):
     def most_often_wrong():
-        return [code for code, _ in report_sections(RunContext(run), {})[-1].images]
+        return [code for code, _ in report_sections(RunContext(run), {})[-2].images]
 
     run = making.run(cohort, "milia")
     image = Image.objects.get(code=most_often_wrong()[0])

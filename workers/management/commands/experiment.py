@@ -6,11 +6,10 @@ from studies import methods
 from studies.errors import Refusal
 from studies.jobs import batches
 from studies.management.base import PlainCommand, find_study, named
-from studies.management.printing import print_summary
+from studies.management.printing import print_run
 from studies.methods.context import RunContext
 from studies.methods.parameters import from_assignments, resolve
 from studies.models import Cohort, Run, State
-from studies.reports.run import report_sections
 from studies.services.runs import start_run
 from workers.waiting import complete
 
@@ -39,9 +38,7 @@ class Command(PlainCommand):
                 user=None, cohort=cohort, method=method, name=options["name"], parameters=given, notes=options["notes"]
             )
         complete(run.batch, options["processes"])
-        run.refresh_from_db()
-        print_summary(self.stdout, report_sections(RunContext(run), {}))
-        self.stdout.write(f"Run {run} is done.")
+        print_run(self.stdout, run)
 
 
 def resume(run: Run, cohort: Cohort, method: str, given: dict[str, str]) -> None:

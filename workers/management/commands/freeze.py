@@ -6,7 +6,7 @@ from analysis.borders.names import ALGORITHMS
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
 from studies.models import Border
-from studies.reports.cohort import flow_table, site_table
+from studies.reports.cohort import flow_table, protection, site_table
 from studies.services import candidates, duplicates
 from studies.services.cohorts import Recipe, check_recipe, freeze_cohort
 from workers.waiting import complete
@@ -51,4 +51,5 @@ class Command(PlainCommand):
             self.say(f"Warning: {warning}")
         print_table(self.stdout, flow_table(cohort))
         print_table(self.stdout, site_table(cohort))
+        self.stdout.write(protection(cohort))
         self.stdout.write(f"Froze {cohort} with {cohort.splits.count()} splits.")

@@ -1,0 +1,35 @@
+"""A cohort's splits as arrays, their design, and the fingerprint that tells them from another cohort's."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from analysis.arrays import Flags
+from analysis.evaluation.cases import Design, design_of
+from studies.models import Cohort
+
+
+def sides_of(cohort: Cohort, codes: Sequence[str]) -> tuple[Flags, Flags]:
+    """Which of these images are on the training side and on the test side, each as (splits, images)."""
+    listed = [[set(side) for side in sides] for sides in cohort.splits.values_list("train", "test")]
+    flags = np.array([[[code in side for code in codes] for side in sides] for sides in listed], bool)
+    return flags[:, 0], flags[:, 1]
+
+
+def design(cohort: Cohort, train: Flags, test: Flags, sites: Sequence[str]) -> Design:
+    if cohort.recipe["by_site"]:
+        return Design.BY_SITE
+    if not cohort.recipe["from_file"] and len(test) > 1:
+        return Design.RANDOM
+    used = (train | test).any(axis=0)
+    if not used.any():
+        return Design.ONE_TEST_SET
+    return design_of(test[:, used], np.unique(sites, return_inverse=True)[1][used])
+
+
+def fingerprint(cohort: Cohort) -> str:
+    """Of the classes and the splits. The letter keeps spreadsheets from seeing a number."""
+    frozen = [cohort.positive, cohort.negative, list(cohort.splits.values_list("train", "test"))]
+    return "c" + hashlib.sha256(json.dumps(frozen).encode()).hexdigest()[:11]

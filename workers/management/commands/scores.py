@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from studies.management.base import PlainCommand, find_study, named
+from studies.management.printing import print_run
+from studies.services.external_scores import THRESHOLD_HELP, import_scores
+from workers.waiting import complete
+
+
+class Command(PlainCommand):
+    help = "Make a run from your own model's scores, and print its summary."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("study")
+        parser.add_argument("cohort")
+        parser.add_argument("file", type=Path, help="columns image and score; and split, if the cohort has several")
+        parser.add_argument("--name", default="", metavar="RUN")
+        parser.add_argument("--threshold", type=float, metavar="T", help=THRESHOLD_HELP)
+        parser.add_argument("--notes", default="")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        cohort = named(find_study(options["study"]).cohorts.all(), "cohort", options["cohort"])
+        details = {key: options[key] for key in ("name", "threshold", "notes")}
+        run = import_scores(user=None, cohort=cohort, table=options["file"].read_bytes(), **details)
+        complete(run.batch, processes=1)
+        print_run(self.stdout, run)
