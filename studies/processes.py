@@ -54,7 +54,7 @@ def holder() -> str:
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A private folder that goes when the block ends, or with the next command if the process is killed."""
     folder = parent.absolute() / f".dermastudy-{secrets.token_hex(8)}"
-    with listing:
+    with listing, suppress(OSError):  # a home whose disk is full can still be backed up to another
         own_mark().write(json.dumps(str(folder)).encode() + b"\n")
         os.fsync(own_mark().fileno())
     folder.mkdir(mode=0o700)

@@ -64,5 +64,16 @@ def check_request(view: Any) -> None:
     refuse_unknown(request.query_params, known, "parameter")
     refuse_repeats(request.query_params, known)
     if description.get("request", ...) is None or request.method == "DELETE":
-        body = request.data if request.content_type.startswith("application/json") else request._request.POST
-        refuse_unknown(body if isinstance(body, Mapping) else [], [], "field")
+        refuse_body(request)
+
+
+def refuse_body(request: Any) -> None:
+    """An empty object or form will do."""
+    if request.content_type.startswith("multipart/"):
+        body = {**request._request.POST, **request._request.FILES}
+    else:
+        body = request.data if request.content_type.startswith("application/json") else request.body.strip()
+    if isinstance(body, Mapping):
+        refuse_unknown(body, [], "field")
+    elif body and body != b"{}":
+        raise serializers.ValidationError("This request takes no body.")

@@ -1,9 +1,11 @@
 """Taking some files and rows out of an unfinished upload, and leaving the rest of it as it is."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from studies.errors import Refusal
 from studies.intake.reading import received
@@ -13,6 +15,7 @@ from studies.models import Upload, UploadItem
 from studies.services import leftovers
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+SHORTEST_TELLING_ID = 4  # a shorter one turns up in file names by chance
 NAME_ERASED = "(name erased)"
 NOTHING_HELD = {"file": "", "file_hash": "", "table": None, "pixel_hash": "", "content": None, "mask": None}
 NO_IDENTITY = {"name": "", "name_key": "", "site_name": "", "patient_id": "", "lesion_id": "", "image": None}
@@ -22,6 +25,7 @@ def forget(upload: Upload, items: QuerySet[UploadItem]) -> None:
     """Each item stays in the report as a line with its message, and nothing else."""
     leftovers.free(items.values_list("file", flat=True))
     tables = set(items.exclude(name_key="", patient_id="", lesion_id="").values_list("table_item", flat=True))
+    erase_from_paths(upload.items.all(), set(items.values_list("patient_id", flat=True)) - {""})
     items.filter(row=None).update(path=NAME_ERASED)
     items.update(erased=True, outcome=Outcome.REFUSED, **NOTHING_HELD, **NO_IDENTITY)
     rewrite_tables(upload, held_tables(upload).filter(pk__in=filter(None, tables)))
@@ -52,3 +56,19 @@ def list_unknown_columns(upload: Upload) -> None:
     tables = (read_table(received(item), upload.column_map) for item in held_tables(upload))
     upload.unknown_columns = list(dict.fromkeys(column for table in tables for column in table.unknown_columns))
     upload.save(update_fields=["unknown_columns"])
+
+
+def as_words(texts: Iterable[str]) -> re.Pattern[str]:
+    """Finds any of the texts where no letter or digit adjoins it."""
+    options = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?:{options})(?![^\W_])", re.IGNORECASE)
+
+
+def erase_from_paths(items: QuerySet[UploadItem], words: Collection[str]) -> None:
+    """Folders, zips, tables and ignored files are often named after a patient."""
+    pattern, pictures = as_words(words), Q(kind__in=(Kind.IMAGE, Kind.MASK))
+    for path in list(items.values_list("path", flat=True).distinct()) if words else ():
+        if pattern.search(plain := unicodedata.normalize("NFC", path)):
+            folder, slash, name = plain.rpartition("/")  # the pictures that are left are other patients'
+            items.filter(pictures, path=path).update(path=(pattern.sub("(erased)", folder) + slash + name)[-1000:])
+            items.filter(~pictures, path=path).update(path=pattern.sub("(erased)", plain)[-1000:])

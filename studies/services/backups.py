@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import logging
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from django.core.files.storage import default_storage
+from django.db import OperationalError
 from django.utils import timezone
 
 from dermastudy import __version__
@@ -21,6 +23,8 @@ from studies.processes import scratch_folder
 from studies.services import audit, leftovers, renditions
 from studies.services.database_copies import CLEAN, copy_rows, frozen_view, migrate, sqlite_file
 from studies.services.verification import twins_among
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 2
 MANIFEST, DATABASE, FILES = "manifest.json", "database.sqlite3", "files/"
@@ -169,6 +173,9 @@ def back_up(*, path: Path) -> Report:
             except ZIP_ERRORS as error:
                 raise Refusal(f"No backup was kept, because it did not read back as it was written: {error}") from None
             storage.put_in_place(partial, path)
-        audit.record(None, None, "backup made", "all studies", after={"bad files": len(report.lost)})
+        try:
+            audit.record(None, None, "backup made", "all studies", after={"bad files": len(report.lost)})
+        except OperationalError as error:
+            logger.warning("The backup is whole, but is not in the audit trail: %s", error)
         return report
     raise Refusal("No backup was written, because uploads kept ending or patients were erased meanwhile. Try again.")

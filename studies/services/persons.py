@@ -1,20 +1,19 @@
 """Finding all that a site holds of one person, and what may or may not be theirs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from studies import rights
+from studies.intake.forgetting import SHORTEST_TELLING_ID, as_words
 from studies.models import AuditEvent, DuplicatePair, Image, Lesion, Patient, Site, Upload, UploadItem
 from studies.rights import Actor
 from studies.services.studies import site_key
 from studies.services.tombstones import id_key
 
-SHORTEST_TELLING_ID = 4  # a shorter one turns up in file names by chance
 NOBODYS = Q(patient=None, lesion__patient=None)
 
 
@@ -69,13 +68,24 @@ def person_in(image: Image) -> Person:
 
 
 def find_person(
-    site: Site, patient_ids: Iterable[str], lesion_ids: Iterable[str] = (), images: Iterable[Image] = ()
+    site: Site,
+    patient_ids: Iterable[str],
+    lesion_ids: Iterable[str] = (),
+    images: Iterable[Image] = (),
+    *,
+    with_their_lesions: bool = True,
 ) -> Person:
+    """`with_their_lesions` takes the lesions of the person's images for theirs, whatever ids those have."""
     person = Person(site, set(map(id_key, patient_ids)) - {""}, set(map(id_key, lesion_ids)) - {""}, list(images))
     patients = site.patient_set.values_list("pk", "source_id")
     person.patients = list(site.patient_set.filter(pk__in=[pk for pk, text in patients if person.owns(text, "")]))
     sent = list(sent_to(site))
-    rows = [(row.name_key, row.patient_id, row.lesion_id) for row in sent if row.pending]
+    clashes = name_clashes(site)
+    rows = [
+        ("" if (row.upload, row.name_key) in clashes else row.name_key, row.patient_id, row.lesion_id)
+        for row in sent
+        if row.pending
+    ]
     waiting = [
         (key, content.get("patient", ""), content.get("lesion", ""))
         for key, content in site.waiting.values_list("name_key", "content")
@@ -83,7 +93,7 @@ def find_person(
     others_names = {key for key, patient_id, _ in waiting if person.is_another(patient_id)}
     size = None
     while size != (size := (len(person.images), len(person.lesion_ids), len(person.names))):  # each find leads on
-        add_lesions(person, [*rows, *waiting])
+        add_lesions(person, [*rows, *waiting], person.images if with_their_lesions else [])
         person.names |= {key for key, *ids in [*rows, *waiting] if key and person.owns(*ids)} - others_names
         add_images(person)
     person.names -= set(site.images.filter(name_key__in=person.names).values_list("name_key", flat=True))
@@ -101,15 +111,28 @@ def site_items(site: Site) -> QuerySet[UploadItem]:
     return UploadItem.objects.filter(here, upload__study=site.study_id, erased=False)
 
 
+def name_clashes(site: Site) -> set[tuple[int, str]]:
+    """By upload and name: photos that are not the site's image of that name. Their rows say nothing of that image."""
+    stored = site.images.filter(name_key=OuterRef("name_key"))
+    same = stored.filter(Q(pixel_hash=OuterRef("pixel_hash")) | Q(original_hash=OuterRef("file_hash")))
+    other = Q(outcome=UploadItem.Outcome.REFUSED) | Q(~Exists(same), upload__step__in=Upload.OPEN)
+    photos = site_items(site).filter(other, Exists(stored), kind=UploadItem.Kind.IMAGE)
+    return set(photos.values_list("upload", "name_key"))
+
+
 def sent_to(site: Site) -> Iterator[Sent]:
+    """A row that has no site yet will go to the one that knows its name, or else to the default site."""
     rows = site_items(site).exclude(patient_id="", lesion_id="")
+    if site.name != Site.DEFAULT and site.study.sites.count() > 1:
+        known = Q(name_key__in=site.images.values("name_key")) | Q(name_key__in=site.waiting.values("name_key"))
+        rows = rows.filter(known | ~Q(upload__site=None, site_name="") | Q(name_key=""))
     for *known, outcome, step in rows.values_list(*Sent._fields[:-1], "outcome", "upload__step"):
         yield Sent._make([*known, outcome == UploadItem.Outcome.REFUSED or step in Upload.OPEN])
 
 
-def add_lesions(person: Person, rows: list[tuple[str, str, str]]) -> None:
+def add_lesions(person: Person, rows: list[tuple[str, str, str]], images: list[Image]) -> None:
     stated = {id_key(lesion_id) for _, patient_id, lesion_id in rows if patient_id and person.owns(patient_id, "")}
-    shown = {image.lesion_id for image in person.images}
+    shown = {image.lesion_id for image in images}
     patients = {patient.pk for patient in person.patients}
     wanted, theirs = (person.lesion_ids | stated) - {""}, []
     for pk, text, patient in person.site.lesion_set.values_list("pk", "source_id", "patient"):
@@ -174,12 +197,6 @@ def without_zeros(text: str) -> str:
     return id_key(text).lstrip("0")
 
 
-def as_words(texts: Iterable[str]) -> re.Pattern[str]:
-    """Finds any of the texts where no letter or digit adjoins it."""
-    options = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
-    return re.compile(rf"(?<![^\W_])(?:{options})(?![^\W_])", re.IGNORECASE)
-
-
 def former_images(person: Person) -> QuerySet[Image]:
     edits = AuditEvent.objects.filter(
         study=person.site.study_id, before__patient__in=[patient.code for patient in person.patients]
@@ -193,14 +210,18 @@ def doubts(person: Person) -> list[Doubt]:
     stripped = set(map(without_zeros, person.patient_ids))
     namesakes = [pk for pk, text in site.patient_set.values_list("pk", "source_id") if without_zeros(text) in stripped]
     telling = as_words(text for text in person.patient_ids if len(text) >= SHORTEST_TELLING_ID)
-    named = [pk for pk, key in site.images.filter(NOBODYS).values_list("pk", "name_key") if telling.search(key)]
+    unowned = site.images.filter(NOBODYS)
+    sources = site_items(site).filter(kind=UploadItem.Kind.IMAGE, image__in=unowned).values_list("image", "path")
+    named = [pk for pk, text in [*unowned.values_list("pk", "name_key"), *sources] if telling.search(text)]
+    unplaced = Q(site__name=Site.DEFAULT, name_key__in=person.awaited_names) & NOBODYS
     reasons = {
         "the same picture": Q(pixel_hash__in={image.pixel_hash for image in person.images}),
         "confirmed as the same lesion": Q(pk__in=partners(theirs, DuplicatePair.Verdict.CONFIRMED)),
         "a possible duplicate": Q(pk__in=partners(theirs, DuplicatePair.Verdict.FLAGGED)),
         "once recorded under this id": Q(pk__in=former_images(person)),
         "under an id that differs only in leading zeros": Q(patient__in=namesakes),
-        "named with this id": Q(pk__in=named),
+        "named with this id, or from a folder that is": Q(pk__in=named),
+        "at no site yet, and named in a row of theirs": unplaced,
     }
     others = site.study.images.exclude(pk__in=theirs).select_related("site", "patient").order_by("code")
     found: dict[Image, str] = {}

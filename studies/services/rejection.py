@@ -21,11 +21,13 @@ def reject_image(*, user: Actor, image: Image, reason: str, seen: Seen = None) -
     lock(image.study)
     image.refresh_from_db()
     reason = reason.strip()[:200]
-    if not own_changes({"rejection": image.rejected}, {"rejection": reason}, seen):
+    is_owner = rights.has_role(user, image.study, rights.OWNERS)
+    takes_over = is_owner and image.rejected_by_id and reason
+    if not (own_changes({"rejection": image.rejected}, {"rejection": reason}, seen) or takes_over):
         return
     if image.rejected and not rights.releasable_images(user).contains(image):
         raise PermissionDenied("Only an owner can release an image that an owner or another site rejected.")
-    by = None if rights.has_role(user, image.study, rights.OWNERS) or not reason else image.site_id
+    by = None if is_owner or not reason else image.site_id
     twins = image.study.images.filter(pixel_hash=image.pixel_hash).exclude(pk=image.pk)
     change(user, Image.objects.filter(pk=image.pk), reason, by)
     if reason:

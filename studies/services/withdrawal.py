@@ -1,12 +1,11 @@
 """Erasure on withdrawn consent: the one exception to "nothing frozen ever changes"."""
 
-import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import Count, F, Q
 from django.template.defaultfilters import pluralize
 
@@ -51,7 +50,7 @@ class Erasure:
         images = f"{count:,} image{pluralize(count)} and everything derived"
         if self.repeated:
             return f"This patient was erased on {self.tombstone.created_at:%Y-%m-%d}, and nothing of them is left."
-        done = f"Erased {images}." if count else "No image was erased, since there is none. The id and its rows were."
+        done = f"Erased {images}." if count else "No image is recorded under that id. The id and its rows were erased."
         return f"{done} Earlier backups still hold them: keep the `withdrawals` table with those."
 
 
@@ -109,22 +108,28 @@ def earlier_tombstone(person: Person) -> Withdrawal | None:
 
 
 def withdraw(user: Actor, site: Site, find: Callable[[], Person], shown: Collection[str] | None) -> Erasure:
-    read_ahead(site.study)
-    with transaction.atomic():
-        lock(site.study)
-        person = find()
-        if not (person.has_data or person.patients) and (earlier := earlier_tombstone(person)):
-            erasure = Erasure(earlier, [], repeated=True)
-        else:
-            left = persons.doubts(person)
-            check_found(person, persons.visible_to(user, left), shown)
-            erasure = Erasure(erase(user, person, left), left)
+    try:
+        read_ahead(site.study)
+        with transaction.atomic():
+            lock(site.study)
+            erasure = erase_found(user, find(), shown)
+    except OperationalError as error:
+        raise Refusal(f"Nothing was erased, because the database cannot be changed: {error}") from None
     try:
         transaction.on_commit(leftovers.sweep)  # again, so that a failure is heard of
     except OSError as error:
         problem = f"The records are erased, but not yet all the files ({error.strerror})."
         raise Refusal(f"{problem} Every command and worker tries again until they are gone.") from None
     return erasure
+
+
+def erase_found(user: Actor, person: Person, shown: Collection[str] | None) -> Erasure:
+    if not (person.has_data or person.patients) and (earlier := earlier_tombstone(person)):
+        erase_from_paths(person)
+        return Erasure(earlier, [], repeated=True)
+    left = persons.doubts(person)
+    check_found(person, persons.visible_to(user, left), shown)
+    return Erasure(erase(user, person, left), left)
 
 
 def check_found(person: Person, left: list[Doubt], shown: Collection[str] | None) -> None:
@@ -238,13 +243,6 @@ def forget_uploads(person: Person) -> None:
 
 
 def erase_from_paths(person: Person) -> None:
-    """Folders, zips, tables and ignored files are often named after a patient."""
-    others = {*person.names, *person.lesion_ids}
-    pattern = persons.as_words({*person.patient_ids, *(t for t in others if len(t) >= persons.SHORTEST_TELLING_ID)})
-    items = UploadItem.objects.filter(upload__in=person.site.study.uploads.filter(Q(site=None) | Q(site=person.site)))
-    for path in list(items.values_list("path", flat=True).distinct()):
-        if pattern.search(plain := unicodedata.normalize("NFC", path)):
-            folder, slash, name = plain.rpartition("/")
-            pictures = Q(kind__in=(Kind.IMAGE, Kind.MASK))  # the names of those that are left are other patients'
-            items.filter(pictures, path=path).update(path=(pattern.sub("(erased)", folder) + slash + name)[-1000:])
-            items.filter(~pictures, path=path).update(path=pattern.sub("(erased)", plain)[-1000:])
+    telling = {text for text in {*person.names, *person.lesion_ids} if len(text) >= forgetting.SHORTEST_TELLING_ID}
+    theirs = person.site.study.uploads.filter(Q(site=None) | Q(site=person.site))
+    forgetting.erase_from_paths(UploadItem.objects.filter(upload__in=theirs), person.patient_ids | telling)

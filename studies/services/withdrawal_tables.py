@@ -8,7 +8,9 @@ from django.template.defaultfilters import pluralize
 from studies import rights
 from studies.errors import Refusal
 from studies.models import Site, Study, Upload, UploadItem, Withdrawal
+from studies.rights import Actor
 from studies.services import persons, withdrawal
+from studies.services.images import edit_image
 from studies.services.studies import create_site, find_site, site_key
 from studies.services.tombstones import fingerprint, fingerprints
 
@@ -56,11 +58,25 @@ def record_withdrawal(upload: Upload, row: dict[str, str]) -> tuple[str, str]:
     tombstone.image_codes += image_codes
     tombstone.fingerprints += marks
     tombstone.glances |= dict(pair.split(":") for pair in glances)
-    withdrawal.erase(user, person, persons.doubts(person), tombstone)
-    if count := len(person.images):
-        listed = ", ".join(image.code for image in person.images)
-        return Outcome.CHANGED, f"Erases {count:,} image{pluralize(count)} of a patient at {site} for good: {listed}."
-    return Outcome.ADDED, ""
+    spared = spare_corrected(user, person, tombstone)
+    person = person_known_by(site, image_codes, marks) if spared else person
+    withdrawal.erase(user, person, [*spared, *persons.doubts(person)], tombstone)
+    erased, kept = (", ".join(map(str, images)) for images in (person.images, [image for image, _ in spared]))
+    sentences = [
+        erased and f"Erases {len(person.images):,} image{pluralize(person.images)} at {site} for good: {erased}.",
+        kept
+        and f"These stay, without their ids, since the withdrawal did not take them: {kept}. Check whose they are.",
+    ]
+    return Outcome.CHANGED if erased or kept else Outcome.ADDED, " ".join(filter(None, sentences))
+
+
+def spare_corrected(user: Actor, person: persons.Person, tombstone: Withdrawal) -> list[persons.Doubt]:
+    """An older image that the withdrawal did not erase had been given to another patient by then."""
+    older = [image for image in person.images if image.created_at < tombstone.created_at]
+    spared = [image for image in older if image.code not in tombstone.image_codes and (image.patient or image.lesion)]
+    for image in spared:
+        edit_image(user=user, image=image, cells={"patient": "", "lesion": ""})
+    return [persons.Doubt(image, "once recorded under this id") for image in spared]
 
 
 def person_known_by(site: Site, image_codes: list[str], marks: set[str]) -> persons.Person:
@@ -77,4 +93,5 @@ def person_known_by(site: Site, image_codes: list[str], marks: set[str]) -> pers
 
     unowned = site.images.filter(persons.NOBODYS).values_list("code", "pixel_hash")
     theirs = [*image_codes, *(code for code, pixel_hash in unowned if known("pixels", pixel_hash))]
-    return persons.find_person(site, ids("patient"), ids("lesion"), site.study.images.filter(code__in=theirs))
+    images = site.study.images.filter(code__in=theirs)
+    return persons.find_person(site, ids("patient"), ids("lesion"), images, with_their_lesions=False)

@@ -18,7 +18,7 @@ class Command(PlainCommand):
         for line in report.rebuilt:
             self.say(f"{line}. The backup holds a good copy, and `dermastudy verify --repair` makes one here.")
         for line in report.lost:
-            self.say(f"{line}, and so the backup lacks it. Upload it again.")
+            self.say(f"{line}, and so the backup has no good copy. Upload it again.")
         self.say(f"Wrote {options['file']}. It holds patient data and is not encrypted.")
         if report.lost:
             raise Refusal(f"It can be restored, but is not whole. Bad files: {len(report.lost):,}.")

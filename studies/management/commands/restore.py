@@ -24,7 +24,7 @@ class Command(PlainCommand):
                 findings = verification.examine_all(study.images.filter(pk__in=ids), os.cpu_count() or 1)
                 verification.record(study, findings)
         for damage in Damage.objects.select_related("image"):
-            self.say(f"{damage}, as it was when the backup was made. See `dermastudy verify --repair`.")
+            self.say(f"{damage}, as it was when the backup was made. `dermastudy verify` says how to mend it.")
         self.say(
             f"Restored the backup of {created:%Y-%m-%d %H:%M %Z}. Patients who withdrew consent after that are back."
             " To erase them again, take each study's latest `withdrawals` table"

@@ -174,7 +174,6 @@ def test_a_withdrawn_patient_sent_again_is_gone_before_anyone_confirms(empty_stu
     ingest(empty_study, files, site="North")
     withdraw(empty_study, SECRET)
     assert_gone(settings, SECRET.encode(), SECRET.lower().encode())
-    del files[f"{SECRET}.pdf"]
     making.preview(empty_study, files, site="North")
     assert_gone(settings, SECRET.encode(), SECRET.lower().encode(), photo(1))
 
@@ -244,3 +243,41 @@ def test_a_table_of_withdrawals_erases_again(study, settings, file_type):
     assert outcomes(ingest(study, exported))[f"w.{file_type}", 2][0] == "unchanged"
     assert outcomes(ingest(study, making.study_files(1)))["table.csv", 2][0] == "refused"
     assert "another study" in outcomes(ingest(making.new_study("other"), exported))[f"w.{file_type}", 2][1]
+
+
+def test_a_row_whose_photo_clashed_does_not_claim_the_stored_one(empty_study):
+    ingest(empty_study, {"IMG_1.png": photo(1)}, site="North")
+    rows = table(["image", "patient"], ["IMG_1", "p2"], ["IMG_2", "p2"])
+    ingest(empty_study, {"IMG_1.png": photo(2), "IMG_2.png": photo(3), "t.csv": rows}, site="North")
+    withdraw(empty_study, "p2")
+    assert names(empty_study) == ["IMG_1"] and "'p2'" not in everything_stored()
+
+
+def test_photos_from_their_folder_or_at_no_site_yet_are_named(empty_study):
+    ingest(empty_study, {"unplaced.png": photo(3)})
+    rows = table(["image", "patient"], ["a", SECRET], ["unplaced", SECRET])
+    ingest(empty_study, {f"{SECRET}/a.png": photo(1), f"{SECRET}/b.png": photo(2), "t.csv": rows}, site="North")
+    assert [image.source_name for image, _ in withdraw(empty_study, SECRET).left] == ["b", "unplaced"]
+
+
+def test_an_unread_upload_for_another_site_keeps_its_patient_of_the_same_id(study):
+    files = {"m.png": photo(90), "t.csv": table(["image", "patient"], ["m", "chart0"])}
+    upload = uploads.open_upload(user=None, study=study, site=None)
+    uploads.add_files(user=None, upload=upload, files=[(n, lambda c=c: io.BytesIO(c)) for n, c in files.items()])
+    withdraw(study, "chart0")
+    making.confirm(making.finished(upload, uploads.preview_upload(user=None, upload=upload)))
+    assert study.images.get(patient__source_id="chart0").site.name == "main"
+
+
+@pytest.mark.parametrize(("withdrawn", "left"), [("real", "b"), ("first", "a")])
+def test_a_table_of_withdrawals_spares_what_was_corrected_after_the_backup(empty_study, withdrawn, left):
+    header = ["image", "patient", "lesion"]
+    rows = table(header, ["a", "first", "L1"], ["b", "first", "L1"])
+    ingest(empty_study, {"a.png": photo(1), "b.png": photo(2), "t.csv": rows}, site="North")
+    with transaction.atomic():
+        ingest(empty_study, {"t.csv": table(header, ["a", "real", "L2"])}, site="North")
+        withdraw(empty_study, withdrawn)
+        exported = making.exported(empty_study, "withdrawals")
+        transaction.set_rollback(True)
+    ingest(empty_study, {"w.csv": exported})
+    assert names(empty_study) == [left] and f"'{withdrawn}'" not in everything_stored()

@@ -102,6 +102,7 @@ def test_the_api_refuses_what_it_does_not_know(study, cohort, owner):
         ("post", "cohorts/?body_site=foot", body, "body_site"),
         ("patch", f"images/{image}/", {"breslow": "2"}, "breslow"),
         ("post", f"images/{image}/withdraw/", {"dry_run": True}, "dry_run"),
+        ("post", f"images/{image}/withdraw/", [{"dry_run": True}], "no body"),
         ("post", f"drawings/{image}/hair/", {"base": None, "strokes": [stroke]}, "color"),
         ("get", "images/?body_site=foot", None, "body_site"),
         ("get", "images/?site=North&site=South", None, "only once"),
@@ -114,5 +115,6 @@ def test_the_api_refuses_what_it_does_not_know(study, cohort, owner):
     for method, path, sent, named in requests:
         reply = getattr(owner, method)(f"/api/studies/pilot/{path}", sent, content_type="application/json")
         assert reply.status_code == 400 and named in reply.json()["detail"], path
+    assert owner.post(f"/api/studies/pilot/images/{image}/withdraw/", '{"dry_run": 1}', "text/plain").status_code == 400
     assert study.audit_events.count() == events
     assert len(owner.get("/api/studies/pilot/images/?site=North&page_size=5&cursor=0").json()["results"]) == 5
