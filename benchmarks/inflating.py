@@ -10,9 +10,9 @@ from django.test.utils import CaptureQueriesContext
 
 from analysis.borders.names import ALGORITHMS, VERSION
 from studies.jobs import batches
-from studies.jobs.pipeline import chunks
 from studies.methods.context import RunContext, save_results, set_vector
 from studies.models import Border, Image, Signature, State, Study, codes
+from studies.paging import chunks
 from studies.services import audit, borders, rounds, runs
 
 

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 
 from studies import diagnoses, methods, rights
 from studies.errors import Refusal
-from studies.models import AuditEvent, Image, Run, State
+from studies.models import Image, Run, State
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 
@@ -64,15 +64,3 @@ class RunFilter(filters.FilterSet):
 
     def by_text(self, runs: QuerySet[Run], _: str, text: str) -> QuerySet[Run]:
         return runs.filter(Q(name__icontains=text) | Q(notes__icontains=text))
-
-
-class AuditFilter(filters.FilterSet):
-    actor = filters.CharFilter(lookup_expr="icontains", label="Who")
-    action = filters.CharFilter(lookup_expr="icontains", label="Action")
-    subject = filters.CharFilter(lookup_expr="icontains", label="Subject")
-    since = filters.DateFilter("at", "date__gte", label="From", widget=forms.DateInput({"type": "date"}))
-    until = filters.DateFilter("at", "date__lte", label="To", widget=forms.DateInput({"type": "date"}))
-
-    class Meta:
-        model = AuditEvent
-        fields: list[str] = []

@@ -14,7 +14,7 @@ from PIL import Image
 
 from analysis.synthetic import synthetic_lesion
 from studies import storage
-from studies.exports.table import Query
+from studies.exports.query import Query
 from studies.jobs import attempts
 from studies.models import Job, State
 from studies.services import cohorts, exports, grading, people, runs, uploads, withdrawal

@@ -12,11 +12,10 @@ from studies import rights
 from studies.api.base import StudyView, by_name
 from studies.api.inputs import endpoint
 from studies.exports.formats import CONTENT_TYPES
-from studies.exports.table import Query
+from studies.exports.query import Query
 from studies.methods.parameters import from_assignments
+from studies.services import audit
 from studies.services.exports import EXPORTS, export, runs_named
-
-AUDIT_FILTERS = ("actor", "action", "subject", "since", "until")
 
 
 class FeatureQuery(serializers.Serializer):
@@ -86,7 +85,7 @@ class ExportView(StudyView):
             round=by_name(rounds, "round", data.get("round")),
             upload=get_object_or_404(uploads, pk=data["upload"]) if "upload" in data else None,
             **runs_named(self.study, runs),
-            audit_filters={key: data[key] for key in AUDIT_FILTERS if key in data},
+            audit_filters={key: data[key] for key in audit.FILTERS if key in data},
             **feature_filters(data),
         )
         stream = export(query=query, name=table, file_type=file_type)

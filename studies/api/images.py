@@ -19,7 +19,7 @@ from studies.api.inputs import endpoint
 from studies.api.withdrawals import ErasureSerializer
 from studies.filters import ImageFilter
 from studies.models import Image
-from studies.services import audit, images, renditions, verification
+from studies.services import audit, damage, images, renditions
 from studies.services.rejection import reject_image
 from studies.services.withdrawal import tombstone_of, withdraw_consent
 
@@ -121,7 +121,7 @@ class ImageFileView(View):
             raise NotFound(str(reason)) from None
 
     def original(self, image: Image) -> FileResponse:
-        if verification.file_problem(image.original, image.original_hash):
+        if damage.file_problem(image.original, image.original_hash):
             raise renditions.Unreadable(image.code)
         audit.record(image.study, self.user, "original downloaded", image.code)
         name = image.code + image.original_suffix

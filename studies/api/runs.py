@@ -14,7 +14,7 @@ from studies.api.batches import BatchSerializer
 from studies.api.exports import FeatureQuery, feature_filters
 from studies.api.inputs import endpoint
 from studies.exports import run_tables
-from studies.exports.table import Query
+from studies.exports.query import Query
 from studies.filters import RunFilter
 from studies.jobs import batches
 from studies.models import Metric, Run

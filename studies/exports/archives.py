@@ -13,8 +13,10 @@ from studies import storage
 from studies.exports import result_tables, run_tables, study_tables
 from studies.exports.codebook import codebook
 from studies.exports.formats import csv_stream, zip_stream
-from studies.exports.table import Query, Table, paged
+from studies.exports.query import Query
+from studies.exports.table import Table
 from studies.methods.context import RunContext
+from studies.paging import paged
 from studies.reports import cohort as cohort_report
 from studies.reports import sections
 from studies.reports.characteristics import characteristics

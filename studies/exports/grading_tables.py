@@ -5,9 +5,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from studies.exports.table import Query, Table, from_rows, paged
+from studies.exports.query import Query
+from studies.exports.table import Table, from_rows
 from studies.models import Consensus, Grade, Round
 from studies.models.grading import MARK_NAMES
+from studies.paging import paged
 from studies.reports.agreement import agreements
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from analysis.evaluation.intervals import Difference
 from studies.errors import Refusal
+from studies.exports.query import Query
 from studies.exports.run_tables import finished_run
-from studies.exports.table import Query, Table, from_rows
+from studies.exports.table import Table, from_rows
 from studies.methods import summaries
 from studies.methods.context import RunContext, Series
 from studies.reports.comparison import chosen_series, compare

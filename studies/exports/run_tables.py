@@ -8,10 +8,12 @@ from django.db.models import QuerySet
 
 from analysis.milia.features import FEATURES as CYST_FEATURES
 from studies.errors import Refusal
-from studies.exports.table import Page, Query, Table, from_rows, paged
+from studies.exports.query import Query
+from studies.exports.table import Page, Table, from_rows
 from studies.methods.classification import BASELINES, baseline
 from studies.methods.context import Column, RunContext, Series, Setting
 from studies.models import FeatureResult, Run, State
+from studies.paging import paged
 
 VALUES_PER_QUERY = 200_000
 

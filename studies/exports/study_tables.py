@@ -6,10 +6,12 @@ from typing import Any
 
 from studies import diagnoses, rights
 from studies.errors import Refusal
-from studies.exports.table import Query, Table, from_rows, paged
-from studies.filters import AuditFilter
+from studies.exports.query import Query
+from studies.exports.table import Table, from_rows
 from studies.models import Cohort, Image, Withdrawal
-from studies.services import designs, withdrawal_tables
+from studies.paging import paged
+from studies.services import designs, tombstones
+from studies.services.audit import matching
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
@@ -95,7 +97,7 @@ def exclusions(query: Query) -> Table:
 
 
 def audit(query: Query) -> Table:
-    events = AuditFilter(query.audit_filters, query.study.audit_events.all()).qs
+    events = matching(query.study, query.audit_filters)
     rows = (
         [
             at.isoformat(),
@@ -120,6 +122,6 @@ def upload_report(query: Query) -> Table:
 
 
 def withdrawals(query: Query) -> Table:
-    tombstones = Withdrawal.objects.filter(site__study=query.study).select_related("site").order_by("pk")
-    rows = [withdrawal_tables.as_row(query.study, tombstone) for tombstone in tombstones]
-    return from_rows(dict.fromkeys(withdrawal_tables.COLUMNS, str), rows)
+    listed = Withdrawal.objects.filter(site__study=query.study).select_related("site").order_by("pk")
+    rows = [tombstones.as_row(query.study, tombstone) for tombstone in listed]
+    return from_rows(dict.fromkeys(tombstones.COLUMNS, str), rows)

@@ -9,3 +9,11 @@ class StudyForm(forms.Form):
 
 class SiteForm(forms.Form):
     name = forms.CharField(label="Site name", max_length=100)
+
+
+class AuditForm(forms.Form):
+    actor = forms.CharField(required=False, label="Who")
+    action = forms.CharField(required=False)
+    subject = forms.CharField(required=False)
+    since = forms.DateField(required=False, label="From", widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(required=False, label="To", widget=forms.DateInput({"type": "date"}))

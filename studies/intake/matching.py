@@ -5,8 +5,9 @@ from collections import defaultdict
 from studies import rights
 from studies.intake.forgetting import forget
 from studies.intake.reading import save_items
-from studies.jobs.pipeline import Save, chunks
+from studies.jobs.pipeline import Save
 from studies.models import Image, Site, Upload, UploadItem, Waiting
+from studies.paging import chunks
 from studies.services.studies import site_key
 from studies.services.tombstones import fingerprint
 

@@ -2,14 +2,14 @@
 
 from studies.models import Damage, Image, UploadItem
 from studies.rights import Actor
-from studies.services import audit, leftovers, verification
+from studies.services import audit, damage, leftovers
 
 MENDS = "This replaces the image's missing or damaged files."
 
 
 def mend(user: Actor, image: Image, file: UploadItem) -> None:
     twins = image.study.images.filter(pixel_hash=image.pixel_hash)
-    verification.search_again(twins)
+    damage.search_again(twins)
     Damage.objects.filter(image__in=twins).exclude(file=Damage.ORIGINAL).delete()
     if image.damage.exists():
         # A file with other bytes has other metadata, which is this site's alone.

@@ -16,8 +16,9 @@ from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
 from studies.intake.pictures import read_picture
 from studies.intake.recording import Recorder
-from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Upload, UploadItem
+from studies.paging import chunks
 from studies.services import duplicates, leftovers, renditions, uploads
 from studies.services.withdrawal import read_ahead
 from studies.services.withdrawal_tables import record_withdrawals

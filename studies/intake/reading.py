@@ -16,9 +16,10 @@ from studies.intake.masks import NotAMask, read_mask
 from studies.intake.pictures import read_picture
 from studies.intake.sheets import NoHeader
 from studies.intake.tables import Row, Table, read_table
-from studies.jobs.pipeline import Save, chunks
+from studies.jobs.pipeline import Save
 from studies.models import Border, Upload, UploadItem
-from studies.services import leftovers, verification
+from studies.paging import chunks
+from studies.services import damage, leftovers
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 LOST = "The server's copy of this file is missing or damaged. Send it again."
@@ -105,11 +106,11 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
             (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, received(item))
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal))
-    findings = verification.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
+    findings = damage.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
 
     def save() -> None:
         save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
-        verification.record(upload.study, findings)
+        damage.record(upload.study, findings)
 
     return save
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from django.utils.module_loading import import_string
 
 from studies.models import Batch
-
-T = TypeVar("T")
+from studies.paging import chunks
 
 Save: TypeAlias = Callable[[], object]
 
@@ -52,11 +51,6 @@ PIPELINES: dict[str, str] = {
 
 def pipeline_of(batch: Batch) -> Pipeline:
     return import_string(PIPELINES[batch.kind])(batch)
-
-
-def chunks(items: Iterable[T], size: int) -> list[list[T]]:
-    listed = list(items)
-    return [listed[start : start + size] for start in range(0, len(listed), size)]
 
 
 def outputs(batch: Batch, stages_back: int = 1) -> Iterator[bytes]:

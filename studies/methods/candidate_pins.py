@@ -7,10 +7,11 @@ from django.db.models import Q
 
 from analysis.borders.names import ALGORITHMS
 from studies.errors import Refusal
-from studies.jobs.pipeline import Save, Stage, chunks
+from studies.jobs.pipeline import Save, Stage
 from studies.methods.context import RunContext, save_results
 from studies.models import Border, Cohort, FeatureResult, Image
-from studies.services import borders, candidates, renditions, verification
+from studies.paging import chunks
+from studies.services import borders, candidates, damage, renditions
 
 
 def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str]) -> None:
@@ -49,7 +50,7 @@ def compute_missing(context: RunContext, image_ids: list[int]) -> Save:
         images = Image.objects.filter(pk__in=image_ids)
         pins = pin_borders(context.run.cohort, context.parameters.algorithms, images)
         results = list(context.run.results.filter(member__in=pins))
-        if lost := verification.unreadable(images).first():
+        if lost := damage.unreadable(images).first():
             raise renditions.Unreadable(lost.code)
         for result in results:
             result.inputs["borders"] = pins[result.member_id]["borders"] | result.inputs["borders"]

@@ -12,9 +12,10 @@ from analysis.arrays import Array, Flags, Floats, Integers, Mask, Rgb, unpack
 from analysis.evaluation.cases import Design
 from studies import methods
 from studies.errors import Refusal
-from studies.jobs.pipeline import Save, chunks
+from studies.jobs.pipeline import Save
 from studies.methods.parameters import restore
 from studies.models import Artifact, CohortMember, FeatureResult, Metric, Run
+from studies.paging import chunks
 from studies.services import designs, renditions
 
 if TYPE_CHECKING:

@@ -9,12 +9,13 @@ from analysis import embedding
 from analysis.arrays import Floats, pack, unpack
 from analysis.evaluation.regression import fit_tuned
 from studies.errors import Refusal
-from studies.jobs.pipeline import Save, Stage, chunks, outputs
+from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.classification import score_split
 from studies.methods.context import Column, RunContext, save_results
 from studies.methods.method import Method
 from studies.methods.parameters import parameter, seed_parameter
 from studies.models import Cohort, Embedding
+from studies.paging import chunks
 from studies.reports.classification import single_score_sections
 from studies.rights import Actor
 

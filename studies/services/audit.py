@@ -1,10 +1,20 @@
+from collections.abc import Mapping
 from typing import Any
+
+from django.db.models import QuerySet
 
 from studies.models import AuditEvent, Study
 from studies.rights import Actor
 
 COMMAND_LINE = "(command line)"  # no username has parentheses
 CLEANUP = "(cleanup)"
+FILTERS = {
+    "actor": "actor__icontains",
+    "action": "action__icontains",
+    "subject": "subject__icontains",
+    "since": "at__date__gte",
+    "until": "at__date__lte",
+}
 
 
 def actor_name(user: Actor | str) -> str:
@@ -24,3 +34,7 @@ def record(
     study: Study | None, user: Actor | str, action: str, subject: object, before: Any = None, after: Any = None
 ) -> None:
     event(study, user, action, subject, before, after).save()
+
+
+def matching(study: Study, filters: Mapping[str, Any]) -> QuerySet[AuditEvent]:
+    return study.audit_events.filter(**{FILTERS[name]: value for name, value in filters.items() if value})

@@ -21,8 +21,8 @@ from studies.intake.archives import ZIP_ERRORS
 from studies.models import Damage, Image, Upload, UploadItem, Withdrawal
 from studies.processes import scratch_folder
 from studies.services import audit, leftovers, renditions
+from studies.services.damage import twins_among
 from studies.services.database_copies import CLEAN, copy_rows, frozen_view, migrate, sqlite_file
-from studies.services.verification import twins_among
 
 logger = logging.getLogger(__name__)
 

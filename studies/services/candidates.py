@@ -14,11 +14,12 @@ from analysis.borders.selector import Selector, shipped_selector
 from studies import rights
 from studies.errors import Refusal
 from studies.jobs import batches
-from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Artifact, Batch, Border, Cohort, Image, Run, State, Study
 from studies.models.job import ACTIVE
+from studies.paging import chunks
 from studies.rights import Actor
-from studies.services import audit, borders, renditions, verification
+from studies.services import audit, borders, damage, renditions
 from studies.services.edits import Seen, own_changes
 from studies.services.studies import lock
 
@@ -56,7 +57,7 @@ def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]
 
 
 def remaining(study: Study) -> QuerySet[Image]:
-    usable = study.images.filter(rejected="").exclude(pk__in=verification.unreadable(study.images.all()))
+    usable = study.images.filter(rejected="").exclude(pk__in=damage.unreadable(study.images.all()))
     return lacking_candidates(study, usable)
 
 
@@ -128,12 +129,12 @@ def segment_images(study: Study, image_ids: list[int]) -> Save:
             computed[image.pk] = new_candidates(image)
         except renditions.Unreadable:
             unreadable.append(image.pk)
-    findings = verification.examine_all(images.filter(pk__in=unreadable))
+    findings = damage.examine_all(images.filter(pk__in=unreadable))
 
     def save() -> None:
         lock(study)
         study.refresh_from_db()
-        verification.record(study, findings)
+        damage.record(study, findings)
         for image in list(lacking_candidates(study, images.exclude(pk__in=unreadable))):
             candidates = list(algorithm_borders().filter(image=image)) or Border.objects.bulk_create(computed[image.pk])
             chosen_border(study, image, candidates).save()

@@ -15,7 +15,7 @@ from studies.errors import Refusal
 from studies.intake.split_tables import MOST_SPLITS
 from studies.models import Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study
 from studies.rights import Actor
-from studies.services import audit, borders, duplicates, splits, verification
+from studies.services import audit, borders, damage, duplicates, splits
 from studies.services.names import check_name
 from studies.services.studies import lock
 
@@ -89,7 +89,7 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
         raise Refusal("The study has no images yet.")
     border_of = reference_borders(study, recipe.borders)
     reasons = {image.pk: exclusion(image, classes, border_of, recipe.borders) for image in images}
-    for pk in verification.unreadable(study.images.all()).values_list("pk", flat=True):
+    for pk in damage.unreadable(study.images.all()).values_list("pk", flat=True):
         reasons[pk] = reasons[pk] or "stored files lost"
     groups = group_images(study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
     labels = {image.pk: classes.label(image) for image in images}

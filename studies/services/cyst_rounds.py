@@ -8,8 +8,9 @@ from analysis.milia.detection import detect
 from analysis.milia.scores import untrained_scores
 from analysis.milia.settings import Settings
 from studies.errors import Refusal
-from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Border, Image, Round, RoundItem
+from studies.paging import chunks
 from studies.services import borders, renditions, rounds
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from django.db.models import Model
 from django.db.utils import ConnectionHandler
 from knox.models import AuthToken
 
-from studies.exports.table import paged
 from studies.models import ErasurePermit, Leftover, Submission, Worker
+from studies.paging import paged
 
 SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
 PAGE_ROWS = 200

@@ -11,11 +11,12 @@ from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matc
 from studies import rights
 from studies.errors import Refusal
 from studies.jobs import batches
-from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, DuplicatePair, Image, Signature, Study
 from studies.models.job import ACTIVE
+from studies.paging import chunks
 from studies.rights import Actor
-from studies.services import audit, renditions, verification
+from studies.services import audit, damage, renditions
 from studies.services.edits import Seen, own_changes
 from studies.services.studies import lock
 
@@ -65,10 +66,10 @@ def sign(batch: Batch, image_ids: list[int]) -> Save:
             found = np.zeros(0, KEYPOINT)
             unreadable.append(pk)
         signatures[pk] = Signature(image_id=pk, keypoints=found.tobytes(), entries=entries(found).tobytes())
-    findings = verification.examine_all(Image.objects.filter(pk__in=unreadable))
+    findings = damage.examine_all(Image.objects.filter(pk__in=unreadable))
 
     def save() -> None:
-        verification.record(batch.study, findings)
+        damage.record(batch.study, findings)
         remaining = Image.objects.filter(pk__in=signatures).values_list("pk", flat=True)
         Signature.objects.bulk_create([signatures[pk] for pk in remaining], ignore_conflicts=True)
 

@@ -8,7 +8,7 @@ from studies import rights
 from studies.errors import Refusal
 from studies.exports import archives, grading_tables, result_tables, run_tables, study_tables
 from studies.exports.formats import table_stream
-from studies.exports.table import Query
+from studies.exports.query import Query
 from studies.models import Role, Study
 from studies.reports.comparison import parse_choice
 from studies.services import audit

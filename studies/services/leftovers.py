@@ -20,8 +20,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from studies import processes, storage
-from studies.jobs.pipeline import chunks
 from studies.models import Image, Leftover, Study, Upload, UploadItem
+from studies.paging import chunks
 
 KEYS_PER_ROW = 2000
 DELETIONS_PER_LOCK = 200

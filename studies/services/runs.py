@@ -16,11 +16,12 @@ from dermastudy import __version__
 from studies import methods, rights
 from studies.errors import Refusal
 from studies.jobs import batches
-from studies.jobs.pipeline import Pipeline, Save, Stage, chunks
+from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.methods import summaries
 from studies.methods.context import RunContext
 from studies.methods.parameters import resolve
 from studies.models import Batch, Cohort, FeatureResult, Metric, Run
+from studies.paging import chunks
 from studies.rights import Actor
 from studies.services import audit
 from studies.services.edits import Seen, own_changes, plain_lines

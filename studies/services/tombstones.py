@@ -5,8 +5,10 @@ import unicodedata
 from collections import defaultdict
 
 from studies.models import Site, Study, Withdrawal
+from studies.services.studies import site_key
 
 WITHDRAWN = "This patient has withdrawn consent."
+COLUMNS = ("site", "withdrawal", "date", "images", "fingerprints", "glances", "check")
 
 
 def id_key(text: str) -> str:
@@ -35,3 +37,15 @@ class Tombstones:
         marks = fingerprints(self.study, kind, text) if self.by_fingerprint else ()
         found = (tombstone for mark in marks for tombstone in self.by_fingerprint.get(mark, ()))
         return next((tombstone for tombstone in found if site is None or tombstone.site_id == site.pk), None)
+
+
+def check_of(study: Study, site: str, *cells: str) -> str:
+    """Tells a row that is whole and this study's. The letter keeps spreadsheets from seeing a number."""
+    return "k" + fingerprint(study, "withdrawal", "|".join([site_key(site), *cells]))[:12]
+
+
+def as_row(study: Study, tombstone: Withdrawal) -> list[str]:
+    glances = [f"{name}:{looks}" for name, looks in sorted(tombstone.glances.items())]
+    lists = [" ".join(values) for values in (tombstone.image_codes, tombstone.fingerprints, glances)]
+    check = check_of(study, tombstone.site.name, tombstone.code, *lists)
+    return [tombstone.site.name, tombstone.code, tombstone.created_at.isoformat(), *lists, check]

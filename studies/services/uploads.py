@@ -18,8 +18,8 @@ from studies.intake import columns, limits, names
 from studies.intake.archives import check_file_size
 from studies.intake.forgetting import NOTHING_HELD, held_tables
 from studies.jobs import batches
-from studies.jobs.pipeline import chunks
 from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
+from studies.paging import chunks
 from studies.rights import Actor
 from studies.services import audit, leftovers
 from studies.services.edits import Seen

@@ -7,27 +7,14 @@ from django.template.defaultfilters import pluralize
 
 from studies import rights
 from studies.errors import Refusal
-from studies.models import Site, Study, Upload, UploadItem, Withdrawal
+from studies.models import Site, Upload, UploadItem, Withdrawal
 from studies.rights import Actor
 from studies.services import persons, withdrawal
 from studies.services.images import edit_image
-from studies.services.studies import create_site, find_site, site_key
-from studies.services.tombstones import fingerprint, fingerprints
+from studies.services.studies import create_site, find_site
+from studies.services.tombstones import check_of, fingerprints
 
 Outcome = UploadItem.Outcome
-COLUMNS = ("site", "withdrawal", "date", "images", "fingerprints", "glances", "check")
-
-
-def check_of(study: Study, site: str, *cells: str) -> str:
-    """Tells a row that is whole and this study's. The letter keeps spreadsheets from seeing a number."""
-    return "k" + fingerprint(study, "withdrawal", "|".join([site_key(site), *cells]))[:12]
-
-
-def as_row(study: Study, tombstone: Withdrawal) -> list[str]:
-    glances = [f"{name}:{looks}" for name, looks in sorted(tombstone.glances.items())]
-    lists = [" ".join(values) for values in (tombstone.image_codes, tombstone.fingerprints, glances)]
-    check = check_of(study, tombstone.site.name, tombstone.code, *lists)
-    return [tombstone.site.name, tombstone.code, tombstone.created_at.isoformat(), *lists, check]
 
 
 def record_withdrawals(upload: Upload, items: list[UploadItem]) -> None:

@@ -6,11 +6,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from studies import rights
-from studies.filters import AuditFilter
-from studies.forms.studies import StudyForm
+from studies.forms.studies import AuditForm, StudyForm
 from studies.models import Role, Study
 from studies.reports.accrual import accrual_tables
 from studies.reports.next_steps import next_steps
+from studies.services.audit import matching
 from studies.services.studies import create_study
 from studies.views.base import Request, page, paginate, posted, study_page, submit
 
@@ -45,6 +45,7 @@ def overview(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.OWNERS)
 def audit(request: Request, study: Study) -> HttpResponse:
-    found = AuditFilter(request.GET, study.audit_events.order_by("-pk"))
-    filters = urlencode({name: text for name, text in request.GET.items() if text and name in found.filters})
-    return page(request, "studies/audit.html", "audit", filter=found, filters=filters, rows=paginate(request, found.qs))
+    form = AuditForm(request.GET)
+    filters = {name: value for name, value in form.cleaned_data.items() if value} if form.is_valid() else {}
+    rows = paginate(request, matching(study, filters).order_by("-pk"))
+    return page(request, "studies/audit.html", "audit", filter={"form": form}, filters=urlencode(filters), rows=rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 from studies import storage
 from studies.errors import Refusal
-from studies.exports.table import Query
+from studies.exports.query import Query
 from studies.management.base import PlainCommand, find_study, named
 from studies.processes import scratch_folder
 from studies.services.exports import EXPORTS, export, runs_named

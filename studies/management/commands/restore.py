@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from studies.management.base import PlainCommand
 from studies.models import Damage, Study
-from studies.services import verification
+from studies.services import damage, verification
 from studies.services.restoring import restore
 
 
@@ -21,10 +21,10 @@ class Command(PlainCommand):
         created = timezone.localtime(restore(path=options["file"]))
         for study in list(Study.objects.all()):
             for ids in verification.plan(study):
-                findings = verification.examine_all(study.images.filter(pk__in=ids), os.cpu_count() or 1)
-                verification.record(study, findings)
-        for damage in Damage.objects.select_related("image"):
-            self.say(f"{damage}, as it was when the backup was made. `dermastudy verify` says how to mend it.")
+                findings = damage.examine_all(study.images.filter(pk__in=ids), os.cpu_count() or 1)
+                damage.record(study, findings)
+        for found in Damage.objects.select_related("image"):
+            self.say(f"{found}, as it was when the backup was made. `dermastudy verify` says how to mend it.")
         self.say(
             f"Restored the backup of {created:%Y-%m-%d %H:%M %Z}. Patients who withdrew consent after that are back."
             " To erase them again, take each study's latest `withdrawals` table"

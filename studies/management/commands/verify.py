@@ -5,7 +5,7 @@ from typing import Any
 from studies.errors import Refusal
 from studies.management.base import PlainCommand, progress_bar
 from studies.models import Damage, Image, Study, UploadItem
-from studies.services import strays, verification
+from studies.services import damage, strays, verification
 
 MOST_STRAYS_NAMED = 10
 
@@ -25,8 +25,8 @@ class Command(PlainCommand):
                 )
                 for count, repaired in steps:
                     advance(count)
-                    for damage in repaired:
-                        self.stdout.write(f"{place(damage.image)}: {damage.file} was {damage.problem}, and is rebuilt.")
+                    for found in repaired:
+                        self.stdout.write(f"{place(found.image)}: {found.file} was {found.problem}, and is rebuilt.")
                 if options["repair"]:
                     strays.free_own_strays(study)
         bad = [*image_problems(), *upload_problems()]
@@ -61,5 +61,5 @@ def upload_problems() -> list[str]:
         for pk, slug, upload, path, key, expected in list(
             held.values_list("pk", "upload__study__slug", "upload", "path", "file", "file_hash")
         )
-        if (problem := verification.file_problem(key, expected)) and held.filter(pk=pk).exists()
+        if (problem := damage.file_problem(key, expected)) and held.filter(pk=pk).exists()
     ]

@@ -1,0 +1,40 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from studies.models import Cohort, Round, Run, Study, Upload
+from studies.rights import Actor
+
+
+@dataclass(frozen=True)
+class Query:
+    """What to export. The filters apply to `features`."""
+
+    user: Actor
+    study: Study
+    cohort: Cohort | None = None
+    run: Run | None = None
+    round: Round | None = None
+    upload: Upload | None = None
+    series: int | None = None  # which of the run's results; None for the main one
+    compared: Sequence[tuple[Run, int | None]] = ()  # with `run`
+    wide: bool = False
+    splits: Sequence[int] = ()
+    features: Sequence[str] = ()
+    images: Sequence[str] = ()
+    setting: dict[str, str] = field(default_factory=dict)
+    audit_filters: dict[str, Any] = field(default_factory=dict)
+
+    def given(self) -> dict[str, str]:
+        """The parts that narrow or shape the export, each with a few words for it."""
+        words = {
+            **{part: f"a {part}" for part in ("cohort", "run", "round")},
+            **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
+            "series": "a choice of result",
+            "compared": "more than one run",
+            "upload": "an upload",
+            "wide": "the wide shape",
+            "audit_filters": "the audit trail's filters",
+        }
+        given = {part for part in words if getattr(self, part)} | ({"series"} if self.series == 0 else set())
+        return {part: text for part, text in words.items() if part in given}
