@@ -9,11 +9,14 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from analysis.borders.names import ALGORITHMS, VERSION
+from studies.core import audit
+from studies.core.paging import chunks
+from studies.grading import rounds
+from studies.images import borders
 from studies.jobs import batches
-from studies.methods.context import RunContext, save_results, set_vector
 from studies.models import Border, Image, Signature, State, Study, codes
-from studies.paging import chunks
-from studies.services import audit, borders, rounds, runs
+from studies.runs import lifecycle
+from studies.runs.context import RunContext, save_results, set_vector
 
 
 def candidates(study: Study, count: str) -> None:
@@ -50,7 +53,7 @@ def copies(study: Study, times: str) -> None:
 
 def results(study: Study) -> None:
     """A finished color run named `wide`, filled with random values."""
-    run = runs.start_run(user=None, cohort=study.cohorts.get(), method="color", name="wide")
+    run = lifecycle.start_run(user=None, cohort=study.cohorts.get(), method="color", name="wide")
     random = np.random.default_rng(0)
     for chunk in chunks(RunContext(run).results, 500):
         for result in chunk:

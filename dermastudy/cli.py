@@ -14,7 +14,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from dermastudy import __version__
 from dermastudy.home import default_home, taking_turns
-from studies.immutability import install_triggers
+from studies.core.immutability import install_triggers
 
 NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
 OVERVIEW = """\
@@ -75,8 +75,8 @@ def main() -> None:
 
 def prepare(command: str) -> None:
     """Clear up after killed processes, and have the database ready if the command needs it."""
-    from studies import processes  # these need Django to be set up
-    from studies.services.tidying import tidy
+    from studies.core import processes  # these need Django to be set up
+    from studies.privacy.tidying import tidy
 
     with suppress(OSError):  # the next command tries again
         processes.clear_dead()

@@ -44,11 +44,11 @@ FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 FILE_UPLOAD_HANDLERS = [
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
-    "studies.upload_handlers.NamelessFileUploadHandler",
+    "studies.web.upload_handlers.NamelessFileUploadHandler",
 ]
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 STORAGES: dict[str, Any] = {
-    "default": {"BACKEND": "studies.storage.AtomicFileStorage"},
+    "default": {"BACKEND": "studies.core.storage.AtomicFileStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 if bucket := env.str("DERMASTUDY_S3_BUCKET", ""):  # boto3 reads AWS_ACCESS_KEY_ID, AWS_ENDPOINT_URL and the like
@@ -87,7 +87,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
-    "studies.submissions.OnceMiddleware",
+    "studies.web.submissions.OnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -95,7 +95,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "studies.middleware.PrivatePagesMiddleware",
+    "studies.web.middleware.PrivatePagesMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "dermastudy.urls"
@@ -132,7 +132,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
-    {"NAME": "studies.services.tokens.RevokeOnPasswordChange"},
+    {"NAME": "studies.accounts.tokens.RevokeOnPasswordChange"},
 ]
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
@@ -160,11 +160,11 @@ REST_FRAMEWORK = {
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["studies.api.parsers.TextJSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["studies.web.api.parsers.TextJSONParser"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PAGINATION_CLASS": "studies.api.pagination.Cursor",
-    "DEFAULT_SCHEMA_CLASS": "studies.api.schema.Schema",
-    "EXCEPTION_HANDLER": "studies.api.errors.handle",
+    "DEFAULT_PAGINATION_CLASS": "studies.web.api.pagination.Cursor",
+    "DEFAULT_SCHEMA_CLASS": "studies.web.api.schema.Schema",
+    "EXCEPTION_HANDLER": "studies.web.api.errors.handle",
     "DEFAULT_METADATA_CLASS": None,  # the OpenAPI schema describes the API; OPTIONS would do it again
     "URL_FORMAT_OVERRIDE": None,
 }

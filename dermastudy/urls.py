@@ -6,7 +6,7 @@ from workers.health import healthz
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("admin/", admin.site.urls),
-    path("api/", include("studies.api.urls")),
-    path("", include("studies.views.urls")),
+    path("api/", include("studies.web.api.urls")),
+    path("", include("studies.web.pages.urls")),
 ]
-handler404 = "studies.api.errors.not_found"
+handler404 = "studies.web.api.errors.not_found"

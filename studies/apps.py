@@ -1,10 +1,12 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
 from django.core import checks
 from django.db.models.signals import post_migrate
 
-from studies.checks import bucket_keeps_no_versions
-from studies.immutability import install_triggers
+from studies.core.checks import bucket_keeps_no_versions
+from studies.core.immutability import install_triggers
 
 
 class StudiesConfig(AppConfig):
@@ -18,4 +20,8 @@ class StudiesConfig(AppConfig):
 
 class OwnerAdminConfig(admin_apps.AdminConfig):
     default = False
-    default_site = "studies.admin_site.OwnerAdminSite"
+    default_site = "studies.web.admin_site.OwnerAdminSite"
+
+    def ready(self) -> None:
+        super().ready()
+        import_module("studies.web.admin")  # Django itself looks only for `studies.admin`

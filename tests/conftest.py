@@ -7,8 +7,8 @@ from django.db import connection, transaction
 from hypothesis import settings as hypothesis_settings
 
 from analysis.arrays import pixel_hash
-from studies.immutability import sqlite_statements
-from studies.services import duplicates
+from studies.core.immutability import sqlite_statements
+from studies.images import duplicates
 from tests import making
 from tests.installation import Installation
 

@@ -13,12 +13,18 @@ from django.core.files.storage import default_storage
 from PIL import Image
 
 from analysis.synthetic import synthetic_lesion
-from studies import storage
+from studies.accounts import people
+from studies.cohorts import freezing
+from studies.core import storage
+from studies.core.studies import create_site, create_study, find_site
+from studies.exports import catalog
 from studies.exports.query import Query
+from studies.grading import answers
+from studies.intake import uploads
 from studies.jobs import attempts
 from studies.models import Job, State
-from studies.services import cohorts, exports, grading, people, runs, uploads, withdrawal
-from studies.services.studies import create_site, create_study, find_site
+from studies.privacy import withdrawal
+from studies.runs import lifecycle
 from tests.installation import PASSWORD, ROOT
 from workers.execution import attempt
 
@@ -131,17 +137,17 @@ def filled_study(count=16, slug="pilot", shape=SHAPE):
 
 
 def freeze(study, name="main", splits_file=None, user=None, **options):
-    recipe = cohorts.Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
-    return cohorts.freeze_cohort(user=user, study=study, name=name, recipe=recipe, splits_file=splits_file)
+    recipe = freezing.Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
+    return freezing.freeze_cohort(user=user, study=study, name=name, recipe=recipe, splits_file=splits_file)
 
 
 def run(cohort, method="color", name="", **parameters):
-    started = runs.start_run(user=None, cohort=cohort, method=method, name=name, parameters=parameters)
+    started = lifecycle.start_run(user=None, cohort=cohort, method=method, name=name, parameters=parameters)
     return finished(started, started.batch)
 
 
 def exported(study, name, file_type="csv", user=None, **query):
-    return b"".join(exports.export(query=Query(user, study, **query), name=name, file_type=file_type))
+    return b"".join(catalog.export(query=Query(user, study, **query), name=name, file_type=file_type))
 
 
 def rows(study, name, **query):
@@ -153,7 +159,7 @@ def parsed(text):
 
 
 def grade(assignment, value, request_id=None):
-    grading.give_grade(
+    answers.give_grade(
         user=assignment.grader, assignment=assignment, value=value, request_id=request_id or uuid.uuid4(), seconds=2
     )
 

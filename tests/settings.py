@@ -17,7 +17,7 @@ if "DERMASTUDY_TEST_CHILD" not in os.environ:
 
 from dermastudy.settings import *  # noqa: F403
 from dermastudy.settings import DATABASE, HOME
-from studies.methods import STARTABLE
+from studies.runs.registry import STARTABLE
 
 PASSWORD_HASHERS = [
     f"django.contrib.auth.hashers.{name}PasswordHasher" for name in ("MD5", "PBKDF2")

@@ -2,10 +2,13 @@
 
 from types import SimpleNamespace
 
+from studies.accounts import invitations, tokens
+from studies.grading import drawing, rounds
+from studies.images import candidates
 from studies.jobs import batches
+from studies.methods.external.uploading import import_scores
 from studies.models import Embedding, Round
-from studies.services import candidates, drawing, invitations, rounds, runs, tokens
-from studies.services.external_scores import import_scores
+from studies.runs import lifecycle
 from tests import making
 
 SECRET = "MRN12345"
@@ -69,7 +72,7 @@ def build_world():
         user=w.analyst, cohort=w.cohort, name="mine", table=making.table(["split", "image", "score"], *scores)
     )
     making.drain()
-    w.cancelled = runs.repeat_run(user=w.analyst, run=w.run)
+    w.cancelled = lifecycle.repeat_run(user=w.analyst, run=w.run)
     batches.cancel(user=w.analyst, batch=w.cancelled.batch)
     Embedding.objects.create(border=w.drawn, model="0-synthetic", vector=bytes(8))
     invitations.invite(user=w.owner, study=study, role="analyst")

@@ -11,8 +11,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from kombu.exceptions import OperationalError
 
+from studies.core.paging import chunks
 from studies.models import Job, State
-from studies.paging import chunks
 from workers.execution import execute
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import logging
 from django.db import connection, transaction
 from django.db.models.functions import Now
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.jobs.batches import live_workers
 from studies.models import Worker
 

@@ -14,7 +14,7 @@ from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
 from dermastudy.home import taking_turns
-from studies.errors import Refusal, disk_problems
+from studies.core.errors import Refusal, disk_problems
 from studies.jobs import attempts
 from studies.models import Batch, Job
 

@@ -19,7 +19,7 @@ from django.db.models.functions import Now
 
 from studies.jobs import attempts
 from studies.models import Job, State, Worker
-from studies.services.tidying import tidy
+from studies.privacy.tidying import tidy
 from workers import process
 from workers.enlisting import affordable, enlist
 

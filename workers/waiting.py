@@ -9,7 +9,7 @@ from django.db import connection
 from rich.console import Console
 from rich.progress import Progress
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.jobs import batches
 from studies.models import Batch, State
 from workers.supervisor import running_workers

@@ -9,20 +9,20 @@ from pathlib import Path
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 
-from studies import storage
+from studies.cohorts import description as cohort_report
+from studies.cohorts.characteristics import characteristics
+from studies.core import storage
+from studies.core.paging import paged
 from studies.exports import result_tables, run_tables, study_tables
 from studies.exports.codebook import codebook
-from studies.exports.formats import csv_stream, zip_stream
 from studies.exports.query import Query
-from studies.exports.table import Table
-from studies.methods.context import RunContext
-from studies.paging import paged
-from studies.reports import cohort as cohort_report
-from studies.reports import sections
-from studies.reports.characteristics import characteristics
-from studies.reports.comparison import chosen_series
-from studies.reports.run import attribution_table, methods_paragraph, report_sections, shown_series
-from studies.services import renditions
+from studies.formats import sections
+from studies.formats.streams import csv_stream, zip_stream
+from studies.formats.table import Table
+from studies.images import renditions
+from studies.runs.comparison import chosen_series
+from studies.runs.context import RunContext
+from studies.runs.report import attribution_table, methods_paragraph, report_sections, shown_series
 
 File = tuple[str, Iterable[bytes]]
 
@@ -59,7 +59,7 @@ def cohort_archive(query: Query) -> Iterator[bytes]:
 
 
 def manuscript(query: Query) -> Iterator[bytes]:
-    from studies.reports.rendering import render  # matplotlib is slow to import
+    from studies.formats.rendering import render  # matplotlib is slow to import
 
     run = run_tables.finished_run(query)
     context, query = RunContext(run), replace(query, cohort=run.cohort)

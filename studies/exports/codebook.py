@@ -1,7 +1,7 @@
 """What each exported column means."""
 
 from analysis.milia.features import FEATURES as CYST_FEATURES
-from studies.exports.table import Table, from_rows
+from studies.formats.table import Table, from_rows
 
 TYPE_NAMES = {str: "text", int: "integer", float: "number"}
 MEANINGS = {

@@ -5,12 +5,12 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from studies.core.paging import paged
 from studies.exports.query import Query
-from studies.exports.table import Table, from_rows
+from studies.formats.table import Table, from_rows
+from studies.grading.agreement import agreements
 from studies.models import Consensus, Grade, Round
 from studies.models.grading import MARK_NAMES
-from studies.paging import paged
-from studies.reports.agreement import agreements
 
 
 def rounds_of(query: Query, kind: str) -> QuerySet[Round]:

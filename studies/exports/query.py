@@ -2,8 +2,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from studies.core.rights import Actor
 from studies.models import Cohort, Round, Run, Study, Upload
-from studies.rights import Actor
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from analysis.evaluation.intervals import Difference
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.exports.query import Query
 from studies.exports.run_tables import finished_run
-from studies.exports.table import Table, from_rows
-from studies.methods import summaries
-from studies.methods.context import RunContext, Series
-from studies.reports.comparison import chosen_series, compare
+from studies.formats.table import Table, from_rows
+from studies.runs import summaries
+from studies.runs.comparison import chosen_series, compare
+from studies.runs.context import RunContext, Series
 
 BOUNDS = ("difference", "low", "high", "p")
 

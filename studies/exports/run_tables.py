@@ -7,13 +7,13 @@ import numpy as np
 from django.db.models import QuerySet
 
 from analysis.milia.features import FEATURES as CYST_FEATURES
-from studies.errors import Refusal
+from studies.core.errors import Refusal
+from studies.core.paging import paged
 from studies.exports.query import Query
-from studies.exports.table import Page, Table, from_rows
-from studies.methods.classification import BASELINES, baseline
-from studies.methods.context import Column, RunContext, Series, Setting
+from studies.formats.table import Page, Table, from_rows
 from studies.models import FeatureResult, Run, State
-from studies.paging import paged
+from studies.runs.classification import BASELINES, baseline
+from studies.runs.context import Column, RunContext, Series, Setting
 
 VALUES_PER_QUERY = 200_000
 

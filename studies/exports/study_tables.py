@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from studies import diagnoses, rights
-from studies.errors import Refusal
+from studies.cohorts import designs
+from studies.core import diagnoses, rights
+from studies.core.audit import matching
+from studies.core.errors import Refusal
+from studies.core.paging import paged
 from studies.exports.query import Query
-from studies.exports.table import Table, from_rows
+from studies.formats.table import Table, from_rows
+from studies.images import tombstones
 from studies.models import Cohort, Image, Withdrawal
-from studies.paging import paged
-from studies.services import designs, tombstones
-from studies.services.audit import matching
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {

@@ -1,1 +1,1 @@
-"""Reading the files that clinics send, and recording what is in them. `studies.services.uploads` is the way in."""
+"""Reading the files that clinics send, and recording what is in them. `studies.intake.uploads` is the way in."""

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from analysis.duplicates.glance import glance, look_alike
-from studies.errors import Refusal
-from studies.intake.pictures import read_picture
+from studies.core.errors import Refusal
+from studies.formats.pictures import read_picture
+from studies.images.tombstones import WITHDRAWN, Tombstones, fingerprint
 from studies.intake.reading import received
 from studies.models import Image, Site, Upload, UploadItem, Withdrawal
-from studies.services.tombstones import WITHDRAWN, Tombstones, fingerprint
 
 Kind = UploadItem.Kind
 MISTYPED = "This row has the id of a patient who has withdrawn consent, but its image is another's. Check the id."

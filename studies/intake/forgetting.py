@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from django.db.models import Q, QuerySet
 
-from studies.errors import Refusal
+from studies.core import leftovers
+from studies.core.errors import Refusal
+from studies.formats.sheets import as_csv
 from studies.intake.reading import received
-from studies.intake.sheets import as_csv
 from studies.intake.tables import read_table
 from studies.models import Upload, UploadItem
-from studies.services import leftovers
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 SHORTEST_TELLING_ID = 4  # a shorter one turns up in file names by chance

@@ -6,14 +6,16 @@ import secrets
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from studies import rights
-from studies.errors import Refusal
+from studies.accounts import people
+from studies.cohorts.split_tables import ImageNames
+from studies.core import rights
+from studies.core.errors import Refusal
+from studies.core.names import numbered
+from studies.grading import answers
+from studies.grading.rounds import possible_graders
+from studies.images import borders
 from studies.intake.recording import NOT_AS_PREVIEWED
-from studies.intake.split_tables import ImageNames
 from studies.models import Border, Image, Role, Round, Upload, UploadItem
-from studies.services import borders, grading, people
-from studies.services.names import numbered
-from studies.services.rounds import possible_graders
 
 Outcome = UploadItem.Outcome
 ROUND_NAME = "imported"
@@ -55,7 +57,7 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
     entry = round_.items.get_or_create(
         image=image, candidate=candidate, reference_id=image.border_id, methods=[method]
     )[0]
-    entry = grading.locked_item(entry.pk)
+    entry = answers.locked_item(entry.pk)
     who = {"grader": grader, "adjudication": item.content.get("role") == "adjudicator"}
     old = entry.grades.filter(current=True, **who).first()
     if old and old.value == value:
@@ -66,7 +68,7 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
         raise Refusal(NOT_AS_PREVIEWED)
     if not who["adjudication"]:
         round_.graders.add(grader)
-    grading.store(entry.assignments.get_or_create(round=round_, **who, defaults={"position": 0})[0], entry, value)
+    answers.store(entry.assignments.get_or_create(round=round_, **who, defaults={"position": 0})[0], entry, value)
     return item.report(Outcome.CHANGED, f"grade: {old.value} → {value}") if old else item.report(Outcome.ADDED)
 
 

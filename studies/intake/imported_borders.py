@@ -2,8 +2,9 @@
 
 from django.db.models import QuerySet
 
+from studies.core import audit
+from studies.images import borders
 from studies.models import AuditEvent, Border, Image, Upload, UploadItem
-from studies.services import audit, borders
 
 Outcome = UploadItem.Outcome
 

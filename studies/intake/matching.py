@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from studies import rights
+from studies.core import rights
+from studies.core.paging import chunks
+from studies.core.studies import site_key
+from studies.images.tombstones import fingerprint
 from studies.intake.forgetting import forget
 from studies.intake.reading import save_items
 from studies.jobs.pipeline import Save
 from studies.models import Image, Site, Upload, UploadItem, Waiting
-from studies.paging import chunks
-from studies.services.studies import site_key
-from studies.services.tombstones import fingerprint
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 

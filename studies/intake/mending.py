@@ -1,8 +1,9 @@
 """An image whose stored files are bad, made whole by the same photo in a new upload."""
 
+from studies.core import audit, leftovers
+from studies.core.rights import Actor
+from studies.images import damage
 from studies.models import Damage, Image, UploadItem
-from studies.rights import Actor
-from studies.services import audit, damage, leftovers
 
 MENDS = "This replaces the image's missing or damaged files."
 

@@ -8,20 +8,20 @@ from typing import Any
 from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from studies import storage
-from studies.errors import Refusal
-from studies.intake import matching, reading
+from studies.core import leftovers, storage
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.formats.pictures import read_picture
+from studies.images import duplicates, renditions
+from studies.intake import matching, reading, uploads
 from studies.intake.consent import remember_names
 from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
-from studies.intake.pictures import read_picture
 from studies.intake.recording import Recorder
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Upload, UploadItem
-from studies.paging import chunks
-from studies.services import duplicates, leftovers, renditions, uploads
-from studies.services.withdrawal import read_ahead
-from studies.services.withdrawal_tables import record_withdrawals
+from studies.privacy.withdrawal import read_ahead
+from studies.privacy.withdrawal_tables import record_withdrawals
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 FILES_PER_JOB = 40

@@ -9,17 +9,17 @@ from django.core.files.storage import default_storage
 from django.template.defaultfilters import pluralize
 
 from analysis.arrays import pixel_hash
-from studies import storage
-from studies.errors import Refusal
-from studies.intake import archives, limits, names
-from studies.intake.masks import NotAMask, read_mask
-from studies.intake.pictures import read_picture
-from studies.intake.sheets import NoHeader
+from studies.core import leftovers, storage
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.formats import archives, file_names, limits
+from studies.formats.masks import NotAMask, read_mask
+from studies.formats.pictures import read_picture
+from studies.formats.sheets import NoHeader
+from studies.images import damage
 from studies.intake.tables import Row, Table, read_table
 from studies.jobs.pipeline import Save
 from studies.models import Border, Upload, UploadItem
-from studies.paging import chunks
-from studies.services import damage, leftovers
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 LOST = "The server's copy of this file is missing or damaged. Send it again."
@@ -83,7 +83,7 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
         if upload.items.filter(row=None).count() + len(entries) > limits.FILES + 1:
             raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
         for number, entry in enumerate(entries):
-            member = names.classify(entry.filename)
+            member = file_names.classify(entry.filename)
             member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
             members.append(member)
             try:
@@ -128,20 +128,24 @@ def read_image_item(item: UploadItem, data: bytes) -> None:
         "width": picture.rgb.shape[1],
         "orientation": picture.orientation,
         "original_hash": item.file_hash or hashlib.sha256(data).hexdigest(),
-        "original_suffix": names.suffix(item.path),
+        "original_suffix": file_names.suffix(item.path),
     }
 
 
 def read_mask_item(item: UploadItem, data: bytes) -> None:
-    kind, _ = names.mask_name(item.path) or (Border.Kind.LESION, "")
+    kind, _ = file_names.mask_name(item.path) or (Border.Kind.LESION, "")
     try:
         item.mask, item.content = read_mask(data, kind)
     except NotAMask:
-        name = names.image_name(item.path)
+        name = file_names.image_name(item.path)
         said_outright = name != item.name and not name.lower().endswith("lesion")
         if said_outright or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
             raise
-        item.kind, item.name, item.name_key = Kind.IMAGE, name, names.name_key(name)  # a photo, say `left_lesion.jpg`
+        item.kind, item.name, item.name_key = (
+            Kind.IMAGE,
+            name,
+            file_names.name_key(name),
+        )  # a photo, say `left_lesion.jpg`
         read_image_item(item, data)
 
 
@@ -159,7 +163,7 @@ def read_rows(upload: Upload, item_id: int) -> Save:
             )
         item.report(Outcome.READ, message)
     except Refusal as refusal:
-        if isinstance(refusal, NoHeader) and names.suffix(item.path) == ".txt":
+        if isinstance(refusal, NoHeader) and file_names.suffix(item.path) == ".txt":
             item.report(Outcome.IGNORED, "Text, not a table.")
         else:
             item.report(Outcome.REFUSED, str(refusal))
@@ -176,7 +180,7 @@ def read_rows(upload: Upload, item_id: int) -> Save:
 
 
 def row_item(file: UploadItem, table: Table, row: Row) -> UploadItem:
-    name = names.image_name(row.values.get("image", ""))[:255]
+    name = file_names.image_name(row.values.get("image", ""))[:255]
     item = UploadItem(
         upload_id=file.upload_id,
         kind=table.kind,
@@ -184,7 +188,7 @@ def row_item(file: UploadItem, table: Table, row: Row) -> UploadItem:
         table_item=file.pk,
         row=row.number,
         name=name,
-        name_key=names.name_key(name),
+        name_key=file_names.name_key(name),
         site_name=row.values.get("site", ""),  # until the names are matched
         patient_id=row.values.get("patient", ""),
         lesion_id=row.values.get("lesion", ""),

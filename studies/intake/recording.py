@@ -4,17 +4,17 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from studies import diagnoses
-from studies.errors import Refusal
+from studies.core import audit, diagnoses
+from studies.core.errors import Refusal
+from studies.core.studies import create_site, find_site
+from studies.formats.masks import fit_mask
+from studies.images import details
+from studies.images.identities import Identities
+from studies.images.rejection import inherit_rejections
 from studies.intake.consent import Consent
 from studies.intake.imported_borders import MaskRecorder
-from studies.intake.masks import fit_mask
 from studies.intake.mending import MENDS, mend
 from studies.models import AuditEvent, Border, Damage, Image, Site, Upload, UploadItem, Waiting
-from studies.services import audit, images
-from studies.services.identities import Identities
-from studies.services.rejection import inherit_rejections
-from studies.services.studies import create_site, find_site
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 ROW = "row"
@@ -56,7 +56,7 @@ class Recorder:
         self.items: dict[str, list[UploadItem]] = defaultdict(list)
         for item in items:
             self.items[item.name_key].append(item)
-        self.moved: dict[str, images.Changes] = {}
+        self.moved: dict[str, details.Changes] = {}
         if upload.site is None and (default := find_site(upload.study, Site.DEFAULT)) and default != self.site:
             self.adopt_from(default)
         known = self.site.images.filter(name_key__in=self.items).select_related("patient", "lesion")
@@ -163,16 +163,16 @@ class Recorder:
         values = merged(earlier.content if earlier else {}, agreed_values(rows))
         if image is None:
             return self.keep_waiting(key, ROW, rows, values)
-        changes = images.differences(image, merged({"diagnosis": image.diagnosis}, values), self.identities)
+        changes = details.differences(image, merged({"diagnosis": image.diagnosis}, values), self.identities)
         listed = self.moved.get(key, {}) | changes
-        message = images.describe(listed)
-        if self.confirmed and images.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
+        message = details.describe(listed)
+        if self.confirmed and details.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
             raise Refusal(NOT_AS_PREVIEWED)
-        images.assign(image, changes)
+        details.assign(image, changes)
         if image.pk and listed:
             image.save(update_fields=list(changes))
             image.study = self.upload.study
-            self.events.append(images.change_event(self.user, image, listed))
+            self.events.append(details.change_event(self.user, image, listed))
         outcome = Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
         if outcome != Outcome.CHANGED and values.get("diagnosis", image.diagnosis) != image.diagnosis:
             message = f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it."

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from studies import diagnoses
-from studies.diagnoses import spelling
-from studies.errors import Refusal
-from studies.intake import columns
-from studies.intake.columns import header_key, is_blank
-from studies.intake.sheets import Cells, Sheet, cell_error, read_sheet
+from studies.core import diagnoses
+from studies.core.diagnoses import spelling
+from studies.core.errors import Refusal
+from studies.formats.sheets import Cells, Sheet, cell_error, read_sheet
+from studies.images import columns
+from studies.images.columns import header_key, is_blank
 from studies.models import UploadItem
 
 Kind = UploadItem.Kind

@@ -10,13 +10,12 @@ from django.db.models.functions import Now
 from django.dispatch import Signal
 from django.utils import timezone
 
-from studies import rights
-from studies.errors import Refusal
+from studies.core import audit, rights
+from studies.core.errors import Refusal
+from studies.core.rights import Actor
 from studies.jobs.pipeline import pipeline_of
 from studies.models import Batch, Job, State, Study, Worker
 from studies.models.job import ACTIVE
-from studies.rights import Actor
-from studies.services import audit
 
 jobs_queued = Signal()  # sent after the commit, with `jobs`
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from django.utils.module_loading import import_string
 
+from studies.core.paging import chunks
 from studies.models import Batch
-from studies.paging import chunks
 
 Save: TypeAlias = Callable[[], object]
 
@@ -40,12 +40,12 @@ class Pipeline:
 PIPELINES: dict[str, str] = {
     Batch.Kind.PREVIEW: "studies.intake.pipelines.preview",
     Batch.Kind.APPLY: "studies.intake.pipelines.apply",
-    Batch.Kind.DUPLICATES: "studies.services.duplicates.pipeline",
-    Batch.Kind.BORDERS: "studies.services.candidates.pipeline",
-    Batch.Kind.ROUND: "studies.services.cyst_rounds.pipeline",
-    Batch.Kind.RUN: "studies.services.runs.pipeline",
-    Batch.Kind.VERIFY: "studies.services.verification.pipeline",
-    Batch.Kind.REPAIR: "studies.services.verification.pipeline",
+    Batch.Kind.DUPLICATES: "studies.images.duplicates.pipeline",
+    Batch.Kind.BORDERS: "studies.images.candidates.pipeline",
+    Batch.Kind.ROUND: "studies.grading.cyst_rounds.pipeline",
+    Batch.Kind.RUN: "studies.runs.lifecycle.pipeline",
+    Batch.Kind.VERIFY: "studies.privacy.verification.pipeline",
+    Batch.Kind.REPAIR: "studies.privacy.verification.pipeline",
 }
 
 

@@ -11,7 +11,7 @@ from django.db.models import Model, QuerySet
 from rich.console import Console
 from rich.progress import Progress
 
-from studies.errors import Refusal, disk_problems
+from studies.core.errors import Refusal, disk_problems
 from studies.models import Study
 
 M = TypeVar("M", bound=Model)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 
 
 def walk(paths: Iterable[Path]) -> list[tuple[str, Path]]:

@@ -2,10 +2,10 @@
 
 from django.core.management.base import OutputWrapper
 
-from studies.methods.context import RunContext
+from studies.formats.sections import Note, Table
 from studies.models import Run
-from studies.reports.run import report_sections
-from studies.reports.sections import Note, Table
+from studies.runs.context import RunContext
+from studies.runs.report import report_sections
 
 
 def print_table(out: OutputWrapper, table: Table) -> None:

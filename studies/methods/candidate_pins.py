@@ -6,12 +6,12 @@ from typing import Any
 from django.db.models import Q
 
 from analysis.borders.names import ALGORITHMS
-from studies.errors import Refusal
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.images import borders, candidates, damage, renditions
 from studies.jobs.pipeline import Save, Stage
-from studies.methods.context import RunContext, save_results
 from studies.models import Border, Cohort, FeatureResult, Image
-from studies.paging import chunks
-from studies.services import borders, candidates, damage, renditions
+from studies.runs.context import RunContext, save_results
 
 
 def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str]) -> None:

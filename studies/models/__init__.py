@@ -1,4 +1,4 @@
-"""Tables and their constraints. Behavior lives in `studies.services`."""
+"""Tables and their constraints. Behavior lives in the folders by subject."""
 
 from studies.models.audit import AuditEvent, ErasurePermit, Withdrawal
 from studies.models.border import Border, SignOff

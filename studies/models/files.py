@@ -4,7 +4,7 @@ from studies.models.image import Image
 
 
 class Leftover(models.Model):
-    """Stored files that perhaps no row needs. `studies.services.leftovers` deletes those that none does."""
+    """Stored files that perhaps no row needs. `studies.core.leftovers` deletes those that none does."""
 
     keys = models.JSONField()
     holder = models.CharField(max_length=40, blank=True, help_text="The process that is still writing them.")

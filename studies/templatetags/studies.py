@@ -4,10 +4,10 @@ from typing import Any
 from django import template
 from django.forms import HiddenInput
 
-from studies import diagnoses
+from studies.core import diagnoses
+from studies.formats import sections
 from studies.jobs import batches
 from studies.models import Batch, State
-from studies.reports import sections
 
 register = template.Library()
 register.filter("diagnosis", diagnoses.class_name)
@@ -41,5 +41,5 @@ def progress(context: template.Context, batch: Batch, polled: bool = False) -> d
 
 @register.simple_tag
 def seen(**values: Any) -> str:
-    """Notes in a form what it showed, for `studies.services.edits`."""
+    """Notes in a form what it showed, for `studies.core.edits`."""
     return HiddenInput().render("seen", json.dumps(values))

@@ -16,8 +16,8 @@ django.setup()
 from django.conf import settings  # noqa: E402
 
 from analysis.arrays import pixel_hash  # noqa: E402
-from studies.intake.pictures import read_picture  # noqa: E402
-from studies.services import renditions  # noqa: E402
+from studies.formats.pictures import read_picture  # noqa: E402
+from studies.images import renditions  # noqa: E402
 from tests import making  # noqa: E402
 from tests.crashes.faults import CRASHED, run  # noqa: E402
 

@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 
 from studies.jobs.pipeline import Stage
-from studies.methods.method import Method
-from studies.methods.parameters import parameter
+from studies.runs.method import Method
+from studies.runs.parameters import parameter
 
 FAULTS = {
     "none": lambda: time.sleep(0.02),

@@ -3,13 +3,13 @@ from django.utils import timezone
 
 from studies.jobs import attempts, batches
 from studies.models import Job, Metric
-from studies.services import runs
+from studies.runs import lifecycle
 from tests import making
 
 
 @pytest.fixture
 def run(db):
-    return runs.start_run(user=None, cohort=making.freeze(making.filled_study(6)), method="milia")
+    return lifecycle.start_run(user=None, cohort=making.freeze(making.filled_study(6)), method="milia")
 
 
 def test_a_job_is_claimed_once_and_a_late_result_is_dropped(run):

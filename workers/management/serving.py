@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from waitress import create_server
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from workers.supervisor import running_workers
 
 LARGEST_REQUEST = 20 * 10**9

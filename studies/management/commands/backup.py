@@ -2,9 +2,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.management.base import PlainCommand
-from studies.services.backups import back_up
+from studies.privacy.backups import back_up
 
 
 class Command(PlainCommand):

@@ -3,12 +3,12 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from studies import storage
-from studies.errors import Refusal
+from studies.core import storage
+from studies.core.errors import Refusal
+from studies.core.processes import scratch_folder
+from studies.exports.catalog import EXPORTS, export, runs_named
 from studies.exports.query import Query
 from studies.management.base import PlainCommand, find_study, named
-from studies.processes import scratch_folder
-from studies.services.exports import EXPORTS, export, runs_named
 
 RUN_EXPORTS = ("features", "metrics", "summary", "predictions", "baselines", "cysts", "report")
 

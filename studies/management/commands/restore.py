@@ -5,10 +5,11 @@ from typing import Any
 
 from django.utils import timezone
 
+from studies.images import damage
 from studies.management.base import PlainCommand
 from studies.models import Damage, Study
-from studies.services import damage, verification
-from studies.services.restoring import restore
+from studies.privacy import verification
+from studies.privacy.restoring import restore
 
 
 class Command(PlainCommand):

@@ -14,10 +14,10 @@ from analysis.borders.candidates import SEGMENTERS, best_border, segment
 from analysis.borders.names import ALGORITHMS
 from analysis.borders.scene import Scene
 from analysis.masks import encode_mask, resize_mask
-from studies.errors import Refusal
-from studies.intake import names
-from studies.intake.archives import check_file_size
-from studies.intake.pictures import read_picture
+from studies.core.errors import Refusal
+from studies.formats import file_names
+from studies.formats.archives import check_file_size
+from studies.formats.pictures import read_picture
 from studies.management.base import PlainCommand
 from studies.management.files import walk
 
@@ -38,13 +38,13 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         given = options["paths"]
-        files = [file for name, file in walk(given) if file in given or names.classify(name).kind == "image"]
+        files = [file for name, file in walk(given) if file in given or file_names.classify(name).kind == "image"]
         if not files:
             raise Refusal("No image was found there.")
         stems = Counter(file.stem.casefold() for file in files)
         problems = [f"{file}: another image has this name." for file in files if stems[file.stem.casefold()] > 1]
         unique = [file for file in files if stems[file.stem.casefold()] == 1]
-        existing = {file.resolve() for _, file in walk(given) if names.mask_name(file.name)}
+        existing = {file.resolve() for _, file in walk(given) if file_names.mask_name(file.name)}
         existing |= {file.with_name(f"{file.stem}_segmentation.png").resolve() for file in files}
         for file in unique:
             target = (options["output"] / f"{file.stem}_segmentation.png").resolve()

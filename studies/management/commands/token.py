@@ -3,8 +3,8 @@ from typing import Any
 
 from django.contrib.auth.models import User
 
+from studies.accounts.tokens import issue_token
 from studies.management.base import PlainCommand, named
-from studies.services.tokens import issue_token
 
 
 class Command(PlainCommand):

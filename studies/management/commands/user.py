@@ -5,10 +5,11 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from studies.errors import Refusal
+from studies.accounts import invitations, people
+from studies.core import audit
+from studies.core.errors import Refusal
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Role
-from studies.services import audit, invitations, people
 
 
 class Command(PlainCommand):

@@ -2,10 +2,11 @@ import os
 from argparse import ArgumentParser
 from typing import Any
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
+from studies.images import damage
 from studies.management.base import PlainCommand, progress_bar
 from studies.models import Damage, Image, Study, UploadItem
-from studies.services import damage, strays, verification
+from studies.privacy import strays, verification
 
 MOST_STRAYS_NAMED = 10
 

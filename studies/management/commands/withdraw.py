@@ -1,12 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
+from studies.core.studies import find_site
 from studies.management.base import PlainCommand, find_study
 from studies.models import Site, Study
-from studies.services import persons, withdrawal
-from studies.services.persons import Doubt
-from studies.services.studies import find_site
+from studies.privacy import persons, withdrawal
+from studies.privacy.persons import Doubt
 
 
 class Command(PlainCommand):

@@ -6,12 +6,13 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from studies.errors import Refusal
-from studies.exports.formats import table_stream
-from studies.exports.table import from_rows
-from studies.methods.context import RunContext
-from studies.services import runs, tokens
-from studies.services.rejection import reject_image
+from studies.accounts import tokens
+from studies.core.errors import Refusal
+from studies.formats.streams import table_stream
+from studies.formats.table import from_rows
+from studies.images.rejection import reject_image
+from studies.runs import lifecycle
+from studies.runs.context import RunContext
 from tests import making
 from tests.making import exported
 
@@ -49,7 +50,7 @@ def test_every_shape_and_format_holds_the_same_values(study, cohort, client):
 
 def test_an_unfinished_run_exports_nothing(study, cohort):
     with pytest.raises(Refusal, match="is queued"):
-        exported(study, "metrics", run=runs.start_run(user=None, cohort=cohort, method="color"))
+        exported(study, "metrics", run=lifecycle.start_run(user=None, cohort=cohort, method="color"))
 
 
 def test_a_cohorts_archive_withholds_rejected_images_and_source_names(study, cohort):

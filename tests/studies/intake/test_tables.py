@@ -4,8 +4,8 @@ from collections import Counter
 import openpyxl
 import pytest
 
-from studies import diagnoses
-from studies.errors import Refusal
+from studies.core import diagnoses
+from studies.core.errors import Refusal
 from studies.intake.tables import read_table
 
 CLEAN = "image,patient,diagnosis,size_mm,attribution\n007,001,melanoma,4.5,Hôpital Süd\nb,2,nevus,,\n"

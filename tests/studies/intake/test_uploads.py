@@ -3,12 +3,12 @@ import struct
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from studies import diagnoses
-from studies.intake import limits
+from studies.core import diagnoses
+from studies.formats import limits
+from studies.images.details import edit_image
+from studies.intake import uploads
+from studies.intake.report import site_table
 from studies.models import Border, Image, Patient, Waiting
-from studies.reports.upload import site_table
-from studies.services import uploads
-from studies.services.images import edit_image
 from tests import making
 from tests.making import confirm, encoded, ingest, mask, outcomes, photo, preview, stored_files, table, zipped
 from tests.studies.intake.test_tables import workbook

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from analysis.embedding import Normalization
-from studies import methods
-from studies.errors import Refusal
-from studies.methods.context import RunContext
-from studies.methods.summaries import spread
+from studies.core.errors import Refusal
+from studies.images import candidates
 from studies.models import Border, Embedding, Run
-from studies.reports.comparison import compare
-from studies.reports.run import report_sections
-from studies.services import candidates, runs
+from studies.runs import lifecycle, registry
+from studies.runs.comparison import compare
+from studies.runs.context import RunContext
+from studies.runs.report import report_sections
+from studies.runs.summaries import spread
 from tests import making
 from tests.making import encoded, finished, freeze, ingest, rows, run, table
 
@@ -28,7 +28,7 @@ QUICK = {
     "embedding": {},
 }
 EVERY_METHOD = [
-    pytest.param(name, marks=[pytest.mark.deployment] * (name == "embedding")) for name in methods.STARTABLE
+    pytest.param(name, marks=[pytest.mark.deployment] * (name == "embedding")) for name in registry.STARTABLE
 ]
 
 
@@ -37,7 +37,7 @@ def test_every_method_runs_repeats_reports_and_exports(method, db, client):
     study = making.filled_study(8)
     first = run(freeze(study, splits=2), method, **QUICK[method])
     assert 0 <= first.headline <= 1 and not first.batch.jobs.exclude(output=None).exists()
-    again = runs.repeat_run(user=None, run=first)
+    again = lifecycle.repeat_run(user=None, run=first)
     assert finished(again, again.batch).identical
     assert Embedding.objects.count() == (8 if method == "embedding" else 0)
 
@@ -92,7 +92,7 @@ def test_with_shuffled_labels_every_classifier_scores_about_a_half(method, empty
 def test_a_run_that_cannot_work_is_refused_at_once(db, method, parameters, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(Refusal, match=message):
-        runs.start_run(user=None, cohort=freeze(making.filled_study(6)), method=method, parameters=parameters)
+        lifecycle.start_run(user=None, cohort=freeze(making.filled_study(6)), method=method, parameters=parameters)
     assert not Run.objects.exists()
 
 
@@ -113,9 +113,9 @@ def test_cysts_speak_for_keratosis_whichever_class_it_is(empty_study):
 def test_a_sweep_starts_all_its_runs_or_none(cohort):
     options = {"user": None, "cohort": cohort, "method": "color", "name": "", "parameters": {}, "key": "bin_width"}
     with pytest.raises(Refusal):
-        runs.sweep(values=[8, 1], **options)
+        lifecycle.sweep(values=[8, 1], **options)
     assert not Run.objects.exists()
-    assert [started.parameters["bin_width"] for started in runs.sweep(values=["8", 16], **options)] == [8, 16]
+    assert [started.parameters["bin_width"] for started in lifecycle.sweep(values=["8", 16], **options)] == [8, 16]
 
 
 def test_the_color_study_runs_on_a_collection_with_no_masks(empty_study):
@@ -138,7 +138,7 @@ def test_a_missing_border_scores_0_and_stays_in_the_mean_and_the_run_is_pinned(s
     )
     assert RunContext(first).method.report(RunContext(first), {})[0].rows[0][1].startswith("0.750 (0.")
     ingest(study, {"photo15_mask.png": files["photo15_mask.png"]}, borders="unet")
-    again = runs.repeat_run(user=None, run=first)
+    again = lifecycle.repeat_run(user=None, run=first)
     assert finished(again, again.batch).identical
 
 

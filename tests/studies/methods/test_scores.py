@@ -6,12 +6,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from studies.errors import Refusal
-from studies.methods.context import RunContext
+from studies.core.errors import Refusal
+from studies.methods.external.uploading import import_scores
 from studies.models import Run
-from studies.reports.comparison import compare
-from studies.reports.run import methods_paragraph, report_sections
-from studies.services.external_scores import import_scores
+from studies.runs.comparison import compare
+from studies.runs.context import RunContext
+from studies.runs.report import methods_paragraph, report_sections
 from tests import making
 from tests.making import finished, freeze, rows, table
 from tests.pages import form_with

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from studies.images import borders, candidates
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Border
-from studies.services import borders, candidates
 from workers.waiting import complete
 
 

@@ -16,11 +16,11 @@ from django.utils.text import slugify
 
 from analysis.masks import encode_mask
 from analysis.synthetic import synthetic_lesion
-from studies.errors import Refusal
+from studies.accounts import people
+from studies.core.errors import Refusal
+from studies.core.studies import create_study
 from studies.management.base import PlainCommand
 from studies.models import Role, Study
-from studies.services import people
-from studies.services.studies import create_study
 from workers.management.serving import serve
 
 SITES = ("Synthetic North", "Synthetic East", "Synthetic South")

@@ -2,15 +2,15 @@ from argparse import ArgumentParser
 from dataclasses import asdict
 from typing import Any
 
-from studies import methods
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.jobs import batches
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.printing import print_run
-from studies.methods.context import RunContext
-from studies.methods.parameters import from_assignments, resolve
 from studies.models import Cohort, Run, State
-from studies.services.runs import start_run
+from studies.runs import registry
+from studies.runs.context import RunContext
+from studies.runs.lifecycle import start_run
+from studies.runs.parameters import from_assignments, resolve
 from workers.waiting import complete
 
 
@@ -20,7 +20,7 @@ class Command(PlainCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")
         parser.add_argument("cohort")
-        parser.add_argument("method", help=", ".join(methods.STARTABLE))
+        parser.add_argument("method", help=", ".join(registry.STARTABLE))
         parser.add_argument("--name", default="", metavar="RUN")
         parser.add_argument(
             "--set", action="append", default=[], metavar="KEY=VALUE", help="a wrong KEY lists them all"

@@ -3,12 +3,12 @@ from pathlib import Path
 from typing import Any
 
 from analysis.borders.names import ALGORITHMS
+from studies.cohorts.description import flow_table, protection, site_table
+from studies.cohorts.freezing import Recipe, check_recipe, freeze_cohort
+from studies.images import candidates, duplicates
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
 from studies.models import Border
-from studies.reports.cohort import flow_table, protection, site_table
-from studies.services import candidates, duplicates
-from studies.services.cohorts import Recipe, check_recipe, freeze_cohort
 from workers.waiting import complete
 
 

@@ -6,16 +6,16 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from studies import processes
-from studies.errors import Refusal
+from studies.core import leftovers, processes
+from studies.core.errors import Refusal
+from studies.core.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
+from studies.intake import uploads
+from studies.intake.report import site_table
 from studies.management.base import PlainCommand
 from studies.management.files import walk
 from studies.management.printing import print_table
-from studies.methods.parameters import from_assignments
 from studies.models import Border, Study, Upload, UploadItem
-from studies.reports.upload import site_table
-from studies.services import leftovers, uploads
-from studies.services.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
+from studies.runs.parameters import from_assignments
 from workers.waiting import complete, own_workers, wait_for
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome

@@ -4,7 +4,7 @@ from typing import Any
 
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.printing import print_run
-from studies.services.external_scores import THRESHOLD_HELP, import_scores
+from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
 from workers.waiting import complete
 
 

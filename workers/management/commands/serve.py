@@ -4,8 +4,8 @@ from typing import Any
 
 from django.conf import settings
 
+from studies.accounts.invitations import first_administrator_link
 from studies.management.base import PlainCommand
-from studies.services.invitations import first_administrator_link
 from workers.management.serving import serve
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 
-from studies.errors import Refusal
+from studies.core.errors import Refusal
 from studies.jobs.batches import live_workers
 from studies.management.base import PlainCommand
 from workers.management.serving import stop_cleanly_on_sigterm

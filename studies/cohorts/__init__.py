@@ -1,0 +1,1 @@
+"""Freezing images with their classes and splits, and describing them."""

@@ -1,0 +1,111 @@
+"""Who is in a cohort, and who is not."""
+
+from collections import Counter
+from textwrap import shorten
+from typing import Any, NamedTuple
+
+from django.db.models import Count
+from django.template.defaultfilters import pluralize
+from django.utils.text import get_text_list
+
+from studies.core import diagnoses
+from studies.formats import charts
+from studies.formats.sections import Figure, Table
+from studies.models import Cohort, Run
+
+
+def class_names(cohort: Cohort) -> dict[bool | None, str]:
+    if not cohort.labelled:
+        return {None: "Images"}
+    return {True: diagnoses.class_name(cohort.positive), False: diagnoses.class_name(cohort.negative)}
+
+
+class FlowStep(NamedTuple):
+    title: str
+    images: int
+    losses: list[tuple[str, int]]  # before the next step
+
+
+def flow(cohort: Cohort, run: Run | None) -> list[FlowStep]:
+    by_reason = cohort.exclusions.values_list("reason").annotate(count=Count("pk")).order_by("-count", "reason")
+    losses = [(f"Excluded: {reason}", count) for reason, count in by_reason]
+    losses += [("Erased since, on withdrawn consent", cohort.withdrawn)] if cohort.withdrawn else []
+    members = cohort.members.count()
+    by_run = run.results.exclude(excluded="").values_list("excluded").annotate(Count("pk")) if run else ()
+    dropped = [(f"Excluded by the run: {reason}", count) for reason, count in by_run]
+    steps = [
+        FlowStep("In the study at the freeze", members + sum(count for _, count in losses), losses),
+        FlowStep("In the cohort", members, dropped),
+    ]
+    return [*steps, FlowStep("Analyzed", members - sum(count for _, count in dropped), [])] if dropped else steps
+
+
+def flow_table(cohort: Cohort, run: Run | None = None) -> Table:
+    rows = [row for step in flow(cohort, run) for row in [(step.title, step.images), *step.losses]]
+    return Table("Flow of images", ["Step", "Images"], [(title, f"{count:,}") for title, count in rows])
+
+
+def flow_diagram(run: Run) -> Figure:
+    def draw(figure: Any) -> None:
+        boxes = [
+            (f"{step.title}\n{step.images:,} images", [f"{why} ({count:,})" for why, count in step.losses])
+            for step in flow(run.cohort, run)
+        ]
+        analyzed = Counter(run.results.filter(excluded="").values_list("member__label", flat=True))
+        if run.cohort.labelled:
+            names = class_names(run.cohort).items()
+            boxes.append(("\n".join(f"{shorten(name, 30)}: {analyzed[label]:,}" for label, name in names), []))
+        charts.flow(figure, boxes)
+
+    return Figure("Flow diagram", draw)
+
+
+def site_table(cohort: Cohort) -> Table:
+    members = list(cohort.members.values_list("metadata__site", "label", "group_number"))
+    names, counts = class_names(cohort), Counter((str(site), label) for site, label, _ in members)
+    groups = Counter(str(site) for site, _ in {(site, group) for site, _, group in members})
+    rows = [[site, *(counts[site, label] for label in names), groups[site]] for site in sorted(groups)]
+    total = ["All", *(sum(own is label for _, own, _ in members) for label in names), len({g for _, _, g in members})]
+    note = "A group is the images of one patient, lesion or duplicate picture. It never straddles a split."
+    return Table("The cohort by site", ["Site", *names.values(), "Groups"], rows, note, [total], half=True)
+
+
+def describe(cohort: Cohort) -> str:
+    recipe, members = cohort.recipe, Counter(cohort.members.values_list("label", flat=True))
+    counts = " and ".join(f"{members[label]:,} of {name}" for label, name in class_names(cohort).items())
+    if recipe["from_file"]:
+        how = "given in a file"
+    elif recipe["by_site"]:
+        how = "that each left one site out"
+    else:
+        stratified = "stratified by class, " if cohort.labelled else ""
+        how = f"drawn at random ({stratified}{recipe['test_percent']}% test, seed {cohort.seed})"
+    splits = f"{recipe['splits']} split{pluralize(recipe['splits'])}"
+    size = f"{members.total():,} images" + (f" ({counts})" if cohort.labelled else "")
+    size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent," if cohort.withdrawn else ""
+    return (
+        f"The cohort held {size} with {cohort.borders}"
+        f" borders, at a long side of at most 1024 pixels. It had {splits} {how}. {protection(cohort)}"
+    )
+
+
+def protection(cohort: Cohort) -> str:
+    """What kept related images on one side, and for how many."""
+    members = list(cohort.members.values_list("metadata", "pixel_hash"))
+    known = Counter("patient" if own["patient"] else "lesion" if own["lesion"] else "" for own, _ in members)
+    clauses = {
+        "patient": "by patient for the {} with a patient id",
+        "lesion": "by lesion for the {} with only a lesion id",
+        "": "only by a search for duplicate pictures for the {} with neither id",
+    }
+    counted = [text.format(images(known[kind])) for kind, text in clauses.items() if known[kind]]
+    sentences = [f"Related images were kept on one side {get_text_list(counted, 'and')}."] if counted else []
+    if known["lesion"] or known[""]:
+        sentences.append("Without a patient id, one person's images may lie on both sides.")
+    if copies := len(members) - len({pixel_hash for _, pixel_hash in members}):
+        sentences.append(f"Further copies of a picture were counted too: {images(copies)}.")
+    return " ".join(sentences)
+
+
+def images(count: int) -> str:
+    return f"{count:,} image{pluralize(count)}"

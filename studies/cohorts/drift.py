@@ -1,0 +1,34 @@
+"""What has changed in a study since a cohort was frozen."""
+
+from django.db.models import Q
+
+from studies.images import borders
+from studies.models import Border, Cohort, DuplicatePair, Image
+
+
+def drift(cohort: Cohort) -> list[str]:
+    images = cohort.study.images
+    members = cohort.members.values_list("image", "border", "metadata")
+    now = {row["pk"]: row for row in images.values("pk", "rejected", "site__name", "border", *Image.DETAILS)}
+    current = {pk: row["border"] for pk, row in now.items()}
+    if cohort.borders != Border.MANUAL:
+        named = borders.lesion_borders().filter(image__study=cohort.study, name=cohort.borders)
+        current = dict(borders.latest(named).values_list("image", "pk"))
+    codes = {pk: (a or "", b or "") for pk, a, b in images.values_list("pk", "patient__code", "lesion__code")}
+    pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
+    group = dict(cohort.members.values_list("image", "group_number"))
+    counts = {
+        "images added to the study": images.filter(created_at__gt=cohort.created_at).count(),
+        "members with edited details": sum(
+            any(frozen[field] != now[pk][field] for field in Image.DETAILS)
+            or (frozen["site"], frozen["patient"], frozen["lesion"]) != (now[pk]["site__name"], *codes[pk])
+            for pk, _, frozen in members
+        ),
+        "members with a newer border": sum(border != current.get(pk) for pk, border, _ in members),
+        "members rejected": sum(bool(now[pk]["rejected"]) for pk, _, _ in members),
+        "members erased on withdrawn consent": cohort.withdrawn,
+        "possible duplicates found among members": sum(
+            a in group and b in group and group[a] != group[b] for a, b in pairs.values_list("first", "second")
+        ),
+    }
+    return [f"{what.capitalize()}: {count:,}" for what, count in counts.items() if count]

@@ -1,0 +1,1 @@
+"""What every other part needs: rights, errors, storage, the audit trail, diagnoses, and studies with their sites."""

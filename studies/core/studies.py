@@ -1,0 +1,86 @@
+"""Studies and their sites."""
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+
+from studies.core import audit, rights
+from studies.core.diagnoses import spelling
+from studies.core.errors import Refusal
+from studies.core.immutability import erasing
+from studies.core.names import check_name
+from studies.core.rights import Actor
+from studies.models import Membership, Role, Site, Study, Upload
+
+
+def lock(study: Study) -> None:
+    """Serialize this transaction with others that change the study. SQLite has done so already."""
+    Study.objects.select_for_update(no_key=True).only("pk").get(pk=study.pk)
+
+
+@transaction.atomic
+def create_study(*, user: Actor, slug: str, title: str = "", description: str = "", synthetic: bool = False) -> Study:
+    if not rights.may_create_study(user):
+        raise PermissionDenied("Only administrators and owners create studies.")
+    check_name(slug, "a study")
+    details = {"title": title or slug, "description": description, "synthetic": synthetic}
+    study, created = Study.objects.get_or_create(slug=slug, defaults=details)
+    if not created:
+        raise Refusal(f"A study named {slug} exists already.")
+    if user:
+        Membership.objects.create(study=study, user=user, role=Role.OWNER)
+    audit.record(study, user, "study created", slug)
+    return study
+
+
+@transaction.atomic
+def describe_study(*, user: Actor, study: Study, title: str, description: str) -> None:
+    rights.require_role(user, study, rights.OWNERS)
+    stored = Study.objects.filter(pk=study.pk)
+    before, after = stored.values("title", "description").get(), {"title": title, "description": description}
+    if before != after:
+        stored.update(**after)
+        audit.record(study, user, "study edited", study.slug, before, after)
+
+
+def site_key(name: str) -> str:
+    """`Vienna Dias` and `vienna_dias` are one site."""
+    return spelling(name) or name
+
+
+def find_site(study: Study, name: str) -> Site | None:
+    return next((site for site in study.sites.all() if site_key(site.name) == site_key(name)), None)
+
+
+@transaction.atomic
+def create_site(*, user: Actor, study: Study, name: str) -> Site:
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    name = " ".join(name.split())
+    if not 0 < len(name) <= 100:
+        raise Refusal("A site's name has 1 to 100 characters.")
+    if find_site(study, name):
+        raise Refusal(f"The study has a site named {name} already.")
+    audit.record(study, user, "site created", name)
+    return study.sites.create(name=name)
+
+
+def is_unused(site: Site) -> bool:
+    holds = (site.images, site.waiting, site.withdrawals, site.membership_set, site.invitation_set)
+    return not any(rows.exists() for rows in (*holds, site.upload_set.exclude(step=Upload.Step.ABANDONED)))
+
+
+@transaction.atomic
+def delete_site_if_unused(site: Site) -> None:
+    lock(site.study)
+    if is_unused(site):
+        site.delete()
+
+
+@transaction.atomic
+def delete_if_unused(study: Study) -> None:
+    """For a study that a command has just made, when that command comes to nothing."""
+    lock(study)
+    others_came = study.memberships.exists() or study.uploads.exclude(step=Upload.Step.ABANDONED).exists()
+    if not others_came and all(map(is_unused, study.sites.all())):
+        with erasing():
+            study.delete()

@@ -1,0 +1,76 @@
+"""Every download of study data: who may have it, and its entry in the audit trail."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from studies.core import audit, rights
+from studies.core.errors import Refusal
+from studies.exports import archives, grading_tables, result_tables, run_tables, study_tables
+from studies.exports.query import Query
+from studies.formats.streams import table_stream
+from studies.models import Role, Study
+from studies.runs.comparison import parse_choice
+
+OF_A_COHORT = ("cohort", "run")
+OF_A_RESULT = (*OF_A_COHORT, "series")
+
+
+@dataclass(frozen=True)
+class Export:
+    make: Callable[[Query], Any]
+    takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
+    roles: tuple[Role, ...] = rights.RESEARCHERS
+    is_archive: bool = False
+
+
+EXPORTS = {
+    "images": Export(study_tables.images, roles=rights.VIEWERS),
+    "splits": Export(study_tables.splits),
+    "exclusions": Export(study_tables.exclusions),
+    "features": Export(run_tables.features, (*OF_A_COHORT, "wide", "splits", "features", "images", "setting")),
+    "metrics": Export(run_tables.metrics),
+    "summary": Export(result_tables.summary, OF_A_RESULT),
+    "predictions": Export(result_tables.predictions, OF_A_RESULT),
+    "comparison": Export(result_tables.comparison, (*OF_A_RESULT, "compared")),
+    "baselines": Export(run_tables.baselines),
+    "cysts": Export(run_tables.cysts),
+    "grades": Export(grading_tables.grades, ("round",)),
+    "consensus": Export(grading_tables.consensus, ("round",)),
+    "marks": Export(grading_tables.marks, ("round",)),
+    "agreement": Export(grading_tables.agreement, ("round",)),
+    "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
+    "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
+    "upload-report": Export(study_tables.upload_report, ("upload",), rights.UPLOADERS),
+    "cohort": Export(archives.cohort_archive, is_archive=True),
+    "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True),
+}
+
+
+def runs_named(study: Study, texts: Sequence[str]) -> dict[str, Any]:
+    """The parts of a Query, for runs given as `NAME` or `NAME:SERIES`."""
+    if not texts:
+        return {}
+    (run, series), *compared = [parse_choice(study, text) for text in texts]
+    return {"run": run, "series": series, "compared": compared}
+
+
+def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:
+    if name not in EXPORTS:
+        raise Refusal(f"There is no table {name[:100]!r}. Choose from {', '.join(EXPORTS)}.")
+    chosen = EXPORTS[name]
+    rights.require_role(query.user, query.study, chosen.roles)
+    if unheeded := [words for part, words in query.given().items() if part not in chosen.takes]:
+        raise Refusal(f"{name} does not go with {unheeded[0]}. Leave that out.")
+    if query.run and query.cohort and query.run.cohort != query.cohort:
+        raise Refusal(f"The run {query.run} is on the cohort {query.run.cohort}, not on {query.cohort}.")
+    if chosen.is_archive and file_type != "zip":
+        raise Refusal(f"The {name} is a .zip file.")
+    stream = chosen.make(query) if chosen.is_archive else table_stream(chosen.make(query), file_type)
+    record_export(query, f"{name}.{file_type}")
+    return stream
+
+
+def record_export(query: Query, subject: str) -> None:
+    about = {key: str(value) for key in ("cohort", "run", "round", "upload") if (value := getattr(query, key))}
+    audit.record(query.study, query.user, "data exported", subject, after=about)

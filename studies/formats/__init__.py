@@ -1,0 +1,1 @@
+"""Reading and writing bytes: sheets, zips, pictures, masks, tables and charts."""

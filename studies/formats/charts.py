@@ -1,0 +1,95 @@
+"""The few kinds of chart that reports use. Series differ by line or hatch as well as by color."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.evaluation.accuracy import reach
+from analysis.evaluation.classification import FALSE_POSITIVE_RATES
+from analysis.evaluation.intervals import Estimate
+from studies.formats.sections import mean_and_sd
+
+COLORS = ("#0b5c8a", "#c8501e", "#7fb2d0", "#eab08c", "#4d7c3a", "#6b6b6b")
+HATCHES = ("", "", "///", "///", "..", "xx")
+LINES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
+
+
+def plain_axes(figure: Any, x_label: str, y_label: str) -> Any:
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def percent_bars(
+    figure: Any,
+    groups: Sequence[str],
+    series: Mapping[str, Sequence[Sequence[float | None]]],
+    x_label: str,
+    y_label: str,
+) -> None:
+    """Mean and SD over splits. `series[name][group]` holds a fraction for each split."""
+    axes, width = plain_axes(figure, x_label, y_label), 0.8 / len(series)
+    for index, (name, by_group) in enumerate(series.items()):
+        mean, sd = 100 * np.array([mean_and_sd(values) for values in by_group], float).T
+        places = np.arange(len(groups)) - 0.4 + width * (index + 0.5)
+        style = {"color": COLORS[index], "hatch": HATCHES[index], "edgecolor": "white", "error_kw": {"lw": 0.8}}
+        axes.bar(places, mean, width, yerr=np.nan_to_num(sd), capsize=2, label=name, **style)
+    slanted = {"rotation": 45, "ha": "right"} if len(groups) > 7 else {}
+    axes.set_xticks(range(len(groups)), groups, **slanted)
+    axes.set_ylim(0, 100 if len(series) > 1 else None)
+    axes.grid(axis="y", color="#e4e4e4")
+    if len(series) > 1:
+        figure.legend(loc="outside upper center", ncols=2, frameon=False)
+
+
+def roc_curves(figure: Any, curves: Mapping[str, Sequence[Floats]]) -> None:
+    """Each label's mean curve over splits, with a band of one SD around the first."""
+    axes = plain_axes(figure, "1 − specificity", "Sensitivity")
+    axes.plot([0, 1], [0, 1], color="#cccccc", lw=1)
+    for index, (label, own) in enumerate((label, own) for label, own in curves.items() if len(own)):
+        mean, color = np.mean(own, axis=0), (COLORS[0], COLORS[1], COLORS[4], COLORS[5])[index % 4]
+        axes.plot([0, *FALSE_POSITIVE_RATES], [0, *mean], color=color, linestyle=LINES[index], label=label)
+        if index == 0 and len(own) > 1:
+            sd = np.std(own, axis=0, ddof=1)
+            axes.fill_between(
+                FALSE_POSITIVE_RATES, (mean - sd).clip(0), (mean + sd).clip(0, 1), color=color, alpha=0.12, lw=0
+            )
+    axes.set(xlim=(0, 1), ylim=(0, 1.01))
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="lower right", frameon=False, fontsize=9)
+
+
+def ranked_bars(figure: Any, values: Mapping[str, float], x_label: str) -> None:
+    ranked = sorted(values, key=lambda name: values[name])
+    plain_axes(figure, x_label, "").barh(ranked, [values[name] for name in ranked], color=COLORS[0])
+
+
+def calibration(figure: Any, bins: Sequence[tuple[float, Estimate]], y_label: str) -> None:
+    axes = plain_axes(figure, "Mean score", y_label)
+    axes.plot([0, 1], [0, 1], color="#cccccc", lw=1)
+    scores, shares = [score for score, _ in bins], [share.value for _, share in bins]
+    errors = np.array([reach(share) for _, share in bins]).T
+    axes.errorbar(scores, shares, errors, color=COLORS[0], marker="o", capsize=2, elinewidth=0.8, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+
+
+def flow(figure: Any, steps: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Boxes down the page. Each step is a box, and the lines of a box to the side that leaves before the next."""
+    sides = [[wrapped for line in lines for wrapped in textwrap.wrap(line, 48)] for _, lines in steps]
+    gaps = [max(len(lines) + 1.5, 2.5) + 2.5 for lines in sides[:-1]]
+    figure.set_size_inches(6.4, max((sum(gaps) + 3) * 0.2, 2))
+    axes = figure.add_subplot(xlim=(0, 1), ylim=(sum(gaps) + 1.5, -1.5))
+    axes.set_axis_off()
+    arrow = {"arrowstyle": "-|>", "color": COLORS[5], "lw": 1}
+    for (text, _), lines, top, gap in zip(steps, sides, np.cumsum([0, *gaps]), [*gaps, 0], strict=True):
+        box = {"boxstyle": "round,pad=0.5", "facecolor": "#e7f1f7", "edgecolor": COLORS[0]}
+        axes.text(0.22, top, text, ha="center", va="center", bbox=box)
+        if gap:
+            axes.annotate("", (0.22, top + gap - 1.3), (0.22, top + 1.2), arrowprops=arrow)
+        if lines:
+            middle, plain = top + gap / 2, box | {"facecolor": "white", "edgecolor": COLORS[5]}
+            axes.annotate("", (0.43, middle), (0.215, middle), arrowprops=arrow)
+            axes.text(0.445, middle, "\n".join(lines), va="center", fontsize=9, bbox=plain)

@@ -1,0 +1,166 @@
+"""Image files as working images: upright, sRGB, 8-bit, and no larger than WORKING_SIDE."""
+
+import io
+import struct
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from analysis.arrays import Array, Rgb
+from studies.core.errors import Refusal
+from studies.formats import limits
+from studies.models.image import WORKING_SIDE
+
+Image.MAX_IMAGE_PIXELS = None  # `check_size` applies our own limit, with a clear message
+FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP"]
+ORIENTATIONS = range(1, 9)
+STRIP_PIXELS = 4 * 10**6
+TOO_LARGE = "The image is too large for this server's memory. Save it at a smaller size."
+HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
+
+
+@dataclass(frozen=True)
+class Picture:
+    rgb: Rgb
+    orientation: int
+    full_shape: tuple[int, int]  # upright, before any reduction
+
+
+def working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    scale = min(WORKING_SIDE / max(shape[:2]), 1)
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
+
+
+def read_picture(data: bytes) -> Picture:
+    with opened(data) as (image, turn, orientation):
+        rgb = upright_array(image, turn, srgb_converter(image))
+        shape = rgb.shape[0], rgb.shape[1]
+        if working_shape(shape) != shape:
+            rgb = cv2.resize(rgb, working_shape(shape)[::-1], interpolation=cv2.INTER_AREA)
+    return Picture(rgb, orientation, shape)
+
+
+def turned(pixels: Array, orientation: int) -> Array:
+    """A view of pixels as they are stored, turned upright by their EXIF orientation."""
+    swapped = pixels.swapaxes(0, 1) if orientation >= 5 else pixels
+    return swapped[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def upright_array(image: Image.Image, turn: int, convert: Callable[[Image.Image], Array]) -> Array:
+    """Converts a strip at a time, since each step of a conversion copies what it is given."""
+    width, height = image.size
+    step = max(STRIP_PIXELS // width, 1)
+    if step >= height:
+        return np.ascontiguousarray(turned(convert(image), turn))
+    sample = convert(image.crop((0, 0, 1, 1)))
+    upright = np.empty(((width, height) if turn >= 5 else (height, width)) + sample.shape[2:], sample.dtype)
+    as_stored = turned(upright, {6: 8, 8: 6}.get(turn, turn))
+    for top in range(0, height, step):
+        as_stored[top : top + step] = convert(image.crop((0, top, width, min(top + step, height))))
+    return upright
+
+
+@contextmanager
+def opened(data: bytes) -> Iterator[tuple[Image.Image, int, int]]:
+    """The file's first frame, the EXIF orientation that is still to be applied to it, and the one that it had."""
+    try:
+        with warnings.catch_warnings(action="ignore"), open_file(data) as image:
+            check_size(*image.size)
+            tagged: Any = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = image.info.get("original_orientation") or tagged  # HEIC arrives turned, with its tag reset
+            image.load()  # which turns a TIFF
+            # Not ImageOps.exif_transpose: it rewrites the other tags too, and fails on cameras' mistyped ones.
+            turn = tagged if tagged in ORIENTATIONS and image.format != "TIFF" else 1
+            yield image, int(turn), int(orientation) if orientation in ORIENTATIONS else 1
+    except MemoryError:
+        raise Refusal(TOO_LARGE) from None
+    except cv2.error as error:
+        raise Refusal(TOO_LARGE if error.code == cv2.Error.StsNoMem else "The pixels cannot be read.") from None
+    except UnidentifiedImageError:
+        raise Refusal("Not a JPEG, PNG, BMP, TIFF, WebP, HEIC or DICOM image.") from None
+    except ImageCms.PyCMSError:
+        raise Refusal("The color profile is damaged, so the true colors cannot be told.") from None
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        EOFError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RuntimeError,
+        struct.error,
+    ):
+        raise Refusal("The file is damaged or incomplete. Copy it again from its source.") from None
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > limits.MEGAPIXELS * 10**6:
+        raise Refusal(f"At {width}×{height} pixels, the image is over the limit of {limits.MEGAPIXELS} megapixels.")
+
+
+def open_file(data: bytes) -> Image.Image:
+    if data[128:132] == b"DICM":
+        return open_dicom(data)
+    if data[4:8] == b"ftyp" and data[8:12] in HEIF_BRANDS:
+        try:
+            from pillow_heif import register_heif_opener
+        except ImportError:
+            raise Refusal('Reading HEIC needs the `heic` extra: pip install ".[heic]".') from None
+        register_heif_opener()
+        return Image.open(io.BytesIO(data), formats=["HEIF"])
+    return Image.open(io.BytesIO(data), formats=FORMATS)
+
+
+def open_dicom(data: bytes) -> Image.Image:
+    try:
+        from pydicom import dcmread, pixels
+        from pydicom.errors import InvalidDicomError
+    except ImportError:
+        raise Refusal('Reading DICOM needs the `dicom` extra: pip install ".[dicom]".') from None
+    try:
+        dataset = dcmread(io.BytesIO(data))
+        check_size(dataset.Columns, dataset.Rows)
+        values, bits = pixels.pixel_array(dataset, index=0), dataset.BitsStored
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            values, bits = pixels.apply_color_lut(values, dataset), dataset.RedPaletteColorLookupTableDescriptor[2]
+    except (AttributeError, RuntimeError, InvalidDicomError):
+        raise Refusal("The DICOM file has no image in an encoding that can be read.") from None
+    values = cv2.convertScaleAbs(values, alpha=255 / (2**bits - 1))
+    image = Image.fromarray(255 - values if dataset.PhotometricInterpretation == "MONOCHROME1" else values)
+    image.info["icc_profile"] = dataset.get("ICCProfile")
+    return image
+
+
+def srgb_converter(image: Image.Image) -> Callable[[Image.Image], Rgb]:
+    """For the image, or any part of it. What is transparent becomes black."""
+    if image.mode == "F":
+        raise Refusal("The image has floating-point pixels, whose scale cannot be told. Save it with 8 or 16 bits.")
+    transform = None
+    if embedded := image.info.get("icc_profile"):
+        profile = ImageCms.getOpenProfile(io.BytesIO(embedded))
+        mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
+        fits = mode in ("RGB", flattened(image.crop((0, 0, 1, 1))).mode)
+        if fits and not (profile.profile.profile_description or "").startswith("sRGB"):
+            transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
+
+    def convert(part: Image.Image) -> Rgb:
+        part = flattened(part)
+        return np.asarray(transform.apply(part.convert(mode)) if transform else part.convert("RGB"))
+
+    return convert
+
+
+def flattened(image: Image.Image) -> Image.Image:
+    """With 8 bits a channel, and opaque."""
+    if image.mode.startswith("I"):
+        image = Image.fromarray(cv2.convertScaleAbs(np.asarray(image).astype(np.int32), alpha=1 / 257))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return image

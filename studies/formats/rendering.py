@@ -1,0 +1,25 @@
+"""Figures as files."""
+
+import io
+import threading
+
+import matplotlib
+from matplotlib.figure import Figure as Canvas
+
+from studies.formats.sections import Figure
+
+CONTENT_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+STYLE = {"font.size": 10, "svg.hashsalt": "dermastudy", "text.parse_math": False}  # a site may have $ in its name
+
+drawing = threading.Lock()  # matplotlib's settings are global
+
+
+def render(figure: Figure, file_type: str) -> bytes:
+    buffer = io.BytesIO()
+    with drawing, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        canvas = Canvas(figsize=(6.4, 4.4), layout="constrained")
+        figure.draw(canvas)
+        if figure.about:
+            canvas.supxlabel(figure.about, fontsize=8, color="#55616b")
+        canvas.savefig(buffer, format=file_type, dpi=300 if file_type == "png" else 150, metadata={"Date": None})
+    return buffer.getvalue()

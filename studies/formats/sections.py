@@ -1,0 +1,94 @@
+"""The parts that a report is made of. `templates/reports/section.html` shows them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from django.utils.text import slugify
+
+from analysis.evaluation.intervals import Estimate
+
+MISSING = "–"
+NOT_RECORDED = "not recorded"
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar[str] = "table"
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    note: str = ""
+    footer: Sequence[Sequence[Any]] = field(default_factory=list)
+    half: bool = False  # narrow enough to stand beside another
+    detail: bool = False  # left out of the summary that a command prints
+    about: str = ""  # which of a run's results it shows, where the run has several
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind: ClassVar[str] = "figure"
+    title: str
+    draw: Callable[[Any], object]
+    """Is given a matplotlib Figure, and only when the picture is wanted."""
+    note: str = ""
+    about: str = ""
+
+    @property
+    def slug(self) -> str:
+        return slugify(self.title)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    kind: ClassVar[str] = "gallery"
+    title: str
+    images: Sequence[tuple[str, str]]
+    """Each image's code and caption."""
+    note: str = ""
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: ClassVar[str] = "note"
+    text: str
+    lead: bool = False  # the result that the report opens with
+
+
+Section: TypeAlias = Table | Figure | Gallery | Note
+
+
+def decimal(value: float | None, digits: int = 3) -> str:
+    return MISSING if value is None or np.isnan(value) else f"{value:.{digits}f}"
+
+
+def percent(value: float | None) -> str:
+    return decimal(None if value is None else 100 * value, 1)
+
+
+def with_interval(estimate: Estimate | None, show: Callable[[float | None], str] = decimal) -> str:
+    if estimate is None:
+        return MISSING
+    return show(estimate.value) + ("" if estimate.low is None else f" ({show(estimate.low)} to {show(estimate.high)})")
+
+
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else decimal(value)
+
+
+def mean_and_sd(values: Sequence[float | None]) -> tuple[float | None, float | None]:
+    present = [value for value in values if value is not None]
+    return float(np.mean(present)) if present else None, float(np.std(present, ddof=1)) if len(present) > 1 else None
+
+
+def of_some(values: Sequence[float | None]) -> str:
+    """Says so when a mean is not over all the splits."""
+    present = sum(value is not None for value in values)
+    return f" ({present} of {len(values)} splits)" if 0 < present < len(values) else ""
+
+
+def summary(values: Sequence[float | None], show: Callable[[float | None], str] = decimal) -> str:
+    mean, sd = mean_and_sd(values)
+    return show(mean) + ("" if sd is None else f" ± {show(sd)}") + of_some(values)

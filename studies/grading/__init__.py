@@ -1,0 +1,1 @@
+"""Rounds in which people draw, grade and mark, and what they agree on."""

@@ -1,0 +1,198 @@
+"""Making rounds of grading, marking or drawing, and dealing their items out."""
+
+import random
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Max, QuerySet
+
+from analysis.borders.names import PAPER
+from studies.core import audit, rights
+from studies.core.edits import Seen, own_changes
+from studies.core.errors import Refusal
+from studies.core.names import check_name
+from studies.core.rights import Actor
+from studies.core.studies import lock
+from studies.grading.consensus import settle
+from studies.images import borders
+from studies.jobs import batches
+from studies.models import Assignment, Batch, Cohort, Image, Round, RoundItem, Site, Study
+
+ITEMS_PER_IMAGE = 1000  # positions leave this much room between images
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which images a round takes. The limit draws at random."""
+
+    cohort: Cohort | None = None
+    site: Site | None = None
+    limit: int | None = None
+    only_without_border: bool = True  # for drawing
+
+
+def possible_graders(study: Study) -> QuerySet[User]:
+    return User.objects.filter(pk__in=study.memberships.filter(role__in=rights.GRADERS).values("user")).order_by(
+        "username"
+    )
+
+
+def check_people(study: Study, graders: Sequence[User], adjudicator: User | None) -> None:
+    for person in [*graders, *([adjudicator] if adjudicator else [])]:
+        if not rights.has_role(person, study, rights.GRADERS):
+            raise Refusal(f"{person} is neither a grader nor an owner of this study.")
+    if adjudicator in graders and not rights.has_role(adjudicator, study, rights.OWNERS):
+        raise Refusal(
+            f"{adjudicator} cannot both grade and adjudicate: the disputes would give away the others' grades."
+        )
+
+
+def chosen_images(study: Study, kind: str, selection: Selection, seed: int) -> list[int]:
+    images = study.images.filter(rejected="")
+    if selection.cohort:
+        images = images.filter(cohort_members__cohort=selection.cohort)
+    if selection.site:
+        images = images.filter(site=selection.site)
+    if kind == Round.Kind.BORDERS:
+        images = images.exclude(border=None)
+    elif kind == Round.Kind.DRAWING and selection.only_without_border:
+        images = images.filter(border=None)
+    ids = list(images.order_by("pk").values_list("pk", flat=True))
+    if not ids:
+        lack = {Round.Kind.BORDERS: " has a manual border to grade against", Round.Kind.DRAWING: " lacks a border"}
+        raise Refusal(f"No image in that selection{lack.get(Round.Kind(kind), '')}.")
+    return random.Random(seed).sample(ids, min(selection.limit or len(ids), len(ids)))
+
+
+@transaction.atomic
+def create_round(
+    *,
+    user: Actor,
+    study: Study,
+    name: str,
+    kind: str,
+    graders: Sequence[User],
+    grades_per_item: int,
+    adjudicator: User | None = None,
+    algorithms: Sequence[str] = PAPER,
+    selection: Selection | None = None,
+) -> Round:
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    check_name(name, "a round")
+    if study.rounds.filter(name=name).exists():
+        raise Refusal(f"The study has a round named {name} already.")
+    if not 1 <= grades_per_item <= len(set(graders)):
+        raise Refusal(f"Each item cannot go to {grades_per_item} people when the round has {len(set(graders))}.")
+    adjudicator = adjudicator or user
+    check_people(study, graders, adjudicator)
+    seed = secrets.randbits(62)
+    image_ids = chosen_images(study, kind, selection or Selection(), seed)
+    plan = {"algorithms": list(algorithms)} if kind == Round.Kind.BORDERS else {"images": image_ids}
+    round_ = study.rounds.create(
+        name=name, kind=kind, adjudicator=adjudicator, grades_per_item=grades_per_item, seed=seed, plan=plan
+    )
+    round_.graders.set(graders)
+    if kind == Round.Kind.CYSTS:
+        round_.batch = study.batches.create(kind=Batch.Kind.ROUND)
+        round_.save()
+        batches.advance(round_.batch)
+    else:
+        drawn = [RoundItem(round=round_, image_id=pk) for pk in image_ids]
+        RoundItem.objects.bulk_create(
+            border_items(round_, image_ids, algorithms) if kind == Round.Kind.BORDERS else drawn
+        )
+        deal(round_)
+    after = {"kind": kind, "graders": [grader.username for grader in graders], "images": len(image_ids)}
+    audit.record(study, user, "round created", name, after=after)
+    return round_
+
+
+def border_items(round_: Round, image_ids: list[int], algorithms: Sequence[str]) -> list[RoundItem]:
+    """One item for each distinct mask. An algorithm that returned no border has nothing to grade."""
+    references, wanted = dict(Image.objects.filter(study=round_.study).values_list("pk", "border")), set(image_ids)
+    named = borders.latest(borders.lesion_borders().filter(image__study=round_.study, name__in=algorithms))
+    items: dict[tuple[int, str], RoundItem] = {}
+    for pk, image, name, digest in (
+        named.exclude(area=None).order_by("pk").values_list("pk", "image", "name", "mask_hash")
+    ):
+        if image in wanted:
+            new = RoundItem(round=round_, image_id=image, reference_id=references[image], candidate_id=pk)
+            items.setdefault((image, digest), new).methods.append(name)
+    if not items:
+        raise Refusal("Those images have no borders by those algorithms. Compute automatic borders first.")
+    return list(items.values())
+
+
+def deal(round_: Round) -> None:
+    """Whole images go to graders in turn, so that loads are even and one image's items stay together."""
+    by_image = defaultdict(list)
+    for pk, image in round_.items.order_by("image", "pk").values_list("pk", "image"):
+        by_image[image].append(pk)
+    graders, hands = list(round_.graders.order_by("pk")), defaultdict(list)
+    for turn, items in enumerate(random.Random(round_.seed).sample(list(by_image.values()), len(by_image))):
+        for seat in range(round_.grades_per_item):
+            hands[graders[(turn + seat) % len(graders)]].append(items)
+    for grader, hand in hands.items():
+        Assignment.objects.bulk_create(shuffled(round_, grader, hand), batch_size=5000)
+
+
+def shuffled(round_: Round, grader: User, hand: list[list[int]], start: int = 0) -> list[Assignment]:
+    order = random.Random(f"{round_.seed}-{grader.pk}")
+    return [
+        Assignment(round=round_, item_id=item, grader=grader, position=start + place * ITEMS_PER_IMAGE + offset)
+        for place, items in enumerate(order.sample(hand, len(hand)))
+        for offset, item in enumerate(order.sample(items, len(items)))
+    ]
+
+
+def next_position(round_: Round, grader: User) -> int:
+    last = round_.assignments.filter(grader=grader).aggregate(last=Max("position"))["last"] or 0
+    return (last // ITEMS_PER_IMAGE + 1) * ITEMS_PER_IMAGE
+
+
+@transaction.atomic
+def reassign(*, user: Actor, round_: Round, giver: User, taker: User) -> int:
+    """Move unfinished work, but for items that `taker` has already: nobody grades an item twice. Returns how many."""
+    rights.require_role(user, round_.study, rights.OWNERS)
+    check_people(round_.study, [taker], round_.adjudicator)
+    own = round_.assignments.filter(adjudication=False)
+    moving = own.filter(grader=giver, done=False).exclude(item__in=own.filter(grader=taker).values("item"))
+    list(RoundItem.objects.filter(pk__in=moving.values("item")).select_for_update(no_key=True).values_list("pk"))
+    hand = defaultdict(list)
+    for item, image in moving.order_by("item").values_list("item", "item__image"):
+        hand[image].append(item)
+    if not hand:
+        raise Refusal(f"{giver} has no unfinished work that {taker} does not have too.")
+    moved = shuffled(round_, taker, list(hand.values()), next_position(round_, taker))
+    moving.delete()
+    Assignment.objects.bulk_create(moved, batch_size=5000)
+    round_.graders.add(taker)
+    audit.record(
+        round_.study, user, "work reassigned", round_.name, giver.username, {"to": taker.username, "items": len(moved)}
+    )
+    return len(moved)
+
+
+@transaction.atomic
+def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User, seen: Seen = None) -> None:
+    rights.require_role(user, round_.study, rights.OWNERS)
+    lock(round_.study)
+    round_.refresh_from_db()
+    if not own_changes({"adjudicator": str(round_.adjudicator or "")}, {"adjudicator": adjudicator.username}, seen):
+        return
+    check_people(round_.study, list(round_.graders.all()), adjudicator)
+    audit.record(
+        round_.study, user, "adjudicator changed", round_.name, str(round_.adjudicator or ""), adjudicator.username
+    )
+    round_.adjudicator = adjudicator
+    round_.save(update_fields=["adjudicator"])
+    round_.assignments.filter(adjudication=True, done=False).delete()
+    unsettled = round_.items.exclude(outcomes__current=True).exclude(assignments__done=False)
+    for item in list(unsettled.select_for_update(no_key=True)):
+        item.round = round_
+        settle(item)

@@ -1,0 +1,1 @@
+"""A study's images: their identities, details, files, borders and duplicates."""

@@ -1,0 +1,162 @@
+"""Automatic borders in a study: every algorithm's candidate, and the selector's choice among them, `auto`."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
+
+from analysis.arrays import Floats
+from analysis.borders.features import with_size
+from analysis.borders.names import ALGORITHMS, VERSION
+from analysis.borders.selector import Selector, shipped_selector
+from studies.core import audit, rights
+from studies.core.edits import Seen, own_changes
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.core.rights import Actor
+from studies.core.studies import lock
+from studies.images import borders, damage, renditions
+from studies.jobs import batches
+from studies.jobs.pipeline import Pipeline, Save, Stage
+from studies.models import Artifact, Batch, Border, Cohort, Image, Run, State, Study
+from studies.models.job import ACTIVE
+
+IMAGES_PER_JOB = 6
+SELECTOR = "selector"  # the artifact's name
+SHIPPED = "the shipped one"
+
+
+def algorithm_borders() -> QuerySet[Border]:
+    return Border.objects.filter(source=Border.Source.ALGORITHM, name__in=ALGORITHMS, version=VERSION)
+
+
+def selector_version(study: Study) -> str:
+    return f"{VERSION}-" + (f"selector-{study.selector_id}" if study.selector_id else "shipped")
+
+
+def current_versions(study: Study) -> dict[str, str]:
+    study.refresh_from_db(fields=["selector"])
+    return dict.fromkeys(ALGORITHMS, VERSION) | {Border.AUTO: selector_version(study)}
+
+
+def selector_saw(auto: Border) -> bool:
+    """Whether a study's own selector chose this border and had the image in its cohort. If it is erased, assume so."""
+    if not (artifact_id := auto.version.partition("-selector-")[2]):
+        return False
+    cohort = Cohort.objects.filter(runs__artifacts=int(artifact_id)).first()
+    return cohort is None or cohort.members.filter(image=auto.image_id).exists()
+
+
+def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]:
+    """Images whose latest `auto` is not by today's algorithms and selector."""
+    auto = Border.objects.filter(image=OuterRef("pk"), name=Border.AUTO)
+    newer = Border.objects.filter(image=OuterRef("image"), name=Border.AUTO, pk__gt=OuterRef("pk"))
+    return images.exclude(Exists(auto.filter(~Exists(newer), version=selector_version(study))))
+
+
+def remaining(study: Study) -> QuerySet[Image]:
+    usable = study.images.filter(rejected="").exclude(pk__in=damage.unreadable(study.images.all()))
+    return lacking_candidates(study, usable)
+
+
+@transaction.atomic
+def compute_borders(*, user: Actor, study: Study) -> Batch:
+    rights.require_role(user, study, rights.RESEARCHERS)
+    lock(study)
+    if (batch := study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).first()) is None:
+        audit.record(study, user, "borders requested", study.slug)
+        batches.advance(batch := study.batches.create(kind=Batch.Kind.BORDERS))
+    return batch
+
+
+def pipeline(batch: Batch) -> Pipeline:
+    stage = Stage("Finding borders", segment_images, lambda study: plan(remaining(study)))
+    return Pipeline(batch.study, [stage, stage])  # again, for the images that arrive meanwhile
+
+
+def plan(images: QuerySet[Image]) -> list[list[int]]:
+    """Images with no manual border go first, since they are the ones that people wait for."""
+    return chunks(images.order_by(F("border").asc(nulls_first=True), "pk").values_list("pk", flat=True), IMAGES_PER_JOB)
+
+
+def features_of(border: Border, size_mm: float | None) -> Floats | None:
+    return None if border.features is None else with_size(np.frombuffer(border.features, "<f8"), size_mm)
+
+
+@lru_cache(maxsize=4)
+def trained_selector(artifact_id: int, salt: str) -> Selector:
+    """The salt keeps one database's ids from being taken for another's."""
+    return Selector.from_bytes(Artifact.objects.get(pk=artifact_id).data)
+
+
+def scores(study: Study, image: Image, candidates: Iterable[Border]) -> dict[str, float]:
+    selector = trained_selector(study.selector_id, study.salt) if study.selector_id else shipped_selector()
+    return selector.scores({border.name: features_of(border, image.size_mm) for border in candidates})
+
+
+def new_candidates(image: Image) -> list[Border]:
+    from analysis.borders.candidates import all_candidates  # scikit-image is slow to import
+
+    made = []
+    for name, candidate in all_candidates(renditions.working_image(image.study_id, image.pixel_hash)).items():
+        details = {"image": image, "source": Border.Source.ALGORITHM, "name": name, "version": VERSION}
+        if candidate.mask is None or candidate.features is None:
+            made.append(Border(reason=candidate.reason, **details))
+        else:
+            made.append(
+                borders.new_border(candidate.mask, features=candidate.features.astype("<f8").tobytes(), **details)
+            )
+    return made
+
+
+def chosen_border(study: Study, image: Image, candidates: list[Border]) -> Border:
+    auto = Border(image=image, source=Border.Source.ALGORITHM, name=Border.AUTO, version=selector_version(study))
+    if best := next(iter(scores(study, image, candidates)), None):
+        chosen = auto.started_from = next(border for border in candidates if border.name == best)
+        auto.mask, auto.mask_hash, auto.area = chosen.mask, chosen.mask_hash, chosen.area
+    else:
+        auto.reason = candidates[0].reason or "no algorithm that the selector knows found a border"
+    return auto
+
+
+def segment_images(study: Study, image_ids: list[int]) -> Save:
+    images = Image.objects.filter(pk__in=image_ids)
+    computed, unreadable = {}, []
+    for image in list(images.exclude(Exists(algorithm_borders().filter(image=OuterRef("pk"))))):
+        try:
+            computed[image.pk] = new_candidates(image)
+        except renditions.Unreadable:
+            unreadable.append(image.pk)
+    findings = damage.examine_all(images.filter(pk__in=unreadable))
+
+    def save() -> None:
+        lock(study)
+        study.refresh_from_db()
+        damage.record(study, findings)
+        for image in list(lacking_candidates(study, images.exclude(pk__in=unreadable))):
+            candidates = list(algorithm_borders().filter(image=image)) or Border.objects.bulk_create(computed[image.pk])
+            chosen_border(study, image, candidates).save()
+
+    return save
+
+
+@transaction.atomic
+def adopt_selector(*, user: Actor, study: Study, run: Run | None, seen: Seen = None) -> Batch:
+    """Make a run's selector the study's own, or with None, go back to the shipped one. `auto` is chosen anew."""
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    artifact = Artifact.objects.filter(run=run, run__study=study, run__batch__state=State.DONE, name=SELECTOR).first()
+    if run and artifact is None:
+        raise Refusal("Only a finished border-selection run has a selector, and it is erased if consent is withdrawn.")
+    study.refresh_from_db()
+    now = {"selector": study.selector.run.name if study.selector else SHIPPED}
+    if not own_changes(now, {"selector": run.name if run else SHIPPED}, seen):
+        return compute_borders(user=user, study=study)
+    before, study.selector = selector_version(study), artifact
+    for batch_id in list(study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).values_list("pk", flat=True)):
+        batches.discard(batch_id, "The study's selector changed.")
+    study.save(update_fields=["selector"])
+    audit.record(study, user, "selector changed", run or "shipped", before, selector_version(study))
+    return compute_borders(user=user, study=study)

@@ -1,0 +1,51 @@
+"""Knowing a withdrawn patient's ids, names and pixels again, without keeping them."""
+
+import hmac
+import unicodedata
+from collections import defaultdict
+
+from studies.core.studies import site_key
+from studies.models import Site, Study, Withdrawal
+
+WITHDRAWN = "This patient has withdrawn consent."
+COLUMNS = ("site", "withdrawal", "date", "images", "fingerprints", "glances", "check")
+
+
+def id_key(text: str) -> str:
+    """The same for ids that differ only in letter case, spacing, or how an accent is encoded."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+def fingerprint(study: Study, kind: str, text: str) -> str:
+    return hmac.new(study.salt.encode(), f"{kind}:{text.casefold()}".encode(), "sha256").hexdigest()[:32]
+
+
+def fingerprints(study: Study, kind: str, text: str) -> set[str]:
+    return {fingerprint(study, kind, form) for form in (text, id_key(text))} if text else set()
+
+
+class Tombstones:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.by_fingerprint: dict[str, list[Withdrawal]] = defaultdict(list)
+        for tombstone in Withdrawal.objects.filter(site__study=study).order_by("-pk"):
+            for mark in tombstone.fingerprints:
+                self.by_fingerprint[mark].append(tombstone)
+
+    def find(self, site: Site | None, kind: str, text: str) -> Withdrawal | None:
+        """`kind` is patient, lesion, name or pixels. With no site, any site's counts."""
+        marks = fingerprints(self.study, kind, text) if self.by_fingerprint else ()
+        found = (tombstone for mark in marks for tombstone in self.by_fingerprint.get(mark, ()))
+        return next((tombstone for tombstone in found if site is None or tombstone.site_id == site.pk), None)
+
+
+def check_of(study: Study, site: str, *cells: str) -> str:
+    """Tells a row that is whole and this study's. The letter keeps spreadsheets from seeing a number."""
+    return "k" + fingerprint(study, "withdrawal", "|".join([site_key(site), *cells]))[:12]
+
+
+def as_row(study: Study, tombstone: Withdrawal) -> list[str]:
+    glances = [f"{name}:{looks}" for name, looks in sorted(tombstone.glances.items())]
+    lists = [" ".join(values) for values in (tombstone.image_codes, tombstone.fingerprints, glances)]
+    check = check_of(study, tombstone.site.name, tombstone.code, *lists)
+    return [tombstone.site.name, tombstone.code, tombstone.created_at.isoformat(), *lists, check]

@@ -1,0 +1,209 @@
+"""An upload's life: receive files, preview, then confirm or abandon."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from typing import IO
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet
+from django.utils import timezone
+
+from analysis.borders.names import ALGORITHMS
+from studies.core import audit, leftovers, processes, rights, storage
+from studies.core.edits import Seen
+from studies.core.errors import Conflict, Refusal, disk_problems
+from studies.core.names import check_name
+from studies.core.paging import chunks
+from studies.core.rights import Actor
+from studies.core.studies import lock
+from studies.formats import file_names, limits
+from studies.formats.archives import check_file_size
+from studies.images import columns
+from studies.intake.forgetting import NOTHING_HELD, held_tables
+from studies.jobs import batches
+from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
+
+Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
+KEPT_UNCONFIRMED = timedelta(days=7)
+FILES_PER_STEP = 500
+
+
+def check_column_map(column_map: dict[str, str]) -> None:
+    for field in column_map.values():
+        if field not in columns.HEADERS:
+            raise Refusal(f"A column cannot be mapped to {field!r}. The fields are {', '.join(columns.HEADERS)}.")
+
+
+@transaction.atomic
+def open_upload(
+    *,
+    user: Actor,
+    study: Study,
+    site: Site | None,
+    borders: str = Border.MANUAL,
+    mask_frame: str = "",
+    column_map: dict[str, str] | None = None,
+    holder: str = "",
+) -> Upload:
+    """With a `holder`, the upload is abandoned if that process ends before it confirms."""
+    if site:
+        rights.require(rights.own_sites(user).filter(study=study), site.pk)
+    elif not rights.has_role(user, study, rights.OWNERS):
+        raise PermissionDenied("Name your site: only owners may take sites from a table.")
+    check_name(borders, "a set of borders")
+    if borders.lower() in (*ALGORITHMS, Border.AUTO):
+        raise Refusal(f"{borders} is the name of a built-in algorithm. Give the imported borders another name.")
+    check_column_map(column_map or {})
+    return study.uploads.create(
+        site=site,
+        borders=borders.lower(),
+        mask_frame=mask_frame,
+        column_map=column_map or {},
+        folder=f"studies/{study.pk}/uploads/{codes.token()}",
+        holder=holder,
+        created_by=user,
+    )
+
+
+def at_step(user: Actor, upload: Upload, *steps: str) -> None:
+    """Lock the study, read the upload afresh, and check that it is at one of `steps`."""
+    rights.require(rights.uploads(user), upload.pk)
+    lock(upload.study)
+    upload.refresh_from_db()
+    if upload.step not in steps:
+        raise Conflict(f"This cannot be done now: the upload is {upload.get_step_display().lower()}.")
+
+
+def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callable[[], IO[bytes]]]]) -> None:
+    """Take in files, each as its path and a function that opens it."""
+    with transaction.atomic():
+        at_step(user, upload, Step.RECEIVING)
+    files = list(files)
+    if upload.items.filter(row=None).count() + len(files) > limits.FILES:
+        raise Refusal(f"The upload is over the limit of {limits.FILES:,} files. Send it in parts.")
+    for chunk in chunks(files, FILES_PER_STEP):
+        keys = [f"{upload.folder}/{codes.token()}" for _ in chunk]
+        with disk_problems(), leftovers.writing(keys):
+            items = [store_file(upload, key, *file) for key, file in zip(keys, chunk, strict=True)]
+            with transaction.atomic():
+                at_step(user, upload, Step.RECEIVING)
+                UploadItem.objects.bulk_create(items)
+
+
+def store_file(upload: Upload, key: str, path: str, opener: Callable[[], IO[bytes]]) -> UploadItem:
+    item = file_names.classify(path)
+    item.upload = upload
+    if not item.outcome:
+        try:
+            with open_checked(opener, item) as file:
+                file.seek(0)
+                item.file_hash = storage.file_hash(file)
+                item.file = storage.save(key, file)
+        except Refusal as refusal:
+            item.report(Outcome.REFUSED, str(refusal))
+    return item
+
+
+def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]:
+    try:
+        file = opener()
+    except OSError as error:
+        raise Refusal(f"The file cannot be opened: {error.strerror}.") from None
+    try:
+        if item.kind != Kind.ARCHIVE:
+            check_file_size(file.seek(0, 2))
+    except Refusal:
+        file.close()
+        raise
+    return file
+
+
+def start(upload: Upload, kind: str, step: str) -> Batch:
+    upload.batch, upload.step = Batch.objects.create(study=upload.study, kind=kind), step
+    upload.save()
+    batches.advance(upload.batch)
+    return upload.batch
+
+
+@transaction.atomic
+def preview_upload(*, user: Actor, upload: Upload, column_map: dict[str, str] | None = None) -> Batch:
+    """Work out what the upload would do. Called again, it reads the tables anew with `column_map` added."""
+    at_step(user, upload, Step.RECEIVING, Step.PREVIEWED)
+    check_column_map(column_map or {})
+    if not upload.items.exists():
+        raise Refusal("The upload has no files.")
+    upload.column_map, upload.unknown_columns = upload.column_map | (column_map or {}), []
+    upload.items.filter(row__isnull=False, erased=False).delete()
+    held_tables(upload).update(outcome="", message="")
+    return start(upload, Batch.Kind.PREVIEW, Step.READING)
+
+
+@transaction.atomic
+def confirm_upload(*, user: Actor, upload: Upload, seen: Seen = None) -> Batch:
+    at_step(user, upload, Step.PREVIEWED)
+    if seen and seen.get("preview") != upload.batch_id:
+        raise Conflict("Nothing was confirmed: the upload has been previewed anew since you opened this page.")
+    audit.record(upload.study, user, "upload confirmed", upload)
+    leftovers.free(held_tables(upload).values_list("file", flat=True))
+    held_tables(upload).update(**NOTHING_HELD)
+    return start(upload, Batch.Kind.APPLY, Step.APPLYING)
+
+
+@transaction.atomic
+def abandon_upload(*, user: Actor, upload: Upload) -> None:
+    """Delete what was sent. If applying had begun, what is in the study already stays."""
+    at_step(user, upload, *Upload.OPEN)
+    abandon(upload, user)
+
+
+def abandon(upload: Upload, actor: Actor | str) -> None:
+    if upload.batch_id:
+        batches.discard(upload.batch_id, "The upload was abandoned.")
+    close(upload, Step.ABANDONED, actor)
+    upload.items.all().delete()
+
+
+def orphaned(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+    """Those whose command has been killed."""
+    return uploads.filter(holder__in=processes.dead_among(uploads.values_list("holder", flat=True)))
+
+
+def abandon_forgotten_uploads() -> None:
+    unconfirmed = Upload.objects.filter(step__in=Upload.UNCONFIRMED)
+    stale = Q(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
+    for upload in list(unconfirmed.filter(stale | Q(pk__in=orphaned(unconfirmed)))):
+        with suppress(Conflict), transaction.atomic():
+            at_step(None, upload, *Upload.UNCONFIRMED)
+            abandon(upload, audit.CLEANUP)
+
+
+def close(upload: Upload, step: str, actor: Actor | str) -> None:
+    """Free everything that no image has adopted: zips, tables, masks and refused files."""
+    audit.record(upload.study, actor, f"upload {step}", upload, after=outcome_counts(upload))
+    leftovers.free([f"{upload.folder}/"])
+    if upload.step == Step.APPLYING:
+        unused = upload.items.exclude(pixel_hash="").exclude(pixel_hash__in=upload.study.images.values("pixel_hash"))
+        leftovers.free(storage.rendition_keys(upload.study_id, unused.values_list("pixel_hash", flat=True)))
+    upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
+    upload.items.filter(name_key="").update(patient_id="", lesion_id="")
+    upload.step, upload.unknown_columns, upload.holder = step, [], ""
+    upload.save(update_fields=["step", "unknown_columns", "holder"])
+
+
+@transaction.atomic
+def discard_waiting(*, user: Actor, site: Site) -> None:
+    """Delete the site's rows and masks whose images have not arrived, such as those with a mistyped name."""
+    rights.require(rights.own_sites(user), site.pk)
+    lock(site.study)
+    audit.record(site.study, user, "waiting rows and masks discarded", site, before=site.waiting.all().delete()[0])
+
+
+def outcome_counts(upload: Upload) -> dict[str, dict[str, int]]:
+    """For each kind of item, how many had each outcome."""
+    counts: dict[str, Counter[str]] = {kind: Counter() for kind in Kind.values}
+    for kind, outcome, count in upload.items.exclude(outcome="").values_list("kind", "outcome").annotate(Count("pk")):
+        counts[kind][outcome] = count
+    return {kind: dict(outcomes) for kind, outcomes in counts.items() if outcomes}

@@ -1,0 +1,252 @@
+"""Paper 2: a random forest that picks the best of an image's candidate borders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Floats, Rgb, pack, unpack
+from analysis.borders.features import PAPER_FEATURES, BorderMeasurer, with_size
+from analysis.borders.forest import case_labels, fit_paper_forest, judged_by_auc
+from analysis.borders.names import ALGORITHMS, PAPER
+from analysis.borders.selector import Selector
+from analysis.evaluation.classification import auc, share
+from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overlap_scores
+from studies.core.errors import Refusal
+from studies.core.rights import Actor
+from studies.formats.overlays import draw_candidate
+from studies.grading.consensus import border_grades
+from studies.images import candidates
+from studies.jobs.pipeline import Save, Stage, outputs
+from studies.methods.border_selection import report
+from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned, versions_read
+from studies.models import Artifact, Border, Cohort, FeatureResult
+from studies.runs.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector, side_name
+from studies.runs.method import Method
+from studies.runs.parameters import parameter, seed_parameter
+
+
+@dataclass(frozen=True)
+class Parameters:
+    algorithms: tuple[str, ...] = parameter(
+        (), "The candidates. Empty: those that were graded, or the paper's thirteen."
+    )
+    grades: str = parameter(
+        "automatic",
+        "People's consensus grades, or grades derived from overlap. Automatic: people's, if the cohort has any.",
+        choices=("automatic", "people", "overlap-derived"),
+    )
+    cases: tuple[int, ...] = parameter((1, 2, 3), "The paper's cases. The highest gives the run's selector.", 1, 3)
+    trees: int = parameter(500, "Trees in the forest.", 1, 2000)
+    exact_jaccard: float = parameter(EXACT, "The overlap that derives grade 2.", 0, 1)
+    approximate_jaccard: float = parameter(GOOD_ENOUGH, "The overlap that derives grade 1.", 0, 1)
+    seed: int = seed_parameter()
+
+
+def grades_by_member(cohort: Cohort, pins: dict[int, dict[str, Any]]) -> dict[int, dict[str, int]]:
+    """Consensus grades that were given against the very border that the cohort froze."""
+    graded = border_grades(cohort.study)
+    hashes = dict(Border.objects.filter(image__cohort_members__cohort=cohort).values_list("pk", "mask_hash"))
+    found: dict[int, dict[str, int]] = {}
+    for member, reference in cohort.members.values_list("pk", "border"):
+        own = {name: graded.get((reference, hashes[pk])) for name, pk in pins[member]["borders"].items()}
+        found[member] = {name: grade for name, grade in own.items() if grade is not None}
+    return found
+
+
+def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
+    check_algorithms(cohort, p.algorithms or PAPER, set(ALGORITHMS))
+    by_member = {}
+    if p.grades != "overlap-derived":
+        by_member = grades_by_member(cohort, pin_borders(cohort, p.algorithms or ALGORITHMS))
+    graded = {name for grades in by_member.values() for name in grades}
+    if p.grades == "people" and not graded:
+        raise Refusal(
+            "No border in this cohort has a consensus grade. Run a grading round, or set grades=overlap-derived."
+        )
+    if not p.cases:
+        raise Refusal("Name at least one case.")
+    offered = {name for names in cohort.study.rounds.values_list("plan__algorithms", flat=True) for name in names or ()}
+    default = tuple(name for name in ALGORITHMS if name in (graded & offered or graded)) or PAPER
+    return replace(
+        p,
+        grades="people" if graded else "overlap-derived",
+        algorithms=p.algorithms or default,
+        cases=tuple(sorted(p.cases)),
+    )
+
+
+def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
+    pins = pin_borders(cohort, p.algorithms)
+    if p.grades == "people":
+        for member, grades in grades_by_member(cohort, pins).items():
+            pins[member]["grades"] = grades
+    return pins
+
+
+def columns(p: Parameters, splits: list[int]) -> list[Column]:
+    """First a block of the same length for each candidate and for the manual border, then each split's results."""
+    measured = [
+        Column(None, {"algorithm": a}, f)
+        for a in (*p.algorithms, Border.MANUAL)
+        for f in (*PAPER_FEATURES, report.GRADE_FEATURES[p.grades])
+    ]
+    predicted = [
+        Column(split, {"algorithm": name, "case": case, "grades": p.grades}, feature)
+        for split in splits
+        for case in p.cases
+        for name in (*p.algorithms, "selector")
+        for feature in (("good_enough",) if name == "selector" else ("good_enough", "probability"))
+    ]
+    return measured + predicted
+
+
+def measure(context: RunContext, result_ids: list[int]) -> Save:
+    p, results = context.parameters, context.load(result_ids)
+    for result in results:
+        (rgb, truth), size, found = context.pixels(result), result.member.metadata["size_mm"], pinned(result)
+        block = np.full((len(p.algorithms) + 1, len(PAPER_FEATURES) + 1), np.nan)
+        block[-1] = *with_size(BorderMeasurer(rgb).measure(truth), size), 2
+        for row, name in zip(block, p.algorithms, strict=False):
+            if (features := candidates.features_of(found[name], size)) is not None:
+                row[:-1] = features[: len(PAPER_FEATURES)]
+                if p.grades == "people":
+                    row[-1] = result.inputs["grades"].get(name, np.nan)
+                else:
+                    jaccard = overlap_scores(found[name].pixels(), truth)["jaccard"]
+                    row[-1] = overlap_grade(jaccard, p.exact_jaccard, p.approximate_jaccard)
+        if np.isnan(block[:-1, -1]).all() and not np.isnan(block[:-1, 0]).all():  # no border at all is a failure
+            result.excluded = "none of its borders has a consensus grade"
+        set_vector(result, np.pad(block.ravel(), (0, len(context.run.columns) - block.size), constant_values=np.nan))
+    return lambda: save_results(results, "vector", "excluded")
+
+
+def measured(context: RunContext) -> tuple[Floats, Floats]:
+    """Features (images, borders, 57) and grades (images, borders), NaN where missing. The manual one is last."""
+    shape = len(context.parameters.algorithms) + 1, len(PAPER_FEATURES) + 1
+    block = context.matrix[:, : shape[0] * shape[1]].reshape(-1, *shape)
+    return block[..., :-1], block[..., -1]
+
+
+def trained_cases(p: Parameters) -> dict[int, int]:
+    """Cases 1 and 2 share a forest."""
+    return {case: 3 if case == 3 else 1 for case in p.cases}
+
+
+def plan_forests(context: RunContext) -> list[list[int]]:
+    cases = sorted(set(trained_cases(context.parameters).values()))
+    return [[split, case] for split in context.plan_splits() for case in cases] + [[ALL_IMAGES, cases[-1]]]
+
+
+def train(context: RunContext, job: list[int]) -> Save | bytes:
+    (number, case), p, (features, grades) = job, context.parameters, measured(context)
+    usable = np.array([not result.excluded for result in context.results])
+    images = usable if number == ALL_IMAGES else context.split(number).train
+    used, good = case_labels(grades, case)
+    used &= images[:, None] & ~np.isnan(grades)
+    if good[used].all():
+        raise Refusal(
+            f"{side_name(number)} has no failing border to learn from. Grade more borders, and then clone this run,"
+            " since it keeps the grades that it started with."
+        )
+    forest = fit_paper_forest(features[used], good[used], p.trees, p.seed)
+    selector = Selector.from_forest(forest, list(p.algorithms))
+    if number == ALL_IMAGES:
+        learned = {
+            candidates.SELECTOR: selector.to_bytes(),
+            "importances": pack({"values": forest.feature_importances_}),
+        }
+        return lambda: Artifact.objects.bulk_create(
+            Artifact(run=context.run, name=n, data=d) for n, d in learned.items()
+        )
+    tested = context.split(number).test[:, None] & ~np.isnan(features[:, :-1, 0])
+    probability = np.full(tested.shape, np.nan)
+    if tested.any():
+        probability[tested] = forest.predict_proba(features[:, :-1][tested])[:, -1]
+    return pack({f"{number}-{case}": probability})
+
+
+def choices_of(probability: Floats, grades: Floats) -> Floats:
+    """One-hot: the most probable of each image's graded candidates, since an ungraded one cannot be scored."""
+    eligible = np.where(np.isnan(probability) | np.isnan(grades), -1, probability)
+    return (eligible.argmax(axis=1)[:, None] == np.arange(grades.shape[1])) & (eligible >= 0)
+
+
+def score(context: RunContext, _: None) -> Save:
+    p, (features, grades) = context.parameters, measured(context)
+    predicted = {key: value for output in outputs(context.run.batch) if output for key, value in unpack(output).items()}
+    grades, returned, series = grades[:, :-1], ~np.isnan(features[:, :-1, 0]), []
+    seen = report.trained_learned(context)
+
+    def score_case(case: int, sides: Sides) -> dict[str, dict[str, float | None]]:
+        probability, good = predicted[f"{sides.number}-{trained_cases(p)[case]}"], case_labels(grades, case)[1]
+        chosen, test = choices_of(probability, grades), sides.test
+        success = (chosen & good).sum(axis=1) > 0
+        known = test[:, None] & (~np.isnan(grades) | ~returned)  # no border is a failure; no grade is no result
+
+        def store(name: str, feature: str, values: Floats) -> None:
+            context.column(sides.number, {"algorithm": name, "case": case, "grades": p.grades}, feature)[:] = values
+
+        store("selector", "good_enough", np.where(test, success, np.nan))
+        for i, name in enumerate(p.algorithms):
+            store(name, "probability", probability[:, i])
+            store(name, "good_enough", np.where(known[:, i], good[:, i], np.nan))
+        judged = test[:, None] & judged_by_auc(grades, case)
+        selector = {"test_good_enough": share(success[test]), "test_auc": auc(probability[judged], good[judged])}
+        if seen.any():
+            selector["test_good_enough_unseen"] = share(success[test & ~seen])
+        return {
+            "selector": selector,
+            "best possible": {"test_good_enough": share(good[test].sum(axis=1) > 0)},
+            **{
+                name: {"test_good_enough": share(good[known[:, i], i]), "test_chosen": share(chosen[test, i])}
+                for i, name in enumerate(p.algorithms)
+            },
+        }
+
+    for case in reversed(p.cases):
+        by_split = {sides.number: score_case(case, sides) for sides in context.splits}
+        for name in ("selector", "best possible", *p.algorithms):
+            setting = {"algorithm": name, "case": case, "grades": p.grades}
+            series.append((setting, "good_enough", {number: scores[name] for number, scores in by_split.items()}))
+    return context.save_matrix(context.metric_rows(series))
+
+
+def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
+    (rgb, truth), setting = context.pixels(result), context.chosen_series(choices).setting
+    values, split = np.frombuffer(result.vector or b"", "<f8"), context.chosen_split(choices)
+    probability = {
+        name: values[context.position(split, setting | {"algorithm": name}, "probability") or 0]
+        for name in context.parameters.algorithms
+    }
+    ranked = sorted(
+        (name for name in probability if not np.isnan(probability[name])), key=lambda name: -probability[name]
+    )
+    border = pinned(result).get(setting["algorithm"] if setting["algorithm"] in probability else next(iter(ranked), ""))
+    return draw_candidate(rgb, truth, border)
+
+
+METHOD = Method(
+    title="Border selection",
+    summary="A random forest, trained on grades, picks the best of each image's candidate borders.",
+    parameters=Parameters,
+    needs_labels=False,
+    prepare=prepare,
+    pin=pin,
+    versions=versions_read,
+    columns=columns,
+    stages=[
+        MISSING_BORDERS,
+        Stage("Collecting features and grades", measure, lambda context: context.plan_images(20)),
+        Stage("Growing forests", train, plan_forests),
+        Stage("Scoring", score),
+    ],
+    image_score="good_enough",
+    report=report.sections,
+    describe=report.describe,
+    overlay=overlay,
+    overlay_legend=lambda context: (
+        "Solid line: the manual border. Dashed line: the candidate. The selector's shows on test sides."
+    ),
+)

@@ -1,0 +1,1 @@
+"""Relative color histogram analysis."""

@@ -1,0 +1,1 @@
+"""Starry milia-like cysts."""

@@ -1,0 +1,1 @@
+"""How well borders overlap the cohort's."""

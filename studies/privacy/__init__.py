@@ -1,0 +1,1 @@
+"""Withdrawal, backups, and checking the stored files."""

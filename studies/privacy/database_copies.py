@@ -1,0 +1,77 @@
+"""Copying every row between databases, whichever kinds they are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.core.management.color import no_style
+from django.db import connection, connections, transaction
+from django.db.models import Model
+from django.db.utils import ConnectionHandler
+from knox.models import AuthToken
+
+from studies.core.paging import paged
+from studies.models import ErasurePermit, Leftover, Submission, Worker
+
+SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
+PAGE_ROWS = 200
+
+
+def kept_models() -> list[type[Model]]:
+    """Not sessions, login attempts, heartbeats or other rows that mean nothing elsewhere."""
+    own = apps.get_app_config("studies").get_models(include_auto_created=True)
+    return [User, AuthToken, *(model for model in own if model not in (Worker, Leftover, Submission, ErasurePermit))]
+
+
+@contextmanager
+def sqlite_file(alias: str, path: Path) -> Iterator[Any]:
+    options = {"init_command": "PRAGMA synchronous=OFF"}
+    handler = ConnectionHandler({"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}})
+    opened = connections[alias] = handler.create_connection("default")
+    opened.alias = alias
+    try:
+        yield opened
+    finally:
+        opened.close()
+        del connections[alias]
+
+
+def migrate(alias: str) -> None:
+    call_command("migrate", database=alias, verbosity=0, skip_checks=True)
+
+
+def copy_rows(source: str, target: str) -> None:
+    """In one transaction, whose foreign keys are checked at its end."""
+    database = connections[target]
+    quote = database.ops.quote_name
+    with transaction.atomic(using=target), database.cursor() as cursor:
+        for model in kept_models():
+            fields = model._meta.concrete_fields
+            columns = ", ".join(quote(field.column or "") for field in fields)
+            insert = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
+            rows = paged(model._base_manager.using(source), *(field.attname for field in fields), size=PAGE_ROWS)
+            prepared = ([f.get_db_prep_save(v, database) for f, v in zip(fields, row, strict=True)] for row in rows)
+            while page := list(islice(prepared, PAGE_ROWS)):
+                cursor.executemany(insert, page)
+        for statement in database.ops.sequence_reset_sql(no_style(), kept_models()):
+            cursor.execute(statement)
+
+
+@contextmanager
+def frozen_view(folder: Path) -> Iterator[str]:
+    """The alias of the database as it is at one moment, while others go on writing."""
+    if connection.vendor == "postgresql":
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield "default"
+    else:
+        with sqlite_file(SNAPSHOT, folder / "snapshot.sqlite3") as snapshot:
+            snapshot.ensure_connection()
+            connection.ensure_connection()
+            connection.connection.backup(snapshot.connection)
+            yield SNAPSHOT

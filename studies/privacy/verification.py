@@ -1,0 +1,59 @@
+"""Checking, and repairing, all of a study's stored files."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from django.db import transaction
+
+from studies.core import audit, rights
+from studies.core.paging import chunks
+from studies.core.rights import Actor
+from studies.core.studies import lock
+from studies.images.damage import examine_all, record
+from studies.jobs import batches
+from studies.jobs.pipeline import Pipeline, Save, Stage
+from studies.models import Batch, Damage, Study
+from studies.models.job import ACTIVE
+
+IMAGES_PER_JOB = 50
+KINDS = (Batch.Kind.VERIFY, Batch.Kind.REPAIR)
+
+
+def plan(study: Study) -> list[list[int]]:
+    return chunks(study.images.order_by("pixel_hash").values_list("pk", flat=True), IMAGES_PER_JOB)
+
+
+def note_start(user: Actor, study: Study, repair: bool) -> None:
+    rights.require_role(user, study, rights.OWNERS)
+    audit.record(study, user, "file repair started" if repair else "file check started", study.slug)
+
+
+def verify_now(*, user: Actor, study: Study, repair: bool, threads: int) -> Iterator[tuple[int, list[Damage]]]:
+    """In this process. Yields how many more images are done, and what was repaired among them."""
+    note_start(user, study, repair)
+    for ids in plan(study):
+        findings = examine_all(study.images.filter(pk__in=ids), threads)
+        yield len(ids), record(study, findings, repair=repair)
+
+
+@transaction.atomic
+def start_verification(*, user: Actor, study: Study, repair: bool) -> Batch:
+    """As background work, unless the same is under way."""
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    kind = Batch.Kind.REPAIR if repair else Batch.Kind.VERIFY
+    if (batch := study.batches.filter(kind=kind, state__in=ACTIVE).first()) is None:
+        note_start(user, study, repair)
+        batch = study.batches.create(kind=kind)
+        batches.advance(batch)
+    return batch
+
+
+def pipeline(batch: Batch) -> Pipeline:
+    work = partial(verify_images, repair=batch.kind == Batch.Kind.REPAIR)
+    return Pipeline(batch.study, [Stage("Checking files", work, plan)])
+
+
+def verify_images(study: Study, image_ids: list[int], *, repair: bool) -> Save:
+    findings = examine_all(study.images.filter(pk__in=image_ids))
+    return lambda: record(study, findings, repair=repair)

@@ -1,0 +1,1 @@
+"""What a method provides, and all that runs share whatever their method."""

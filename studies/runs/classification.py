@@ -1,0 +1,41 @@
+"""What all methods that classify images share: their metrics, and the baselines set beside them."""
+
+import numpy as np
+
+from analysis.arrays import Flags, Floats
+from analysis.evaluation.classification import auc, balanced_threshold, midway_threshold, split_metrics
+from studies.runs.context import RunContext, Series, Sides
+from studies.runs.summaries import Scores, scores_of
+
+BASELINES = {"size": "lesion size alone", "site": "site alone"}
+
+
+def score_split(context: RunContext, values: Floats, sides: Sides) -> dict[str, float | None]:
+    """With a threshold chosen on the training side."""
+    context.require_both_classes(sides)
+    threshold = midway_threshold(values[sides.train], context.positive[sides.train])
+    return split_metrics(values, context.positive, sides.train, sides.test, threshold)
+
+
+def baseline_values(context: RunContext, name: str, train: Flags) -> Floats:
+    positive = context.positive
+    if name == "size":
+        share = context.lesion_shares
+        return share if (auc(share[train], positive[train]) or 0) >= 0.5 else -share
+    # A site scores its share of positives on the training side, and an unseen site the overall share.
+    site, overall = context.site_numbers, positive[train].mean()
+    return ((np.bincount(site, positive & train) + overall) / (np.bincount(site, train) + 1))[site]
+
+
+def baseline(context: RunContext, name: str, beside: Series | None = None) -> Scores:
+    """Computed from the frozen cohort whenever it is wanted, on the images that the run scored."""
+    series, positive = beside or context.method.main_series(context), context.positive
+    scored = ~np.isnan(scores_of(context, series).values) if series else context.test
+    values, metrics = np.full(context.test.shape, np.nan), dict[int, dict[str, float | None]]()
+    for (number, train, test), own, has_score in zip(context.splits, values, scored, strict=True):
+        metrics[number] = {}
+        if len(np.unique(positive[train])) == 2:
+            own[:] = baseline_values(context, name, train)
+            threshold = balanced_threshold(own[train], positive[train])
+            metrics[number] = split_metrics(own, positive, train, test & has_score, threshold)
+    return Scores(Series(-1, {}, BASELINES[name], metrics), np.where(scored, values, np.nan))

@@ -1,0 +1,185 @@
+"""Starting, repeating and annotating runs."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import cv2
+from django.db import transaction
+
+from analysis.evaluation.cases import Design
+from dermastudy import __version__
+from studies.core import audit, rights
+from studies.core.edits import Seen, own_changes, plain_lines
+from studies.core.errors import Refusal
+from studies.core.names import check_name, numbered
+from studies.core.paging import chunks
+from studies.core.rights import Actor
+from studies.core.studies import lock
+from studies.jobs import batches
+from studies.jobs.pipeline import Pipeline, Save, Stage
+from studies.models import Batch, Cohort, FeatureResult, Metric, Run
+from studies.runs import registry, summaries
+from studies.runs.context import RunContext
+from studies.runs.parameters import resolve
+
+MOST_SWEPT = 20
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "scikit-image", "scikit-learn")}
+    return {"dermastudy": __version__, "python": platform.python_version(), "opencv": cv2.__version__, **libraries}
+
+
+def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Mapping[str, Any]) -> Any:
+    method = registry.get(method_name)
+    if method.needs_labels and not cohort.labelled:
+        raise Refusal(f"{method_name} needs a cohort with a positive and a negative class, and {cohort} is unlabelled.")
+    return method.prepare(user, cohort, resolve(method.parameters, given))
+
+
+def create_run(
+    user: Actor,
+    cohort: Cohort,
+    method_name: str,
+    name: str,
+    parameters: Any,
+    *,
+    inputs: Mapping[int, Any] | None = None,
+    **details: Any,
+) -> Run:
+    """`inputs` are by member id. Without them, the method pins its own."""
+    study, method = cohort.study, registry.get(method_name)
+    rights.require_role(user, study, rights.RESEARCHERS)
+    lock(study)
+    taken = set(study.runs.values_list("name", flat=True))
+    name = name or numbered(method_name, taken)
+    check_name(name, "a run", longest=100)
+    if name in taken:
+        raise Refusal(f"The study has a run named {name} already.")
+    run = study.runs.create(
+        cohort=cohort,
+        name=name,
+        method=method_name,
+        parameters=json.loads(json.dumps(asdict(parameters))),
+        versions=versions(),
+        batch=study.batches.create(kind=Batch.Kind.RUN),
+        columns=method.columns(parameters, list(cohort.splits.values_list("number", flat=True))),
+        created_by=user,
+        **details,
+    )
+    inputs = method.pin(cohort, parameters) if inputs is None else inputs
+    members = cohort.members.order_by("pk").values_list("pk", flat=True)
+    FeatureResult.objects.bulk_create(FeatureResult(run=run, member_id=pk, inputs=inputs.get(pk, {})) for pk in members)
+    audit.record(
+        study, user, "run started", name, after={"cohort": cohort.name, "method": method_name, **run.parameters}
+    )
+    batches.advance(run.batch)
+    return run
+
+
+@transaction.atomic
+def start_run(
+    *,
+    user: Actor,
+    cohort: Cohort,
+    method: str,
+    name: str = "",
+    parameters: Mapping[str, Any] | None = None,
+    notes: str = "",
+) -> Run:
+    rights.require_role(user, cohort.study, rights.RESEARCHERS)
+    if method not in registry.STARTABLE:
+        raise Refusal(f"There is no method {method[:100]!r}. The methods are {', '.join(registry.STARTABLE)}.")
+    return create_run(
+        user, cohort, method, name, resolved_parameters(user, cohort, method, parameters or {}), notes=notes
+    )
+
+
+@transaction.atomic
+def sweep(
+    *,
+    user: Actor,
+    cohort: Cohort,
+    method: str,
+    name: str,
+    parameters: Mapping[str, Any],
+    key: str,
+    values: list[Any],
+    notes: str = "",
+) -> list[Run]:
+    """One run for each value of one parameter: all of them, or none."""
+    if not 1 <= len(values) <= MOST_SWEPT:
+        raise Refusal(f"A sweep takes 1 to {MOST_SWEPT} values.")
+    started = []
+    for value in values:
+        own_name = numbered(name or f"{method}-{key}", set(cohort.study.runs.values_list("name", flat=True)))
+        own = {**parameters, key: value}
+        note = f"{key} = {value}. {notes}".strip()
+        started.append(start_run(user=user, cohort=cohort, method=method, name=own_name, parameters=own, notes=note))
+    return started
+
+
+@transaction.atomic
+def repeat_run(*, user: Actor, run: Run) -> Run:
+    """Compute everything again from the same pinned inputs. `Run.identical` then says whether the numbers agree."""
+    if not run.digest:
+        raise Refusal("Only a finished run can be repeated.")
+    if run.withdrawn:
+        raise Refusal(
+            "Some of this run's images were erased, so its numbers cannot come out the same. Clone it instead."
+        )
+    name = numbered(f"{run.name[:85]}-rerun", set(run.study.runs.values_list("name", flat=True)))
+    inputs = dict(run.results.values_list("member", "inputs"))
+    return create_run(user, run.cohort, run.method, name, RunContext(run).parameters, inputs=inputs, repeat_of=run)
+
+
+@transaction.atomic
+def annotate_run(*, user: Actor, run: Run, notes: str, seen: Seen = None) -> None:
+    rights.require(rights.runs(user), run.pk)
+    lock(run.study)
+    stored = Run.objects.filter(pk=run.pk)
+    if own_changes({"notes": plain_lines(stored.values_list("notes", flat=True).get())}, {"notes": notes}, seen):
+        stored.update(notes=notes)
+        audit.record(run.study, user, "run notes edited", run.name)
+
+
+def pipeline(batch: Batch) -> Pipeline:
+    context = RunContext(batch.run)
+    return Pipeline(context, [*context.method.stages, Stage("Finishing", conclude)])
+
+
+def conclude(context: RunContext, _: None) -> Save:
+    run, digest = context.run, hashlib.sha256()
+    for ids in chunks(run.results.order_by("member").values_list("pk", flat=True), 500):
+        for vector in run.results.filter(pk__in=ids).order_by("member").values_list("vector", flat=True):
+            digest.update(vector or b"")
+    digest.update(
+        json.dumps(list(Metric.objects.filter(run=run).values_list("scores", flat=True)), sort_keys=True).encode()
+    )
+    versions_read = context.method.versions(context)
+    conclusions = {"digest": digest.hexdigest(), "versions": run.versions | versions_read, **headline(context)}
+    return lambda: Run.objects.filter(pk=run.pk).update(**conclusions)
+
+
+def headline(context: RunContext) -> dict[str, Any]:
+    if (series := context.method.main_series(context)) is None:
+        return {}
+    metric = summaries.main_metric(context)
+    name = f"AUC of {series.label}" if metric == "auc" else series.label
+    found = (
+        summaries.main_estimate(context, summaries.scores_of(context, series)) if context.has_values(series) else None
+    )
+    if found is None:
+        return {"headline_name": f"Mean test {name}"[:200], "headline": series.mean(f"test_{metric}")}
+    name = f"Mean test {name}" if context.design is Design.RANDOM else f"Test {name}"
+    return {
+        "headline_name": name[:200],
+        "headline": found.value,
+        "headline_low": found.low,
+        "headline_high": found.high,
+    }

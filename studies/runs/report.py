@@ -1,0 +1,37 @@
+"""What every run's report has, whatever its method."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from studies.cohorts import description as cohort_report
+from studies.formats.sections import NOT_RECORDED, Section, Table
+from studies.runs import results
+from studies.runs.context import RunContext, Series
+from studies.runs.summaries import cases_of, scores_of
+
+
+def shown_series(context: RunContext, choices: Mapping[str, str]) -> Series | None:
+    """The result that a report is about, if it has a value for each image."""
+    scored = context.run.digest and context.series and any(not result.excluded for result in context.results)
+    return series if scored and context.has_values(series := context.chosen_series(choices)) else None
+
+
+def methods_paragraph(context: RunContext) -> str:
+    sentences = [cohort_report.describe(context.run.cohort), context.method.describe(context)]
+    if series := shown_series(context, {}):
+        sentences.append(results.how_estimated(context, cases_of(context, scores_of(context, series))))
+    return " ".join([*sentences, f"The software was dermastudy {context.run.versions['dermastudy']}."])
+
+
+def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+    """The result in a sentence, and then the method's own sections."""
+    if not (context.run.digest and any(not result.excluded for result in context.results)):
+        return []
+    series = shown_series(context, choices)
+    return [*(results.lead(context, series) if series else ()), *context.method.report(context, choices)]
+
+
+def attribution_table(context: RunContext) -> Table:
+    credits = Counter(zip(context.metadata("attribution"), context.metadata("license"), strict=True))
+    rows = [[who or NOT_RECORDED, license or NOT_RECORDED, count] for (who, license), count in credits.most_common()]
+    return Table("Attributions", ["Credit", "License", "Images"], rows)

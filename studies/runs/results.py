@@ -1,0 +1,75 @@
+"""A run's main result in a sentence, and how its intervals were made."""
+
+import numpy as np
+
+from analysis.evaluation import intervals
+from analysis.evaluation.cases import Cases, Design
+from studies.cohorts import description as cohort_report
+from studies.formats.sections import Note, decimal
+from studies.runs import summaries
+from studies.runs.classification import BASELINES, baseline
+from studies.runs.context import RunContext, Series
+
+METRIC_NAMES = {"jaccard": "mean Jaccard index", "good_enough": "share of good-enough borders"}
+POOLING = {
+    Design.RANDOM: "Figures are means over the test sides",
+    Design.ONE_TEST_SET: "Figures are of one test set, with an image's scores averaged over the splits that tested it",
+    Design.BY_SITE: "Each site was a test set, and the pooled AUC ranks images only against those of their own site",
+}
+
+
+def class_names(context: RunContext) -> tuple[str, str]:
+    names = cohort_report.class_names(context.run.cohort)
+    return names[True], names[False]
+
+
+def still_counted(context: RunContext) -> str:
+    """For the note of a section that can only show what the run stored."""
+    return " This still counts the images that have been erased." if context.run.withdrawn else ""
+
+
+def how_estimated(context: RunContext, cases: Cases) -> str:
+    one_split = context.design is Design.ONE_TEST_SET and len(context.splits) == 1
+    pooling = "Figures are of the one test side" if one_split else POOLING[context.design]
+    if context.method.image_score and context.design is Design.BY_SITE:
+        pooling = "Each site was a test set, and figures are over all their images"
+    others = "shares near 0 or 1" if context.design is Design.RANDOM else "counted shares, and figures near 0 or 1,"
+    return (
+        f"{pooling}. The 95% intervals and tests use {summaries.interval_name(context, cases)};"
+        f" {others} have Wilson's interval on the effective number of cases."
+    )
+
+
+def lead(context: RunContext, series: Series) -> list[Note]:
+    scores = summaries.scores_of(context, series)
+    if (found := summaries.main_estimate(context, scores)) is None:
+        return []
+    cases = summaries.cases_of(context, scores)
+    figure = f"{decimal(found.value)} (95% interval {decimal(found.low)} to {decimal(found.high)})"
+    if metric := context.method.image_score:
+        about = f" for {series.setting_label}" if series.setting else ""
+        name = METRIC_NAMES.get(metric, f"mean {metric.replace('_', ' ')}")
+        return [Note(f"On {cases.count():,} test images, the {name}{about} was {figure}.", lead=True)]
+    positive, negative = class_names(context)
+    result = (
+        f"On {cases.count():,} test images, the {series.label} told {positive} from {negative} with an AUC of {figure}."
+    )
+    verdicts = [verdict(context, series, name) for name in BASELINES]
+    return [Note(f"{result} It {verdicts[0]}, and {verdicts[1]}.", lead=True)]
+
+
+def verdict(context: RunContext, series: Series, name: str) -> str:
+    rival = baseline(context, name, series)
+    own = summaries.scores_of(context, series)
+    own.values[np.isnan(rival.values)] = np.nan
+    cases = summaries.cases_of(context, own)
+    theirs = intervals.measure_auc(summaries.cases_of(context, rival))
+    found = intervals.difference(cases, theirs, intervals.measure_auc(cases))
+    if theirs is None or found is None:
+        return f"cannot be set against {BASELINES[name]}"
+    words = "does not clearly beat"
+    if found.p is None and found.mean > 0:
+        words = "scores higher, with no test possible, than"
+    elif found.p is not None and found.p < 0.05:
+        words = "beats" if found.mean > 0 else "is worse than"
+    return f"{words} {BASELINES[name]} ({decimal(theirs.value)})"

@@ -1,0 +1,5 @@
+"""The Django admin: owners manage their own studies here, through the same services as the pages."""
+
+from studies.web.admin import cohorts, images, runs, studies
+
+__all__ = ["cohorts", "images", "runs", "studies"]

@@ -1,0 +1,103 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils.html import format_html_join
+
+from studies.cohorts.description import class_names
+from studies.core import diagnoses
+from studies.models import Cohort, CohortMember, Exclusion, Split, Study
+from studies.runs.lifecycle import start_run
+from studies.web.admin.base import OwnedAdmin, own
+from studies.web.admin.images import preview
+from studies.web.forms.cohorts import CohortForm
+
+
+class AdminCohortForm(CohortForm):
+    study = forms.ModelChoiceField(Study.objects.none())
+    field_order = ["study"]
+
+
+@admin.register(Cohort)
+class CohortAdmin(OwnedAdmin):
+    creation_form = AdminCohortForm
+    list_display = ["name", "study", "classes", "borders", "created_at"]
+    list_select_related = ["study"]
+    list_filter = [own("study")]
+    fields = ["name", "study", "classes", "borders", "contents", "recipe", "warnings", "withdrawn", "created_at"]
+    actions = ["run_color"]
+
+    def create(self, request: Any, form: Any) -> Cohort:
+        return form.freeze(request.user, form.cleaned_data["study"])
+
+    def classes(self, cohort: Cohort) -> str:
+        return (
+            " against ".join(map(diagnoses.class_name, (cohort.positive, cohort.negative)))
+            if cohort.labelled
+            else "unlabelled"
+        )
+
+    def contents(self, cohort: Cohort) -> str:
+        parts = (
+            ("cohortmember", cohort.members, "members"),
+            ("exclusion", cohort.exclusions, "exclusions"),
+            ("split", cohort.splits, "splits"),
+        )
+        links = (
+            (reverse(f"admin:studies_{model}_changelist"), cohort.pk, rows.count(), name) for model, rows, name in parts
+        )
+        return format_html_join(", ", '<a href="{}?cohort__id__exact={}">{} {}</a>', links)
+
+    @admin.action(description="Run the color method with its defaults")
+    def run_color(self, request: Any, cohorts: QuerySet[Cohort]) -> None:
+        self.for_each(
+            request, cohorts, lambda cohort: start_run(user=request.user, cohort=cohort, method="color"), "run queued"
+        )
+
+
+class CohortPartAdmin(OwnedAdmin):
+    study_path = "cohort__study"
+    list_filter = [own("cohort")]
+    list_select_related = ["cohort"]
+
+
+class ClassFilter(admin.SimpleListFilter):
+    title, parameter_name = "class", "class"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [("positive", "Positive"), ("negative", "Negative")]
+
+    def queryset(self, request: Any, members: QuerySet[CohortMember]) -> QuerySet[CohortMember]:
+        return members.filter(label=self.value() == "positive") if self.value() else members
+
+
+@admin.register(CohortMember)
+class CohortMemberAdmin(CohortPartAdmin):
+    list_display = ["code", "picture", "cohort", "its_class", "group_number"]
+    list_select_related = ["cohort", "image"]
+    list_filter = [own("cohort"), ClassFilter]
+    fields = ["code", "picture", "cohort", "its_class", "group_number", "metadata"]
+
+    @admin.display(description="Class", ordering="label")
+    def its_class(self, member: CohortMember) -> str:
+        return class_names(member.cohort)[member.label] if member.cohort.labelled else "unlabelled"
+
+    def picture(self, member: CohortMember) -> str:
+        return preview(member.image)
+
+
+@admin.register(Exclusion)
+class ExclusionAdmin(CohortPartAdmin):
+    list_display = ["code", "cohort", "reason"]
+    search_fields = ["code", "reason"]
+
+
+@admin.register(Split)
+class SplitAdmin(CohortPartAdmin):
+    list_display = ["__str__", "cohort", "held_out_site", "sizes"]
+
+    @admin.display(description="Train / test")
+    def sizes(self, split: Split) -> str:
+        return f"{len(split.train)} / {len(split.test)}"

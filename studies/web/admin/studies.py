@@ -1,0 +1,99 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.models import Group, User
+from django.db.models import QuerySet
+from knox.models import AuthToken
+
+from studies.accounts import people
+from studies.core.studies import create_site, create_study, describe_study
+from studies.images import candidates
+from studies.models import AuditEvent, Membership, Site, Study
+from studies.web.admin.base import FreshModelForm, OwnedAdmin, own
+from studies.web.forms.studies import SiteForm, StudyForm
+
+admin.site.unregister([User, Group, AuthToken])
+
+
+@admin.register(User)
+class AccountAdmin(UserAdmin):
+    """For administrators. Accounts are made by invitation, and are switched off rather than deleted."""
+
+    form = FreshModelForm
+    fieldsets = [(None, {"fields": ["username", "is_active", "is_superuser", "last_login", "seen"]})]
+    readonly_fields = ["username", "last_login"]
+    list_display = ["username", "is_active", "is_superuser", "last_login"]
+    list_filter = ["is_active", "is_superuser"]
+
+    def has_add_permission(self, request: Any) -> bool:
+        return False
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+
+@admin.register(Study)
+class StudyAdmin(OwnedAdmin):
+    study_path, creation_form = "pk", StudyForm
+    list_display = ["title", "slug", "synthetic", "created_at"]
+    form = FreshModelForm
+    fields = ["title", "slug", "description", "synthetic", "created_at", "seen"]
+    readonly_fields = ["slug", "synthetic", "created_at"]
+    actions = ["compute_borders"]
+
+    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+        return True
+
+    def create(self, request: Any, form: Any) -> Study:
+        return create_study(user=request.user, **form.cleaned_data)
+
+    def save_model(self, request: Any, obj: Study, form: Any, change: bool) -> None:
+        describe_study(user=request.user, study=obj, title=obj.title, description=obj.description)
+
+    @admin.action(description="Compute automatic borders")
+    def compute_borders(self, request: Any, studies: QuerySet[Study]) -> None:
+        self.for_each(
+            request, studies, lambda study: candidates.compute_borders(user=request.user, study=study), "queued"
+        )
+
+
+class AdminSiteForm(SiteForm):
+    study = forms.ModelChoiceField(Study.objects.none())
+
+
+@admin.register(Site)
+class SiteAdmin(OwnedAdmin):
+    creation_form = AdminSiteForm
+    list_display = ["name", "study"]
+    list_filter = [own("study")]
+
+    def create(self, request: Any, form: Any) -> Site:
+        return create_site(user=request.user, **form.cleaned_data)
+
+
+@admin.register(Membership)
+class MembershipAdmin(OwnedAdmin):
+    list_select_related = ["user", "study", "site"]
+    list_display = ["user", "role", "study", "site"]
+    list_filter = [own("study"), "role"]
+    actions = ["remove"]
+
+    @admin.action(description="Remove these roles")
+    def remove(self, request: Any, memberships: QuerySet[Membership]) -> None:
+        self.for_each(
+            request, memberships, lambda role: people.remove_role(user=request.user, membership=role), "removed"
+        )
+
+
+@admin.register(AuditEvent)
+class AuditEventAdmin(OwnedAdmin):
+    list_display = ["at", "study", "actor", "action", "subject"]
+    list_select_related = ["study"]
+    list_filter = [own("study")]
+    search_fields = ["actor", "action", "subject"]
+
+    def get_queryset(self, request: Any) -> QuerySet[AuditEvent]:
+        """Administrators also see what belongs to no study: tokens, login links and backups."""
+        return AuditEvent.objects.all() if request.user.is_superuser else super().get_queryset(request)

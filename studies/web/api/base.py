@@ -1,0 +1,104 @@
+"""What the views under /api/studies/{study}/ share."""
+
+import math
+from functools import cached_property
+from typing import Any, cast
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.generics import get_object_or_404
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from studies.core import rights
+from studies.core.errors import Refusal
+from studies.models import Role, Study
+from studies.web.api import inputs
+
+
+class OneFormat(DefaultContentNegotiation):
+    """A URL has one format, so `Accept` is not worth refusing a request over."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
+    checked = serializer(data=data)
+    checked.is_valid(raise_exception=True)
+    return dict(checked.validated_data)
+
+
+class View(GenericViewSet):
+    content_negotiation_class = OneFormat
+
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self.check_role()
+        if self.action:
+            inputs.check_request(self)
+
+    def check_role(self) -> None:
+        """Being logged in is enough."""
+
+    def read(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        """The body. A PUT may send back what a GET gave."""
+        inputs.check_fields(serializer(), self.request.data, with_read_only=self.request.method == "PUT")
+        return validated(serializer, self.request.data)
+
+    def query(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        return validated(serializer, self.request.query_params)
+
+    def show(self, instance: Any, status: int = 200) -> Response:
+        """The instance as it is now."""
+        return Response(self.get_serializer(self.get_queryset().get(pk=instance.pk)).data, status)
+
+    def show_page(self, queryset: QuerySet[Any], serializer: type[serializers.Serializer], **context: Any) -> Response:
+        return self.get_paginated_response(
+            serializer(self.paginate_queryset(queryset), many=True, context=context).data
+        )
+
+    def get_object(self) -> Any:
+        """Without the list's filters, whose names an action may use for its own."""
+        key = self.kwargs[self.lookup_url_kwarg or self.lookup_field]
+        return get_object_or_404(self.get_queryset(), **{self.lookup_field: key})
+
+
+class StudyView(View):
+    roles: tuple[Role, ...] = rights.RESEARCHERS
+
+    def check_role(self) -> None:
+        rights.require_role(self.user, self.study, self.roles)
+
+    @cached_property
+    def study(self) -> Study:
+        return get_object_or_404(rights.studies(self.user), slug=self.kwargs["study"])
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return cast(QuerySet[Any], self.queryset) if getattr(self, "swagger_fake_view", False) else self.visible()
+
+    def visible(self) -> QuerySet[Any]:
+        raise NotImplementedError
+
+
+def by_name(query: QuerySet[Any], what: str, name: str | None, field: str = "name") -> Any:
+    """For a name in a request's body or query; None for none."""
+    if not name:
+        return None
+    if found := query.filter(**{field: name}).first():
+        return found
+    raise Refusal(f"There is no {what} named {name!r}.")
+
+
+class FiniteField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if not math.isfinite(value := super().to_internal_value(data)):
+            self.fail("invalid")
+        return value

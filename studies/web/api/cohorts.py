@@ -1,0 +1,95 @@
+from django.db.models import QuerySet
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.cohorts.drift import drift
+from studies.cohorts.freezing import Recipe, freeze_cohort
+from studies.core import rights
+from studies.images import duplicates
+from studies.models import Cohort, Exclusion, Split
+from studies.web.api.base import StudyView
+from studies.web.api.inputs import endpoint
+
+
+class CohortSerializer(serializers.ModelSerializer):
+    created_by = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = Cohort
+        fields = [
+            "name",
+            "positive",
+            "negative",
+            "borders",
+            "recipe",
+            "warnings",
+            "withdrawn",
+            "created_by",
+            "created_at",
+        ]
+
+
+class NewCohortSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    positive = serializers.ListField(child=serializers.CharField(), default=list, help_text="Diagnoses.")
+    negative = serializers.ListField(child=serializers.CharField(), default=list)
+    borders = serializers.CharField(default=Recipe.borders, max_length=60)
+    per_class = serializers.IntegerField(required=False, allow_null=True)
+    splits = serializers.IntegerField(default=Recipe.splits)
+    test_percent = serializers.IntegerField(default=Recipe.test_percent)
+    seed = serializers.IntegerField(default=Recipe.seed)
+    by_site = serializers.BooleanField(default=False, help_text="Leave one site out in each split.")
+    splits_csv = serializers.CharField(required=False, help_text="The text of a table of split, image and part.")
+
+
+class ExclusionSerializer(serializers.ModelSerializer):
+    image = serializers.CharField(source="code")
+
+    class Meta:
+        model = Exclusion
+        fields = ["image", "reason"]
+
+
+class SplitSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Split
+        fields = ["number", "held_out_site", "train", "test"]
+
+
+class DriftSerializer(serializers.Serializer):
+    changes = serializers.ListField(child=serializers.CharField())
+
+
+class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
+    queryset, serializer_class, lookup_field = Cohort.objects.none(), CohortSerializer, "name"
+
+    def visible(self) -> QuerySet[Cohort]:
+        return rights.cohorts(self.user).filter(study=self.study).select_related("created_by")
+
+    @endpoint(request=NewCohortSerializer)
+    def create(self, request: Request, study: str) -> Response:
+        data = self.read(NewCohortSerializer)
+        name, table = data.pop("name"), data.pop("splits_csv", None)
+        duplicates.start_search(self.study)
+        cohort = freeze_cohort(
+            user=self.user, study=self.study, name=name, recipe=Recipe(**data), splits_file=table and table.encode()
+        )
+        return self.show(cohort, 201)
+
+    @endpoint(responses=ExclusionSerializer(many=True))
+    @action(detail=True)
+    def exclusions(self, request: Request, study: str, name: str) -> Response:
+        return self.show_page(self.get_object().exclusions.all(), ExclusionSerializer)
+
+    @endpoint(responses=SplitSerializer(many=True))
+    @action(detail=True)
+    def splits(self, request: Request, study: str, name: str) -> Response:
+        return self.show_page(self.get_object().splits.all(), SplitSerializer)
+
+    @endpoint(responses=DriftSerializer)
+    @action(detail=True)
+    def drift(self, request: Request, study: str, name: str) -> Response:
+        """How the study's data has moved on since the freeze."""
+        return Response({"changes": drift(self.get_object())})

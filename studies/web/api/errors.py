@@ -1,0 +1,41 @@
+"""One shape for every error: {"detail": text}, with "fields" where single inputs are at fault."""
+
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.defaults import page_not_found
+from rest_framework import exceptions, serializers
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from studies.core.errors import Conflict, Refusal
+
+
+class ErrorSerializer(serializers.Serializer):
+    detail = serializers.CharField()
+    fields = serializers.DictField(required=False)  # type: ignore[assignment]
+
+
+def first_message(detail: Any, where: str = "") -> str:
+    if isinstance(detail, dict):
+        key = next(key for key in detail if detail[key])
+        return first_message(detail[key], where or ("" if key == "non_field_errors" else f"{key}: "))
+    return first_message(next(filter(None, detail)), where) if isinstance(detail, list) else f"{where}{detail}"
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Refusal):
+        return Response({"detail": str(error)}, 409 if isinstance(error, Conflict) else 400)
+    if isinstance(error, SuspiciousOperation):  # Django's limits on a request's size
+        return Response({"detail": f"The request is too large. {error}"}, 400)
+    if isinstance(error, exceptions.ValidationError):
+        fields = {"fields": error.detail} if isinstance(error.detail, dict) else {}
+        return Response({"detail": first_message(error.detail), **fields}, 400)
+    return exception_handler(error, context)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": "Not found."}, status=404)
+    return page_not_found(request, exception)

@@ -1,0 +1,93 @@
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+
+from studies.core import audit, rights
+from studies.exports.catalog import EXPORTS, export, runs_named
+from studies.exports.query import Query
+from studies.formats.streams import CONTENT_TYPES
+from studies.runs.parameters import from_assignments
+from studies.web.api.base import StudyView, by_name
+from studies.web.api.inputs import endpoint
+
+
+class FeatureQuery(serializers.Serializer):
+    split = serializers.ListField(child=serializers.IntegerField(), required=False)
+    feature = serializers.ListField(child=serializers.CharField(), required=False)
+    image = serializers.ListField(child=serializers.CharField(), required=False, max_length=500)
+    setting = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Such as `area_percent=75`."
+    )
+    shape = serializers.ChoiceField(["long", "wide"], default="long")
+
+
+class ExportQuery(FeatureQuery):
+    cohort = serializers.CharField(required=False)
+    run = serializers.ListField(
+        child=serializers.CharField(allow_blank=True),
+        required=False,
+        max_length=50,
+        help_text="`NAME`, or `NAME:SERIES` for another than its main result. `comparison` takes several.",
+    )
+    round = serializers.CharField(required=False)
+    upload = serializers.IntegerField(required=False)
+    actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
+    action = serializers.CharField(required=False)
+    subject = serializers.CharField(required=False)
+    since = serializers.DateField(required=False)
+    until = serializers.DateField(required=False)
+
+
+def feature_filters(data: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "splits": data.get("split", ()),
+        "features": data.get("feature", ()),
+        "images": data.get("image", ()),
+        "setting": from_assignments(data.get("setting", [])),
+        "wide": data["shape"] == "wide",
+    }
+
+
+class ExportView(StudyView):
+    roles = rights.VIEWERS
+
+    @endpoint(
+        operation_id="export",
+        parameters=[
+            OpenApiParameter("table", str, "path", enum=list(EXPORTS)),
+            OpenApiParameter("file_type", str, "path", enum=list(CONTENT_TYPES)),
+            ExportQuery,
+        ],
+        responses={
+            (200, content_type.partition(";")[0]): OpenApiTypes.BINARY for content_type in CONTENT_TYPES.values()
+        },
+    )
+    def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
+        """Streamed, in a stable order and at full precision. `cohort` and `report` are zips."""
+        if table in EXPORTS:
+            rights.require_role(self.user, self.study, EXPORTS[table].roles)
+        data, user = self.query(ExportQuery), self.user
+        rounds = rights.rounds(user).filter(study=self.study)
+        uploads = rights.uploads(user).filter(study=self.study)
+        if runs := list(filter(None, data.get("run", ()))):
+            rights.require_role(user, self.study, rights.RESEARCHERS)
+        query = Query(
+            user,
+            self.study,
+            cohort=by_name(rights.cohorts(user).filter(study=self.study), "cohort", data.get("cohort")),
+            round=by_name(rounds, "round", data.get("round")),
+            upload=get_object_or_404(uploads, pk=data["upload"]) if "upload" in data else None,
+            **runs_named(self.study, runs),
+            audit_filters={key: data[key] for key in audit.FILTERS if key in data},
+            **feature_filters(data),
+        )
+        stream = export(query=query, name=table, file_type=file_type)
+        name = "-".join(str(part) for part in (study, query.run or query.cohort or query.round, table) if part)
+        headers = {"Content-Disposition": content_disposition_header(True, f"{name}.{file_type}")}
+        return StreamingHttpResponse(stream, content_type=CONTENT_TYPES[file_type], headers=headers)

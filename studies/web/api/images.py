@@ -1,0 +1,132 @@
+import io
+from typing import Any
+
+from django.core.files.storage import default_storage
+from django.db.models import Exists, OuterRef, QuerySet
+from django.http import FileResponse, Http404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.core import audit, rights, storage
+from studies.images import damage, details, renditions
+from studies.images.rejection import reject_image
+from studies.models import Image
+from studies.privacy.withdrawal import tombstone_of, withdraw_consent
+from studies.web.api.base import StudyView, View
+from studies.web.api.inputs import endpoint
+from studies.web.api.withdrawals import ErasureSerializer
+from studies.web.filters import ImageFilter
+
+FILES = (*storage.RENDITIONS, "original")
+
+
+class ImageSerializer(serializers.ModelSerializer):
+    source_name = serializers.SerializerMethodField(help_text="Null unless you may identify this site's images.")
+    site = serializers.CharField()
+    patient = serializers.CharField(allow_null=True, help_text="The issued code.")
+    lesion = serializers.CharField(allow_null=True, help_text="The issued code.")
+    sex = serializers.CharField()
+    skin_type = serializers.CharField()
+
+    class Meta:
+        model = Image
+        fields = [
+            "code",
+            "source_name",
+            "site",
+            "patient",
+            "lesion",
+            *Image.DETAILS,
+            "width",
+            "height",
+            "border",
+            "rejected",
+        ]
+
+    def get_source_name(self, image: Any) -> str | None:
+        return image.source_name if image.own else None
+
+
+ImageEditSerializer = type(
+    "ImageEditSerializer",
+    (serializers.Serializer,),
+    {field: serializers.CharField(required=False, allow_blank=True) for field in details.EDITABLE},
+)
+
+
+class RejectionSerializer(serializers.Serializer):
+    reason = serializers.CharField(allow_blank=True, max_length=200, help_text="Empty releases the image.")
+
+
+class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
+    queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
+    lookup_field, filterset_class = "code", ImageFilter
+
+    def visible(self) -> QuerySet[Image]:
+        own = Exists(rights.own_sites(self.user).filter(pk=OuterRef("site")))
+        return (
+            rights.images(self.user)
+            .filter(study=self.study)
+            .select_related("site", "patient", "lesion")
+            .annotate(own=own)
+        )
+
+    def own_object(self) -> Image:
+        rights.require(rights.own_images(self.user), (image := self.get_object()).pk)
+        return image
+
+    @endpoint(request=ImageEditSerializer)
+    def partial_update(self, request: Request, study: str, code: str) -> Response:
+        """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
+        return self.show(
+            details.edit_image(user=self.user, image=self.own_object(), cells=self.read(ImageEditSerializer))
+        )
+
+    @endpoint(request=RejectionSerializer)
+    @action(["post"], detail=True)
+    def reject(self, request: Request, study: str, code: str) -> Response:
+        reject_image(user=self.user, image=(image := self.own_object()), **self.read(RejectionSerializer))
+        return self.show(image)
+
+    @endpoint(request=None, responses=ErasureSerializer)
+    @action(["post"], detail=True)
+    def withdraw(self, request: Request, study: str, code: str) -> Response:
+        """Erase this image's patient and everything derived from them, for good."""
+        if tombstone_of(self.user, self.study, code) is None:
+            self.own_object()
+        return Response(ErasureSerializer.of(withdraw_consent(user=self.user, study=self.study, code=code), self.user))
+
+
+class ImageFileView(View):
+    @endpoint(
+        operation_id="image_file",
+        parameters=[OpenApiParameter("file", str, "path", enum=FILES)],
+        responses={(200, "*/*"): OpenApiTypes.BINARY},
+    )
+    def retrieve(self, request: Request, code: str, file: str) -> FileResponse:
+        """The working image, a JPEG of it, or for its own site and owners, the original."""
+        if file not in FILES:
+            raise Http404
+        images = rights.own_images(self.user) if file == "original" else rights.viewable_pixels(self.user)
+        image = get_object_or_404(images, code=code, rejected="")
+        try:
+            return self.original(image) if file == "original" else self.rendition(image, file)
+        except renditions.Unreadable as reason:
+            raise NotFound(str(reason)) from None
+
+    def original(self, image: Image) -> FileResponse:
+        if damage.file_problem(image.original, image.original_hash):
+            raise renditions.Unreadable(image.code)
+        audit.record(image.study, self.user, "original downloaded", image.code)
+        name = image.code + image.original_suffix
+        return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
+
+    def rendition(self, image: Image, name: str) -> FileResponse:
+        data = renditions.rendition(image.study_id, image.pixel_hash, name)
+        return FileResponse(io.BytesIO(data), filename=f"{image.code}-{name}")

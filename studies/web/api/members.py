@@ -1,0 +1,44 @@
+from django.db.models import QuerySet
+from rest_framework import mixins, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.accounts import invitations, people
+from studies.core import rights
+from studies.models import Membership, Role
+from studies.web.api.base import StudyView, by_name
+from studies.web.api.inputs import endpoint
+
+
+class MemberSerializer(serializers.ModelSerializer):
+    user = serializers.CharField()
+    site = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = Membership
+        fields = ["id", "user", "role", "site"]
+
+
+class InvitationSerializer(serializers.Serializer):
+    role = serializers.ChoiceField(Role.choices, write_only=True)
+    site = serializers.CharField(required=False, write_only=True, help_text="For a contributor.")
+    link = serializers.CharField(read_only=True, help_text="Works once, within seven days.")
+
+
+class MemberViewSet(mixins.ListModelMixin, StudyView):
+    queryset, serializer_class, roles = Membership.objects.none(), MemberSerializer, rights.OWNERS
+
+    def visible(self) -> QuerySet[Membership]:
+        return self.study.memberships.select_related("user", "site")
+
+    @endpoint(request=InvitationSerializer, responses={201: InvitationSerializer})
+    def create(self, request: Request, study: str) -> Response:
+        """Make a one-time invitation link."""
+        data = self.read(InvitationSerializer)
+        site = by_name(self.study.sites.all(), "site", data.get("site"))
+        link = invitations.invite(user=self.user, study=self.study, role=data["role"], site=site)
+        return Response({"link": request.build_absolute_uri(link)}, 201)
+
+    def destroy(self, request: Request, study: str, pk: str) -> Response:
+        people.remove_role(user=self.user, membership=self.get_object())
+        return Response(status=204)

@@ -1,0 +1,171 @@
+import dataclasses
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.core import rights
+from studies.exports import run_tables
+from studies.exports.catalog import record_export
+from studies.exports.query import Query
+from studies.jobs import batches
+from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
+from studies.models import Metric, Run
+from studies.runs import lifecycle, registry
+from studies.web.api.base import FiniteField, StudyView, by_name
+from studies.web.api.batches import BatchSerializer
+from studies.web.api.exports import FeatureQuery, feature_filters
+from studies.web.api.inputs import endpoint
+from studies.web.filters import RunFilter
+
+
+class RunSerializer(serializers.ModelSerializer):
+    cohort = serializers.CharField()
+    batch = BatchSerializer()
+    created_by = serializers.CharField(allow_null=True)
+    repeat_of = serializers.CharField(allow_null=True)
+    identical = serializers.BooleanField(allow_null=True, help_text="For a finished rerun: whether all numbers agree.")
+
+    class Meta:
+        model = Run
+        fields = [
+            *("name", "cohort", "method", "parameters", "versions", "batch", "headline_name", "headline", "digest"),
+            *(
+                "headline_low",
+                "headline_high",
+                "repeat_of",
+                "identical",
+                "notes",
+                "withdrawn",
+                "created_by",
+                "created_at",
+            ),
+        ]
+
+
+class NotesSerializer(serializers.Serializer):
+    notes = serializers.CharField(allow_blank=True, default="", max_length=10_000)
+
+
+class NamedRunSerializer(NotesSerializer):
+    cohort = serializers.CharField()
+    name = serializers.CharField(default="", allow_blank=True)
+
+
+class NewRunSerializer(NamedRunSerializer):
+    method = serializers.ChoiceField(list(registry.STARTABLE))
+    parameters = serializers.DictField(default=dict, help_text="See /api/methods/.")
+
+
+class SweepSerializer(NewRunSerializer):
+    key = serializers.CharField(help_text="The parameter to vary.")
+    values = serializers.ListField()
+
+
+class ScoresSerializer(NamedRunSerializer):
+    file = serializers.FileField(help_text="A table of image and score, and of split where there are several.")
+    threshold = FiniteField(required=False, help_text=THRESHOLD_HELP)
+
+
+class MetricSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Metric
+        fields = ["split", "series", "setting", "feature", "scores"]
+
+
+class FeatureRowSerializer(serializers.Serializer):
+    """The run's setting columns come along too, and in the wide shape, a key for each feature."""
+
+    split = serializers.IntegerField(allow_null=True)
+    image = serializers.CharField()
+    feature = serializers.CharField(required=False)
+    value = serializers.FloatField(required=False)
+
+
+class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
+    queryset, serializer_class, lookup_field, filterset_class = Run.objects.none(), RunSerializer, "name", RunFilter
+
+    def visible(self) -> QuerySet[Run]:
+        listed = (
+            rights.runs(self.user).filter(study=self.study).select_related("cohort", "batch", "created_by", "repeat_of")
+        )
+        return listed.defer("columns", "repeat_of__columns")
+
+    def read_with_cohort(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        data = self.read(serializer)
+        return data | {"user": self.user, "cohort": by_name(self.study.cohorts.all(), "cohort", data["cohort"])}
+
+    @endpoint(request=NewRunSerializer)
+    def create(self, request: Request, study: str) -> Response:
+        return self.show(lifecycle.start_run(**self.read_with_cohort(NewRunSerializer)), 201)
+
+    @endpoint(operation_id="sweeps_create", request=SweepSerializer, responses={201: RunSerializer(many=True)})
+    def sweep(self, request: Request, study: str) -> Response:
+        """One run for each value of one parameter."""
+        return Response(RunSerializer(lifecycle.sweep(**self.read_with_cohort(SweepSerializer)), many=True).data, 201)
+
+    @endpoint(operation_id="scores_create", request=ScoresSerializer, responses={201: RunSerializer})
+    def scores(self, request: Request, study: str) -> Response:
+        """Make a run from your own model's scores."""
+        data = self.read_with_cohort(ScoresSerializer)
+        return self.show(import_scores(table=data.pop("file").read(), **data), 201)
+
+    @endpoint(request=NotesSerializer)
+    def partial_update(self, request: Request, study: str, name: str) -> Response:
+        run, data = self.get_object(), self.read(NotesSerializer)
+        if "notes" in request.data:
+            lifecycle.annotate_run(user=self.user, run=run, **data)
+        return self.show(run)
+
+    @endpoint(request=None)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, study: str, name: str) -> Response:
+        batches.cancel(user=self.user, batch=(run := self.get_object()).batch)
+        return self.show(run)
+
+    @endpoint(request=None)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, study: str, name: str) -> Response:
+        batches.retry(user=self.user, batch=(run := self.get_object()).batch)
+        return self.show(run)
+
+    @endpoint(request=None, responses={201: RunSerializer})
+    @action(["post"], detail=True)
+    def rerun(self, request: Request, study: str, name: str) -> Response:
+        return self.show(lifecycle.repeat_run(user=self.user, run=self.get_object()), 201)
+
+    @endpoint(responses=MetricSerializer(many=True), filters=False)
+    @action(detail=True)
+    def metrics(self, request: Request, study: str, name: str) -> Response:
+        return self.show_page(
+            run_tables.finished_run(Query(self.user, self.study, run=self.get_object())).metrics.all(), MetricSerializer
+        )
+
+    @endpoint(parameters=[FeatureQuery], responses=FeatureRowSerializer(many=True), filters=False)
+    @action(detail=True)
+    def features(self, request: Request, study: str, name: str) -> Response:
+        """A page holds all the values of `page_size` images."""
+        query = Query(
+            self.user,
+            self.study,
+            run=self.get_object(),
+            **feature_filters(self.query(FeatureQuery)),
+        )
+        page = (
+            self.paginate_queryset(
+                run_tables.scored_results(query).select_related("member").only("run", "member__code")
+            )
+            or []
+        )
+        table = run_tables.features(dataclasses.replace(query, images=[result.member.code for result in page] or [""]))
+        record_export(query, "features.json")
+        rows = (row for columns in table.pages for row in zip(*columns, strict=True))
+        return self.get_paginated_response([dict(zip(table.columns, row, strict=True)) for row in rows])
+
+
+SWEEP = RunViewSet.as_view({"post": "sweep"}, pagination_class=None, filter_backends=[])
+SCORES = RunViewSet.as_view({"post": "scores"}, parser_classes=[MultiPartParser])

@@ -1,0 +1,65 @@
+from typing import Any
+
+from csp.decorators import csp_update
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from studies.web.api import (
+    batches,
+    borders,
+    cohorts,
+    comparison,
+    drawing,
+    duplicates,
+    exports,
+    grading,
+    images,
+    members,
+    methods,
+    runs,
+    studies,
+    uploads,
+    verification,
+    withdrawals,
+)
+
+root = SimpleRouter()
+root.register("studies", studies.StudyViewSet, "api-study")
+root.register("methods", methods.MethodViewSet, "api-method")
+
+in_study = SimpleRouter()
+in_study.register("sites", studies.SiteViewSet, "api-site")
+in_study.register("members", members.MemberViewSet, "api-member")
+in_study.register("batches", batches.BatchViewSet, "api-batch")
+in_study.register("uploads", uploads.UploadViewSet, "api-upload")
+in_study.register("images", images.ImageViewSet, "api-image")
+in_study.register("borders", borders.BorderViewSet, "api-border")
+in_study.register("duplicates", duplicates.DuplicateViewSet, "api-duplicate")
+in_study.register("drawings", drawing.DrawingViewSet, "api-drawing")
+in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
+in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
+in_study.register("runs", runs.RunViewSet, "api-run")
+in_study.register("verification", verification.VerificationViewSet, "api-verification")
+
+GET: dict[str, Any] = {"get": "retrieve"}
+study_patterns = [
+    *in_study.urls,
+    path("sweeps/", runs.SWEEP, name="api-sweep"),
+    path("scores/", runs.SCORES, name="api-scores"),
+    path("withdrawals/", withdrawals.WithdrawalView.as_view({"post": "withdraw"}), name="api-withdraw"),
+    path("comparison/", comparison.ComparisonView.as_view(GET), name="api-comparison"),
+    path("rounds/<slug:name>/queue/", grading.QueueView.as_view(GET), name="api-queue"),
+    path("exports/<slug:table>.<slug:file_type>", exports.ExportView.as_view(GET), name="export"),
+]
+documentation = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
+    SpectacularSwaggerSplitView.as_view(url_name="api-schema")
+)
+
+urlpatterns = [
+    path("", documentation, name="api"),
+    path("schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("images/<slug:code>/<str:file>", images.ImageFileView.as_view(GET), name="image-file"),
+    *root.urls,
+    path("studies/<slug:study>/", include(study_patterns)),
+]

@@ -1,0 +1,39 @@
+from django.db.models import QuerySet
+from rest_framework import mixins, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from studies.core import rights
+from studies.models import Damage
+from studies.privacy.verification import start_verification
+from studies.web.api.base import StudyView
+from studies.web.api.batches import ProgressSerializer
+from studies.web.api.inputs import endpoint
+
+
+class DamageSerializer(serializers.ModelSerializer):
+    image = serializers.CharField()
+
+    class Meta:
+        model = Damage
+        fields = ["image", "file", "problem", "rebuildable"]
+
+
+class VerificationSerializer(serializers.Serializer):
+    repair = serializers.BooleanField(default=False, help_text="Also rebuild what the originals allow.")
+
+
+class VerificationViewSet(mixins.ListModelMixin, StudyView):
+    """The stored files that were found bad."""
+
+    queryset, serializer_class, roles = Damage.objects.none(), DamageSerializer, rights.UPLOADERS
+
+    def visible(self) -> QuerySet[Damage]:
+        return rights.damage(self.user).filter(image__study=self.study).select_related("image")
+
+    @endpoint(request=VerificationSerializer, responses={202: ProgressSerializer})
+    def create(self, request: Request, study: str) -> Response:
+        """Check every stored file of the study's images."""
+        rights.require_role(self.user, self.study, rights.OWNERS)
+        batch = start_verification(user=self.user, study=self.study, **self.read(VerificationSerializer))
+        return Response(ProgressSerializer(batch).data, 202)

@@ -1,0 +1,67 @@
+"""The filters of lists, shared by pages and the API."""
+
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.db.models import Q, QuerySet
+
+from studies.core import diagnoses, rights
+from studies.core.errors import Refusal
+from studies.models import Image, Run, State
+from studies.runs import registry
+
+YES_NO = (("yes", "yes"), ("no", "no"))
+
+
+class DiagnosisField(forms.CharField):
+    def clean(self, value: Any) -> Any:
+        try:
+            return diagnoses.resolve_class([text]) if (text := super().clean(value)) else None
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+
+
+class DiagnosisFilter(filters.CharFilter):
+    field_class = DiagnosisField
+
+    def filter(self, images: QuerySet[Image], paths: list[str] | None) -> QuerySet[Image]:
+        under = (Q(diagnosis=path) | Q(diagnosis__startswith=f"{path}:") for path in paths or ())
+        return images.filter(Q(*under, _connector=Q.OR))
+
+
+class ImageFilter(filters.FilterSet):
+    search = filters.CharFilter(method="by_name", label="Name or code")
+    site = filters.CharFilter("site__name", "iexact", label="Site")
+    diagnosis = DiagnosisFilter(label="Diagnosis", help_text="Includes its subtypes.")
+    sex = filters.ChoiceFilter(choices=Image.Sex.choices, empty_label="any")
+    missing = filters.ChoiceFilter(
+        method="by_gap",
+        label="Missing",
+        choices=[(gap, gap) for gap in ("diagnosis", "border", "size")],
+        empty_label="–",
+    )
+    rejected = filters.ChoiceFilter(method="by_rejection", label="Rejected", choices=YES_NO, empty_label="any")
+
+    def by_name(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
+        """Source names and ids are searched only where the user may see them."""
+        source = Q(source_name__icontains=text) | Q(patient__source_id__iexact=text) | Q(lesion__source_id__iexact=text)
+        codes = Q(code__icontains=text) | Q(patient__code__iexact=text) | Q(lesion__code__iexact=text)
+        return images.filter(codes | (source & Q(site__in=rights.own_sites(self.request.user))))
+
+    def by_gap(self, images: QuerySet[Image], _: str, gap: str) -> QuerySet[Image]:
+        return images.filter({"diagnosis": Q(diagnosis=""), "border": Q(border=None), "size": Q(size_mm=None)}[gap])
+
+    def by_rejection(self, images: QuerySet[Image], _: str, answer: str) -> QuerySet[Image]:
+        return images.exclude(rejected="") if answer == "yes" else images.filter(rejected="")
+
+
+class RunFilter(filters.FilterSet):
+    search = filters.CharFilter(method="by_text", label="Name or notes")
+    method = filters.ChoiceFilter(choices=[(m, m) for m in registry.STARTABLE | registry.UPLOADED], empty_label="any")
+    state = filters.ChoiceFilter("batch__state", choices=State.choices, label="Status", empty_label="any")
+    cohort = filters.CharFilter("cohort__name", label="Cohort")
+    author = filters.CharFilter("created_by__username", "iexact", label="Author")
+
+    def by_text(self, runs: QuerySet[Run], _: str, text: str) -> QuerySet[Run]:
+        return runs.filter(Q(name__icontains=text) | Q(notes__icontains=text))

@@ -1,0 +1,1 @@
+"""Pages. A view finds its objects through `studies.core.rights`, and changes them through a service."""

@@ -1,0 +1,111 @@
+"""What the pages of a study share."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from studies.core import rights
+from studies.core.edits import Seen
+from studies.core.errors import Refusal
+from studies.models import Role, Study
+
+View = Callable[..., HttpResponseBase]
+
+
+class Request(HttpRequest):
+    """Behind the login."""
+
+    user: User
+    study: Study
+    roles: set[str]
+
+
+def study_page(roles: tuple[Role, ...]) -> Callable[[View], View]:
+    """Finds the study, and passes it on. To anyone who is no member, it does not exist."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: Request, study: str, **kwargs: Any) -> HttpResponseBase:
+            request.study = get_object_or_404(rights.studies(request.user), slug=study)
+            request.roles = rights.roles_in(request.user, request.study)
+            if request.roles.isdisjoint(roles):
+                raise PermissionDenied(f"This page needs the role of {' or '.join(roles)}.")
+            return view(request, request.study, **kwargs)
+
+        return guarded
+
+    return decorate
+
+
+def study_action(roles: tuple[Role, ...]) -> Callable[[Callable[..., Any]], View]:
+    """A POST whose view returns where to go next, or None to go back. A refusal becomes a message there."""
+
+    def decorate(view: Callable[..., Any]) -> View:
+        @wraps(view)
+        def act(request: Request, study: Study, **kwargs: Any) -> HttpResponse:
+            try:
+                target = view(request, study, **kwargs)
+            except Refusal as refusal:
+                messages.error(request, str(refusal))
+                target = None
+            back = request.headers.get("Referer", "")
+            return redirect(target or (back if url_has_allowed_host_and_scheme(back, request.get_host()) else study))
+
+        return study_page(roles)(require_POST(act))
+
+    return decorate
+
+
+def page(request: Request, template: str, tab: str = "", **context: Any) -> HttpResponse:
+    groups = {
+        "own": rights.OWNERS,
+        "research": rights.RESEARCHERS,
+        "upload": rights.UPLOADERS,
+        "view": rights.VIEWERS,
+        "grade": rights.GRADERS,
+    }
+    may = {name: not request.roles.isdisjoint(roles) for name, roles in groups.items()}
+    return render(request, template, {"study": request.study, "may": may, "tab": tab, **context})
+
+
+def typed(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None
+
+
+def posted(request: HttpRequest) -> tuple[Any, ...]:
+    """A form's arguments: bound on a POST, and not otherwise."""
+    return (request.POST, request.FILES) if request.method == "POST" else ()
+
+
+def seen(request: HttpRequest) -> Seen:
+    """What the posted form showed when it was opened."""
+    with suppress(ValueError):
+        if isinstance(values := json.loads(request.POST.get("seen", "")), dict):
+            return values
+    return None
+
+
+def submit(form: forms.BaseForm, act: Callable[[dict[str, Any]], Any]) -> HttpResponse | None:
+    """If the form is valid and its service agrees, a redirect to what `act` returns. Otherwise the form shows why."""
+    if form.is_valid():
+        try:
+            return redirect(act(dict(form.cleaned_data)))
+        except Refusal as refusal:
+            form.add_error(None, str(refusal))
+    return None
+
+
+def paginate(request: HttpRequest, rows: Any, size: int = 50) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get("page"))

@@ -1,0 +1,90 @@
+from django.db.models import Count, Q
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+
+from analysis.borders import rag
+from analysis.borders.names import ALGORITHMS, trained_on
+from analysis.borders.scene import Scene
+from analysis.evaluation.overlap import overlap_scores
+from analysis.masks import svg_path
+from studies.core import rights
+from studies.formats import overlays
+from studies.images import borders, candidates, renditions
+from studies.models import Batch, Border, State, Study
+from studies.web.pages.base import Request, page, seen, study_action, study_page
+
+RAG_STAGES = {
+    "filtered": "Median filter",
+    "superpixels": "Superpixels",
+    "regions": "Merged regions",
+    "lesion": "Lesion regions",
+}
+
+
+@study_page(rights.RESEARCHERS)
+def border_page(request: Request, study: Study) -> HttpResponse:
+    images = study.images.filter(rejected="")
+    return page(
+        request,
+        "borders/borders.html",
+        "borders",
+        counts=images.aggregate(
+            all=Count("pk"), manual=Count("border"), signed=Count("pk", Q(border__sign_off__isnull=False))
+        ),
+        remaining=candidates.remaining(study).count(),
+        batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
+        selector_run=study.runs.filter(artifacts=study.selector_id).first() if study.selector_id else None,
+        selector_runs=study.runs.filter(artifacts__name=candidates.SELECTOR, batch__state=State.DONE).order_by("-pk"),
+    )
+
+
+@study_action(rights.RESEARCHERS)
+def compute(request: Request, study: Study) -> str:
+    candidates.compute_borders(user=request.user, study=study)
+    return reverse("borders", args=[study.slug])
+
+
+@study_action(rights.OWNERS)
+def adopt(request: Request, study: Study) -> str:
+    name = request.POST.get("run")
+    run = get_object_or_404(study.runs, name=name) if name else None
+    candidates.adopt_selector(user=request.user, study=study, run=run, seen=seen(request))
+    return reverse("borders", args=[study.slug])
+
+
+@study_page(rights.RESEARCHERS)
+def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
+    image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
+    found = {
+        b.name: b for b in borders.latest(borders.lesion_borders().filter(image=image).exclude(name=Border.MANUAL))
+    }
+    auto, truth = found.pop(Border.AUTO, None), image.border.pixels() if image.border else None
+    scores = candidates.scores(study, image, (border for name, border in found.items() if name in ALGORITHMS))
+    cards = [
+        {
+            "border": border,
+            "path": border.area and svg_path(border.pixels()),
+            "score": scores.get(name),
+            "jaccard": overlap_scores(border.pixels(), truth)["jaccard"] if border.area and truth is not None else None,
+            "chosen": auto and auto.started_from_id == border.pk,
+        }
+        for name, border in sorted(found.items(), key=lambda pair: (-scores.get(pair[0], -1), pair[0]))
+    ]
+    context = {
+        "manual": truth is not None and svg_path(truth),
+        "trained": trained_on(image.source_name, image.pixel_hash),
+    }
+    stages = RAG_STAGES if "rag" in found and found["rag"].area else {}
+    return page(request, "borders/candidates.html", "images", image=image, cards=cards, stages=stages, **context)
+
+
+@study_page(rights.RESEARCHERS)
+def rag_stage(request: Request, study: Study, code: str, stage: str) -> HttpResponse:
+    image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
+    scene = Scene(renditions.working_image(study.pk, image.pixel_hash))
+    if stage not in RAG_STAGES or scene.problem:
+        raise Http404
+    stages = rag.stages(scene, rag.Settings())
+    picture = stages.filtered if stage == "filtered" else overlays.draw_regions(stages.filtered, getattr(stages, stage))
+    return HttpResponse(overlays.jpeg(picture), "image/jpeg")

@@ -1,0 +1,58 @@
+from django.db.models import Count
+from django.forms import Select
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from studies.cohorts import description as report
+from studies.cohorts.characteristics import characteristics
+from studies.cohorts.drift import drift
+from studies.core import diagnoses, rights
+from studies.formats.sections import Table
+from studies.images import duplicates
+from studies.images.borders import border_names
+from studies.models import Border, Study
+from studies.web.forms.cohorts import CohortForm
+from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
+
+
+@study_page(rights.RESEARCHERS)
+def cohort_list(request: Request, study: Study) -> HttpResponse:
+    cohorts = study.cohorts.select_related("created_by").annotate(size=Count("members")).order_by("-pk")
+    return page(request, "cohorts/list.html", "cohorts", rows=paginate(request, cohorts))
+
+
+@study_page(rights.RESEARCHERS)
+def new(request: Request, study: Study) -> HttpResponse:
+    form, names = CohortForm(*posted(request)), sorted(border_names(study), key=lambda name: name != Border.AUTO)
+    form.fields["borders"].widget = Select(choices=[(name, name) for name in (Border.MANUAL, *names)])
+    return submit(form, lambda _: form.freeze(request.user, study)) or page(
+        request,
+        "cohorts/new.html",
+        "cohorts",
+        form=form,
+        search=duplicates.start_search(study),
+        diagnoses=diagnoses.suggestions(study.images.values_list("diagnosis", flat=True).distinct()),
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
+    cohort = get_object_or_404(study.cohorts, name=name)
+    codes = set(cohort.members.values_list("code", flat=True))  # erased images stay in the splits' lists
+    splits = [
+        [f"{s.number} {s.held_out_site}".strip(), len(codes.intersection(s.train)), len(codes.intersection(s.test))]
+        for s in cohort.splits.all()
+    ]
+    return page(
+        request,
+        "cohorts/cohort.html",
+        "cohorts",
+        cohort=cohort,
+        description=report.describe(cohort),
+        tables=[report.flow_table(cohort), report.site_table(cohort)],
+        characteristics=characteristics(cohort),
+        splits=Table("Splits", ["Split", "Train", "Test"], splits),
+        drift=drift(cohort),
+        rows=paginate(request, cohort.exclusions.order_by("reason", "code"), 18),
+        runs=cohort.runs.select_related("batch", "study").defer("columns").order_by("-pk")[:10],
+    )

@@ -1,0 +1,78 @@
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.csrf import ensure_csrf_cookie
+
+from analysis.drawing import points_around
+from analysis.masks import svg_path
+from studies.core import rights
+from studies.grading import drawing
+from studies.images import borders
+from studies.models import Border, Study
+from studies.web.pages.base import Request, page, study_action, study_page
+
+
+def following(request: Request, rows: QuerySet, field: str) -> object:
+    """The first row after the one named by `?after=`, going round to the start."""
+    return rows.filter(**{f"{field}__gt": request.GET.get("after", "")}).first() or rows.first()
+
+
+@study_page(rights.GRADERS)
+def next_to_draw(request: Request, study: Study) -> HttpResponse:
+    if image := following(request, drawing.to_draw(request.user, study), "code"):
+        return redirect(reverse("draw", args=[study.slug, image]) + "?queue=1")
+    messages.success(request, "No image is waiting for you to draw its border.")
+    return redirect("work", study.slug)
+
+
+@ensure_csrf_cookie
+@study_page(rights.GRADERS)
+def draw(request: Request, study: Study, code: str) -> HttpResponse:
+    image = get_object_or_404(rights.drawable_images(request.user), study=study, code=code)
+    kind = Border.Kind.HAIR if request.GET.get("kind") == "hair" else Border.Kind.LESION
+    latest, auto = drawing.latest_drawing(request.user, image, kind), borders.automatic_border(image)
+    onward = reverse("draw-next", args=[study.slug]) + f"?after={code}"
+    from_queue = "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
+    imported = points_around(latest.pixels()) if latest and kind == Border.Kind.LESION else []
+    setup = {
+        "kind": kind,
+        "width": image.width,
+        "height": image.height,
+        "base": latest and latest.pk,
+        "shapes": (latest and latest.drawing) or imported,
+        "automatic": points_around(auto.pixels()) if auto else None,
+        "saveUrl": reverse(f"api-drawing-{kind}", args=[study.slug, code]),
+        "nextUrl": (onward if kind == Border.Kind.LESION else request.path + "?queue=1")
+        if from_queue
+        else image.get_absolute_url(),
+        "draftKey": f"draft:{request.user.pk}:{code}:{kind}",
+    }
+    context = {"saved": latest and svg_path(latest.pixels()), "left": drawing.to_draw(request.user, study).count()}
+    return page(
+        request, "grading/draw.html", "work", image=image, setup=setup, from_queue=from_queue, onward=onward, **context
+    )
+
+
+@study_page(rights.GRADERS)
+def review(request: Request, study: Study) -> HttpResponse:
+    waiting = drawing.to_sign_off(request.user, study)
+    if not isinstance(border := following(request, waiting, "image__code"), Border):
+        messages.success(request, "No border is waiting for your sign-off.")
+        return redirect("work", study.slug)
+    return page(
+        request,
+        "grading/review.html",
+        "work",
+        border=border,
+        image=border.image,
+        manual=svg_path(border.pixels()),
+        left=waiting.count(),
+    )
+
+
+@study_action(rights.GRADERS)
+def sign_off(request: Request, study: Study, pk: int) -> None:
+    drawable = rights.drawable_images(request.user).filter(study=study)
+    drawing.sign_off(user=request.user, border=get_object_or_404(Border, pk=pk, image__in=drawable, name=Border.MANUAL))

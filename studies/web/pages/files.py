@@ -1,0 +1,26 @@
+from django.http import HttpResponse
+
+from studies.core import rights
+from studies.models import Study
+from studies.privacy import verification
+from studies.web.pages.base import Request, page, paginate, study_action, study_page
+
+
+@study_page(rights.UPLOADERS)
+def file_page(request: Request, study: Study) -> HttpResponse:
+    checks = rights.batches(request.user).filter(study=study, kind__in=verification.KINDS)
+    batch = checks.order_by("pk").last()  # before what it finds is read, so that a finished one's findings all show
+    damage = rights.damage(request.user).filter(image__study=study)
+    return page(
+        request,
+        "images/files.html",
+        "uploads",
+        batch=batch,
+        rows=paginate(request, damage.select_related("image__site").order_by("image__code", "file")),
+        repairable=damage.filter(rebuildable=True).exists(),
+    )
+
+
+@study_action(rights.OWNERS)
+def verify(request: Request, study: Study) -> None:
+    verification.start_verification(user=request.user, study=study, repair="repair" in request.POST)

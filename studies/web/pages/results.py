@@ -1,0 +1,174 @@
+"""A run's results, and comparisons between runs."""
+
+from urllib.parse import urlencode
+
+import numpy as np
+from csp.decorators import csp_update
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from studies.cohorts.description import flow_table
+from studies.cohorts.drift import drift
+from studies.core import rights
+from studies.core.edits import plain_lines
+from studies.core.errors import Refusal
+from studies.exports.run_tables import has_baselines
+from studies.formats import overlays
+from studies.formats.sections import Figure, Table
+from studies.models import FeatureResult, Run, State, Study
+from studies.runs import comparison
+from studies.runs.context import RunContext, Series
+from studies.runs.lifecycle import annotate_run
+from studies.runs.report import methods_paragraph, report_sections, shown_series
+from studies.web.forms.editing import EditForm
+from studies.web.pages.base import Request, page, seen, study_page, submit, typed
+
+
+def context_of(study: Study, name: str) -> RunContext:
+    return RunContext(get_object_or_404(study.runs.select_related("batch"), name=name))
+
+
+def choices(request: Request, context: RunContext) -> dict[str, object]:
+    if not context.run.digest or not context.series:
+        return {}
+    return {
+        "all_series": comparison.comparable_series(context),
+        "series": context.chosen_series(request.GET),
+        "splits": context.plan_splits(),
+        "split": context.chosen_split(request.GET),
+    }
+
+
+def downloads(context: RunContext, result: str) -> list[tuple[str, str]]:
+    """The run's tables, each with what to ask for as `run`."""
+    of_result = ["summary", *["predictions"] * has_baselines(context)] if shown_series(context, {}) else []
+    of_run = [
+        "metrics",
+        "features",
+        *["baselines"] * has_baselines(context),
+        *["cysts"] * (context.run.method == "milia"),
+    ]
+    return [*((table, result) for table in of_result), *((table, context.run.name) for table in of_run)]
+
+
+@study_page(rights.RESEARCHERS)
+def run_page(request: Request, study: Study, name: str) -> HttpResponse:
+    context = context_of(study, name)
+    field = forms.CharField(required=False, max_length=10_000, widget=forms.Textarea({"rows": 3}))
+    form = EditForm({"notes": field}, {"notes": plain_lines(context.run.notes)}, typed(request), seen(request))
+
+    def save_notes(data: dict[str, str]) -> Run:
+        annotate_run(user=request.user, run=context.run, notes=data["notes"], seen=seen(request))
+        messages.success(request, "The notes are saved.")
+        return context.run
+
+    series = shown_series(context, request.GET)
+    result = f"{name}:{series.number}" if series and "series" in request.GET else name
+    return submit(form, save_notes) or page(
+        request,
+        "runs/run.html",
+        "runs",
+        form=form,
+        run=context.run,
+        method=context.method,
+        sections=report_sections(context, request.GET),
+        flow=flow_table(context.run.cohort, context.run),
+        paragraph=methods_paragraph(context),
+        drift=drift(context.run.cohort),
+        result=result,
+        downloads=downloads(context, result),
+        parameters=sorted(context.run.parameters.items()),
+        first_image=context.run.results.filter(member__image__rejected="")
+        .values_list("member__code", flat=True)
+        .order_by("pk")
+        .first(),
+        **choices(request, context),
+    )
+
+
+@csp_update({"style-src": ["'unsafe-inline'"]})
+@study_page(rights.RESEARCHERS)
+def figure(request: Request, study: Study, name: str, slug: str, file_type: str) -> HttpResponse:
+    from studies.formats.rendering import (
+        CONTENT_TYPES,  # matplotlib is slow to import
+        render,  # matplotlib is slow to import
+    )
+
+    sections = report_sections(context_of(study, name), request.GET)
+    found = next((section for section in sections if isinstance(section, Figure) and section.slug == slug), None)
+    if found is None or file_type not in CONTENT_TYPES:
+        raise Http404
+    return HttpResponse(render(found, file_type), CONTENT_TYPES[file_type])
+
+
+def result_of(context: RunContext, code: str) -> FeatureResult:
+    return get_object_or_404(
+        context.run.results, member__code=code, member__image__rejected="", run__batch__state=State.DONE
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def image_result(request: Request, study: Study, name: str, code: str) -> HttpResponse:
+    context = context_of(study, name)
+    result, split = result_of(context, code), context.chosen_split(request.GET)
+    values = np.frombuffer(result.vector or b"", "<f8")
+    chosen = context.chosen_series(request.GET).setting if context.run.method == "color" else None  # it has 15
+    rows = [
+        [Series(0, {} if chosen else setting, feature, {}).label, f"{value:.5g}"]
+        for (own_split, setting, feature), value in zip(context.run.columns, values, strict=False)
+        if own_split in (None, split) and chosen in (None, setting) and not np.isnan(value)
+    ]
+    sides = context.run.cohort.splits.get(number=split)
+    others = context.run.results.filter(member__image__rejected="").values_list("member__code", flat=True)
+    return page(
+        request,
+        "runs/image.html",
+        "runs",
+        run=context.run,
+        method=context.method,
+        result=result,
+        legend=context.method.overlay_legend(context),
+        part="test" if code in sides.test else "training" if code in sides.train else "",
+        table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
+        previous=others.filter(pk__lt=result.pk).order_by("pk").last(),
+        following=others.filter(pk__gt=result.pk).order_by("pk").first(),
+        **choices(request, context),
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def overlay(request: Request, study: Study, name: str, code: str) -> HttpResponse:
+    context = context_of(study, name)
+    result, draw = result_of(context, code), context.method.overlay
+    picture = draw(context, result, request.GET) if draw else overlays.draw_outline(*context.pixels(result))
+    return HttpResponse(overlays.jpeg(picture), "image/jpeg")
+
+
+@study_page(rights.RESEARCHERS)
+def compare(request: Request, study: Study) -> HttpResponse:
+    texts, result, error = list(dict.fromkeys(filter(None, request.GET.getlist("run"))))[:50], None, ""
+    chosen, options = [], []
+    try:
+        chosen = [comparison.parse_choice(study, text) for text in texts]
+        result = comparison.compare(chosen) if chosen else None
+    except Refusal as refusal:
+        error = str(refusal)
+    all_paired = result and len(texts) > 1 and not any(row.not_paired for row in result.rows)
+    picked = {run.pk for run, _ in chosen}
+    for run in study.runs.filter(batch__state=State.DONE).defer("columns").order_by("-pk")[:200]:
+        series = comparison.comparable_series(RunContext(run)) if run.pk in picked else []
+        options.append((run.name, f"{run} ({run.method})"))
+        options += [(f"{run}:{own.number}", f"{run}: {own.label}") for own in series if len(series) > 1]
+    return page(
+        request,
+        "runs/compare.html",
+        "runs",
+        comparison=result,
+        download=urlencode({"run": texts}, doseq=True) if all_paired else "",
+        error=error,
+        erased=any(run.withdrawn for run, _ in chosen),
+        options=options,
+        slots=[*texts, ""],
+    )

@@ -1,0 +1,51 @@
+from urllib.parse import urlencode
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from studies.core import rights
+from studies.core.audit import matching
+from studies.core.studies import create_study
+from studies.images.accrual import accrual_tables
+from studies.models import Role, Study
+from studies.web.forms.studies import AuditForm, StudyForm
+from studies.web.next_steps import next_steps
+from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
+
+
+def home(request: Request) -> HttpResponse:
+    studies = rights.studies(request.user).order_by("title")
+    counts = dict(rights.images(request.user).filter(rejected="").values_list("study").annotate(Count("pk")))
+    rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
+    return render(request, "studies/home.html", {"rows": rows, "may_create": rights.may_create_study(request.user)})
+
+
+def new(request: Request) -> HttpResponse:
+    if not rights.may_create_study(request.user):
+        raise PermissionDenied("Only administrators and owners create studies.")
+    form = StudyForm(*posted(request))
+    created = submit(form, lambda data: create_study(user=request.user, **data))
+    return created or render(request, "form_page.html", {"form": form, "title": "New study", "button": "Create study"})
+
+
+@study_page(rights.MEMBERS)
+def overview(request: Request, study: Study) -> HttpResponse:
+    if request.roles == {Role.GRADER}:
+        return redirect("work", study.slug)
+    runs = rights.runs(request.user).filter(study=study).select_related("batch", "study").defer("columns")
+    context = {
+        "steps": next_steps(request.user, study, request.roles),
+        "tables": accrual_tables(request.user, study),
+        "runs": runs.order_by("-pk")[:5],
+    }
+    return page(request, "studies/overview.html", "overview", **context)
+
+
+@study_page(rights.OWNERS)
+def audit(request: Request, study: Study) -> HttpResponse:
+    form = AuditForm(request.GET)
+    filters = {name: value for name, value in form.cleaned_data.items() if value} if form.is_valid() else {}
+    rows = paginate(request, matching(study, filters).order_by("-pk"))
+    return page(request, "studies/audit.html", "audit", filter={"form": form}, filters=urlencode(filters), rows=rows)

@@ -1,0 +1,238 @@
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection
+from django.test import Client
+from sklearn.metrics import cohen_kappa_score
+
+from studies.accounts import invitations
+from studies.core.errors import Conflict, Refusal
+from studies.core.immutability import erasing
+from studies.grading import answers, drawing, rounds
+from studies.grading.agreement import drawer_table
+from studies.grading.consensus import border_grades
+from studies.models import Assignment, Consensus, Grade, Image
+from tests import making
+from tests.making import disk, encoded, grade, ingest, member, outcomes, rows, table
+from tests.world import TRIANGLE
+
+TOOLS = {"alpha": 20, "beta": 30, "twin": 30, "gamma": 40}
+
+
+def with_candidates(count=4):
+    study = making.filled_study(count)
+    for name, radius in TOOLS.items():
+        ingest(study, {f"photo{n}_mask.png": encoded(disk(radius)) for n in range(count)}, borders=name)
+    return study
+
+
+def new_round(study, graders, per_item=None, kind="borders", **options):
+    details = {
+        "name": kind,
+        "kind": kind,
+        "graders": graders,
+        "grades_per_item": per_item or len(graders),
+        "algorithms": list(TOOLS),
+    }
+    return rounds.create_round(user=member(study, "owner"), study=study, **details | options)
+
+
+@pytest.fixture
+def round_(db):
+    study = with_candidates()
+    return new_round(
+        study, [member(study, "grader", name) for name in "ab"], adjudicator=member(study, "grader", "judge")
+    )
+
+
+def own(round_, name):
+    return list(round_.assignments.filter(grader__username=name).order_by("position"))
+
+
+def standing():
+    return list(Consensus.objects.filter(current=True).values_list("value", "adjudicator__username"))
+
+
+def test_identical_masks_are_graded_once_and_each_grader_has_their_own_order(round_):
+    assert sorted(map(tuple, round_.items.filter(image=Image.objects.first()).values_list("methods", flat=True))) == [
+        ("alpha",),
+        ("beta", "twin"),
+        ("gamma",),
+    ]
+    first, second = ([assignment.item for assignment in own(round_, name)] for name in "ab")
+    assert first != second and set(first) == set(second)
+    assert [len(list(items)) for _, items in groupby(first, lambda item: item.image_id)] == [3] * 4
+    round_.assignments.all().delete()
+    rounds.deal(round_)
+    assert [assignment.item for assignment in own(round_, "a")] == first  # from the stored seed
+
+
+def test_agreement_dispute_adjudication_and_undo(round_):
+    a, b = round_.items.first().assignments.order_by("grader__username")
+    grade(a, "2")
+    assert standing() == []
+    grade(b, "2")
+    assert standing() == [("2", None)]
+    grade(b, "0")
+    assert standing() == []
+    grade(b, "")
+    assert own(round_, "judge") == [] and not Assignment.objects.get(pk=b.pk).done
+    grade(b, "cannot")
+    grade(*own(round_, "judge"), "1")
+    assert standing() == [("1", "judge")]
+    assert list(Grade.objects.order_by("pk").values_list("value", "current")) == [
+        *[("2", True), ("2", False), ("0", False), ("", False), ("cannot", True), ("1", True)]
+    ]
+
+
+def test_a_repeated_request_cannot_bring_back_an_older_grade(round_):
+    assignment, request = own(round_, "a")[0], uuid.uuid4()
+    for value, request_id in (("2", request), ("0", None), ("2", request)):
+        grade(assignment, value, request_id)
+    assert (Grade.objects.count(), Grade.objects.get(current=True).value) == (2, "0")
+
+
+def test_redrawing_makes_grades_stale_and_takes_them_off_the_queue(round_):
+    assignment = own(round_, "a")[0]
+    grade(assignment, "2")
+    image = assignment.item.image
+    drawing.save_drawing(
+        user=member(round_.study, "owner"), image=image, kind="lesion", drawing=TRIANGLE, base=image.border_id
+    )
+    assert {row["stale"] for row in rows(round_.study, "grades")} == {"1"}
+    assert answers.tally(assignment.grader, round_) == {"done": 0, "total": 9}
+
+
+def test_unfinished_work_is_reassigned_but_never_twice_to_one_person(round_):
+    a, b, c = (member(round_.study, "grader", name) for name in "abc")
+    grade(own(round_, "a")[0], "1")
+    with pytest.raises(Refusal, match="no unfinished work"):
+        rounds.reassign(user=None, round_=round_, giver=a, taker=b)
+    assert rounds.reassign(user=None, round_=round_, giver=a, taker=c) == 11
+    assert (len(own(round_, "a")), len(answers.queue(user=c, round_=round_)["items"])) == (1, 11)
+
+
+def test_grades_go_out_and_come_back_as_a_table(round_):
+    given = {"a": "012201220122", "b": "012101120022"}
+    for name, values in given.items():
+        for assignment, value in zip(sorted(own(round_, name), key=lambda a: a.item_id), values, strict=True):
+            grade(assignment, value)
+    (agreement,) = rows(round_.study, "agreement")
+    assert float(agreement["weighted_kappa"]) == pytest.approx(
+        cohen_kappa_score(*map(list, given.values()), weights="quadratic")
+    )
+    assert (agreement["grader_a"], agreement["grader_b"], agreement["n"]) == ("a", "b", "12")
+    exported, before = making.exported(round_.study, "grades"), rows(round_.study, "grades")
+    with erasing():
+        round_.delete()
+    ingest(round_.study, {"grades.csv": exported})
+    assert rows(round_.study, "grades") == [row | {"round": "imported"} for row in before]
+    assert {o for o, _ in outcomes(ingest(round_.study, {"grades.csv": exported})).values()} == {"unchanged", "read"}
+
+
+def test_imported_graders_cannot_log_in_and_a_namesake_gains_nothing(db):
+    study, namesake = with_candidates(1), User.objects.create_user("rater1", password="x")
+    old = [
+        ["photo0", "alpha", "rater1", 2],
+        ["photo0", "ALPHA", "Rater 2", 1],
+        ["photo0", "li", "rater1", 1],
+        ["photo0", "beta", "rater1", 3],
+    ]
+    found = outcomes(ingest(study, {"g.csv": table(["Image", "Method", "Grader", "Grade"], *old)}))
+    assert [found["g.csv", row][0] for row in range(2, 6)] == ["added", "added", "refused", "refused"]
+    assert sorted(user.username for user in invitations.unclaimed_accounts(study)) == ["Rater-2", "rater1@pilot"]
+    assert not namesake.memberships.exists()
+    rounds.set_adjudicator(user=None, round_=study.rounds.get(), adjudicator=member(study, "owner"))
+    assert Assignment.objects.filter(adjudication=True).count() == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_twenty_graders_at_once_lose_and_duplicate_nothing():
+    study = with_candidates(2)
+    round_ = new_round(study, [member(study, "grader", f"g{n}") for n in range(20)])
+    work = [
+        (a.grader, a.token, str(a.item_id % 2 * (a.grader_id % 3)), uuid.uuid4())
+        for a in round_.assignments.order_by("item")
+    ]
+
+    def send(job):
+        user, token, value, request_id = job
+        try:
+            client = Client()
+            client.force_login(user)
+            body = {"value": value, "request_id": request_id}
+            return client.post(f"/api/studies/pilot/assignments/{token}/grade/", body, "application/json").status_code
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(send, [job for job in work for _ in range(2)])) == {204}
+    assert sorted(Grade.objects.values_list("request_id", "value", "current")) == sorted(
+        (r, v, True) for _, _, v, r in work
+    )
+    assert (len(standing()), Assignment.objects.filter(adjudication=True).count()) == (3, 3)
+
+
+def test_a_stale_tab_conflicts_and_a_signed_off_border_stays_current(db):
+    study = making.filled_study(1)
+    image, first, second = study.images.get(), member(study, "owner", "first"), member(study, "owner", "second")
+
+    def save(user, base, outlines=TRIANGLE):
+        return drawing.save_drawing(user=user, image=image, kind="lesion", drawing=outlines, base=base)
+
+    drawn = save(first, image.border_id)
+    assert save(first, image.border_id) == drawn  # the same request again
+    with pytest.raises(Conflict):
+        save(second, image.border_id)
+    with pytest.raises(Refusal, match="second person"):
+        drawing.sign_off(user=first, border=drawn)
+    drawing.sign_off(user=second, border=drawn)
+    save(second, drawn.pk)
+    assert (study.images.get().border, image.borders.count()) == (drawn, 3)
+    assert drawer_table(study).rows == [["first and second", 1, "1.000", "1.000"]]
+
+
+def test_people_assigned_one_image_draw_without_seeing_each_other(db):
+    study = making.new_study()
+    ingest(study, {"a.png": making.photo(1)})
+    image, (a, b) = study.images.get(), (member(study, "grader", name) for name in "ab")
+    new_round(study, [a, b], kind="drawing")
+    drawing.save_drawing(user=a, image=image, kind="lesion", drawing=TRIANGLE, base=None)
+    assert drawing.latest_drawing(b, image, "lesion") is None and not drawing.to_sign_off(b, study).exists()
+    last = drawing.save_drawing(user=b, image=image, kind="lesion", drawing=TRIANGLE, base=None)
+    assert list(drawing.to_sign_off(a, study)) == [last] and not drawing.to_draw(a, study).exists()
+
+
+def test_an_added_cyst_goes_to_the_other_grader_as_a_candidate(db):
+    study, (rgb, lesion) = making.new_study(), making.lesion(1, "seborrheic keratosis", (384, 512))
+    ingest(study, {"a.png": encoded(rgb), "a_mask.png": encoded(lesion)})
+    round_ = new_round(study, [member(study, "grader", name) for name in "ab"], kind="cysts")
+    making.drain()
+    found = round_.items.count()
+
+    def click(name, x, **options):
+        assignment = own(round_, name)[0]
+        answers.add_cyst(user=assignment.grader, assignment=assignment, x=x, y=10, request_id=uuid.uuid4(), **options)
+
+    click("a", 300)
+    click("a", 300, undo=True)
+    click("a", 10)
+    assert (round_.items.count(), own(round_, "b")[-1].item.x, own(round_, "b")[-1].done) == (found + 1, 10, False)
+    click("b", 11)
+    assert (round_.items.count(), standing()) == (found + 1, [("2", None)])
+
+
+def test_a_later_round_that_finds_the_manual_border_wrong_voids_the_earlier_grades(empty_study):
+    making.ingest(empty_study, making.study_files(1))
+    for tool, seed in (("one", 2), ("two", 3)):
+        making.ingest(empty_study, {"photo0_mask.png": making.mask(seed)}, borders=tool)
+    grader, counts = making.member(empty_study, "grader"), []
+    for name, tools, value in (("first", ["one", "two"], "2"), ("second", ["one"], "wrong-reference")):
+        options = {"kind": "borders", "graders": [grader], "grades_per_item": 1, "algorithms": tools}
+        for assignment in rounds.create_round(user=None, study=empty_study, name=name, **options).assignments.all():
+            making.grade(assignment, value)
+        counts.append(len(border_grades(empty_study)))
+    assert counts == [2, 0]

@@ -1,0 +1,173 @@
+import hashlib
+import io
+import json
+import shutil
+import zipfile
+from datetime import datetime
+from unittest import mock
+
+import pytest
+from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.test import RequestFactory
+
+from analysis.arrays import pixel_hash
+from studies.core import storage
+from studies.core.errors import Refusal
+from studies.images import candidates, renditions
+from studies.models import Damage, Image, Study, Upload
+from studies.privacy import backups, restoring
+from studies.privacy.database_copies import kept_models
+from studies.privacy.restoring import restore
+from tests import making
+
+FORMAT_1 = making.ROOT / "tests" / "fixtures" / "format-1.zip"
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def contents():
+    """For each table, its row count and a digest of each column."""
+
+    def plain(value):
+        return (
+            value.isoformat()
+            if isinstance(value, datetime)
+            else bytes(value).hex()
+            if isinstance(value, bytes | memoryview)
+            else str(value)
+        )
+
+    def digest(values):
+        return hashlib.sha256(json.dumps(values, default=plain, sort_keys=True).encode()).hexdigest()[:12]
+
+    found = {}
+    for model in kept_models():
+        rows = model.objects.order_by("pk")
+        rows = rows.exclude(action__startswith="backup") if model.__name__ == "AuditEvent" else rows
+        columns = {f.attname: digest(list(rows.values_list(f.attname, flat=True))) for f in model._meta.concrete_fields}
+        found[model._meta.db_table] = {"rows": rows.count(), **columns}
+    return found
+
+
+def test_format_1_opens_whole(client, tmp_path):
+    """Never rewrite this fixture or its digests: every later release has to open it."""
+    restore(path=FORMAT_1)
+    expected, found = json.loads(FORMAT_1.with_suffix(".json").read_text()), contents()
+    for name, columns in expected.items():
+        assert columns["rows"] > 0 and columns.items() <= found[name].items(), name
+    study = Study.objects.get(slug="pilot")
+    for image in study.images.all():
+        assert pixel_hash(renditions.working_image(study.pk, image.pixel_hash)) == image.pixel_hash
+        assert hashlib.sha256(storage.read(image.original)).hexdigest() == image.original_hash
+        assert candidates.scores(study, image, image.borders.all())
+    assert authenticate(RequestFactory().get("/"), username="owner", password=making.PASSWORD)
+    client.force_login(User.objects.get(username="owner"))
+    for page in (
+        *study.runs.all(),
+        *study.rounds.all(),
+        *study.cohorts.all(),
+        *study.uploads.all(),
+        *study.images.all(),
+    ):
+        assert client.get(page.get_absolute_url()).status_code == 200
+    for run in study.runs.exclude(digest=""):
+        assert making.rows(study, "features", run=run) and making.rows(study, "metrics", run=run)
+        assert (
+            making.rows(study, "summary", run=run)[0]["low"]
+            and "95% interval" in client.get(run.get_absolute_url()).text
+        )
+
+    backups.back_up(path=tmp_path / "again.zip")
+    with zipfile.ZipFile(FORMAT_1) as old, zipfile.ZipFile(tmp_path / "again.zip") as new:
+        assert sorted(old.namelist()) == sorted(new.namelist())
+    making.confirm(Upload.objects.get(step="previewed"))  # its files came along, and new rows get new ids
+    assert study.images.filter(source_name="new").exists()
+
+
+def test_restore_never_overwrites(empty_study):
+    with pytest.raises(Refusal, match="never overwrites"):
+        restore(path=FORMAT_1)
+    assert Study.objects.get() == empty_study
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda files: files.update({"manifest.json": '{"format": 99, "version": "9.0"}'}), "from dermastudy 9.0"),
+        (lambda files: files.pop(max(name for name in files if name.endswith("working.png"))), "not a whole"),
+        (lambda files: files.update({"database.sqlite3": b"something else" * 99}), "not a whole"),
+    ],
+)
+def test_a_damaged_or_newer_backup_restores_nothing(tmp_path, settings, change, message):
+    with zipfile.ZipFile(FORMAT_1) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    change(files)
+    (tmp_path / "bad.zip").write_bytes(making.zipped(files))
+    with pytest.raises(Refusal, match=message):
+        restore(path=tmp_path / "bad.zip")
+    assert not Study.objects.exists() and making.stored_files(settings) == []
+
+
+def test_an_erasure_during_a_backup_gives_a_backup_without_the_patient(tmp_path, monkeypatch):
+    making.filled_study(3)
+    received_files, erased = backups.received_files, Image.objects.first()
+
+    def erase_after_the_snapshot(alias):
+        if Image.objects.count() == 3:
+            making.withdraw(erased)
+        return received_files(alias)
+
+    monkeypatch.setattr(backups, "received_files", erase_after_the_snapshot)
+    backups.back_up(path=tmp_path / "b.zip")
+    with zipfile.ZipFile(tmp_path / "b.zip") as archive:
+        assert len(archive.namelist()) == 2 + 2 * 4 and erased.pixel_hash.encode() not in archive.read(
+            "database.sqlite3"
+        )
+    assert (tmp_path / "b.zip").stat().st_mode & 0o077 == 0
+
+
+def empty_the_database():
+    call_command("flush", interactive=False)
+
+
+def snapshot(settings):
+    return {path: (path.read_bytes(), path.stat().st_ino) for path in making.stored_files(settings)}
+
+
+def test_a_restore_into_a_home_in_use_touches_none_of_its_files(tmp_path, settings):
+    image = making.filled_study(3).images.first()
+    backups.back_up(path=tmp_path / "b.zip")
+    empty_the_database()
+    making.path_of(image, "photo.jpg").unlink()
+    before, flipped = snapshot(settings), shutil.copy(tmp_path / "b.zip", tmp_path / "flipped.zip")
+    making.flip_a_bit(flipped, flipped.stat().st_size // 2)
+    with pytest.raises(Refusal, match="not a whole"):
+        restore(path=flipped)
+    with mock.patch.object(restoring, "copy_rows", side_effect=OSError), pytest.raises(OSError):
+        restore(path=tmp_path / "b.zip")
+    assert snapshot(settings) == before
+
+    making.path_of(image, "photo.jpg").write_bytes(b"another")
+    with pytest.raises(Refusal, match="another file is stored"):
+        restore(path=tmp_path / "b.zip")
+    making.path_of(image, "photo.jpg").unlink()
+    restore(path=tmp_path / "b.zip")
+    assert before.items() < snapshot(settings).items() and Image.objects.count() == 3
+
+
+def test_bad_files_are_named_and_stop_no_backup(tmp_path, settings):
+    first, second, third = making.filled_study(3).images.all()
+    making.path_of(first, "thumbnail.jpg").unlink()
+    making.path_of(second, "working.png").write_bytes(b"")
+    making.path_of(third, "original").unlink()
+    said = io.StringIO()
+    with pytest.raises(CommandError, match=r"is not whole\. Bad files: 1"):
+        call_command("backup", tmp_path / "b.zip", stderr=said)
+    for line in (f"{first}: thumbnail.jpg is missing", f"{second}: working.png is damaged", f"{third}: original is"):
+        assert line in said.getvalue()
+    empty_the_database()
+    settings.MEDIA_ROOT = tmp_path / "new"
+    call_command("restore", tmp_path / "b.zip", stderr=said)
+    assert list(Damage.objects.values_list("image", "file")) == [(third.pk, "original")]
+    assert "withdrew consent after that are back" in said.getvalue()

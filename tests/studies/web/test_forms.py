@@ -1,0 +1,262 @@
+"""Every form, sent twice and sent from an old page."""
+
+import copy
+import re
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.template.defaulttags import CsrfTokenNode
+from django.test import Client
+from django.urls import resolve, reverse
+from knox.models import AuthToken
+
+from studies.accounts import invitations, people, tokens
+from studies.core import diagnoses
+from studies.core.studies import describe_study
+from studies.images import duplicates
+from studies.images.details import edit_image
+from studies.images.rejection import reject_image
+from studies.models import DuplicatePair, Image, Run, Submission
+from studies.runs import lifecycle
+from tests import making
+from tests.pages import form_with, forms_in
+from tests.studies.web.test_rights import OTHER_URLS, STUDY_URLS, arguments
+from tests.world import SECRET, build_world
+
+Case = namedtuple("Case", "page button typed who", defaults=({}, "owner"))
+NEW_PASSWORD = "another horse battery"
+CHANGE = {"old_password": making.PASSWORD, "new_password1": NEW_PASSWORD, "new_password2": NEW_PASSWORD}
+
+
+def cases(w):
+    def url(name, *rest):
+        return reverse(name, args=["pilot", *rest])
+
+    def act(model, action, row):
+        return Case(f"/admin/studies/{model}/", "Go", {"action": action, "_selected_action": row.pk})
+
+    making.ingest(w.study, {"t.csv": making.table(["image", "patient"], ["lost", "nobody"])}, site="North")
+    unmapped = making.preview(w.study, {"t.csv": making.table(["image", "Alter"], ["photo0", 5])}, site="North")
+    making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    queued = lifecycle.start_run(user=None, cohort=w.cohort, method="milia")
+    scores = [[s.number, code, n] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
+    link = invitations.invite(user=w.owner, study=w.study, role="grader")
+    making.member(w.study, "grader", "third")
+    w.administrator = User.objects.create_superuser("administrator", password=making.PASSWORD)
+    cohort = {"name": "again", "splits": 2, "study": w.study.pk}
+    return [
+        Case("/login/", "Log in", {"username": "owner", "password": making.PASSWORD}, None),
+        Case("/", "Log out"),
+        Case(link, "Continue", {"username": "newcomer", "password1": NEW_PASSWORD, "password2": NEW_PASSWORD}, None),
+        Case("/account/", "Change password", CHANGE),
+        Case("/account/", "New token"),
+        Case("/new-study/", "Create study", {"title": "Second", "slug": "second"}),
+        Case(url("people"), "Add site", {"name": "West"}),
+        Case(url("people"), "Give role", {"role": "analyst"}),
+        Case(url("people"), "Remove role"),
+        Case(url("people"), "Revoke link"),
+        Case(url("uploads"), "Discard them"),
+        Case(w.upload.get_absolute_url(), "Confirm"),
+        Case(unmapped.get_absolute_url(), "Preview again", {"field": "age"}),
+        Case(url("image", w.image), "Save details", {"age": "61"}),
+        Case(url("image", w.image), "Reject", {"reason": "a label"}),
+        Case(url("image-withdraw", w.image), "Erase for good", {"confirm": "erase"}),
+        Case(url("patient-withdraw"), "Find the patient", {"patient": SECRET, "confirm": "erase"}),
+        Case(url("files"), "Check every file"),
+        Case(url("duplicates"), "Same lesion"),
+        Case(url("borders"), "Compute borders"),
+        Case(url("borders"), "Use it", {"run": ""}),
+        Case(url("review"), "Sign off", who="grader"),
+        Case(url("round-new", "drawing"), "Start round", {"name": "more", "graders": w.grader.pk}),
+        Case(url("round", "borders"), "Move", {"giver": w.grader.pk, "taker": User.objects.get(username="third").pk}),
+        Case(url("round", "borders"), "Set", {"adjudicator": "third"}),
+        Case(url("cohort-new"), "Freeze cohort", cohort),
+        Case(url("run-new"), "Start run"),
+        Case(url("scores"), "Upload", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
+        Case(url("run", "first"), "Rerun"),
+        Case(url("run", "first"), "Save notes", {"notes": "Promising"}),
+        Case(queued.get_absolute_url(), "Cancel"),
+        Case(url("jobs"), "Retry"),
+        Case("/admin/", "Log out"),
+        Case("/admin/password_change/", "Change my password", CHANGE),
+        Case("/admin/studies/study/add/", "Save", {"title": "Second", "slug": "second"}),
+        Case("/admin/studies/site/add/", "Save", {"name": "West", "study": w.study.pk}),
+        Case("/admin/studies/cohort/add/", "Save", cohort),
+        Case("/admin/studies/run/add/", "Save", {"cohort": w.cohort.pk}),
+        Case(f"/admin/studies/study/{w.study.pk}/change/", "Save", {"title": "Renamed"}),
+        Case(f"/admin/auth/user/{w.analyst.pk}/change/", "Save", {"is_active": None}, "administrator"),
+        act("study", "compute_borders", w.study),
+        act("cohort", "run_color", w.cohort),
+        act("run", "rerun", w.run),
+        act("membership", "remove", w.analyst.memberships.get()),
+    ]
+
+
+def everything():
+    models = [model for model in apps.get_models() if model is not Submission]
+    return [list(model.objects.order_by("pk").values_list()) for model in models]
+
+
+def identity(form):
+    return form.origin, resolve(urlsplit(form.action).path).view_name
+
+
+@pytest.fixture
+def origins(monkeypatch):
+    """Has each form say which line of which template it is from. Returns all such lines of our templates."""
+    render = CsrfTokenNode.render
+
+    def render_with_origin(node, context):
+        origin = f"{node.origin.template_name}:{node.token.lineno}"
+        return render(node, context).replace("<input", f'<input data-origin="{origin}"')
+
+    monkeypatch.setattr(CsrfTokenNode, "render", render_with_origin)
+    folder = making.ROOT / "templates"
+    return {
+        f"{path.relative_to(folder).as_posix()}:{number}"
+        for path in Path(folder).rglob("*.html")
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if "{% csrf_token %}" in line
+    }
+
+
+@pytest.mark.django_db
+def test_every_form_sent_twice_acts_once(origins):
+    w = build_world()
+    values, sent = arguments(w), set()
+    for case in cases(w):
+        client = Client(enforce_csrf_checks=True)
+        with transaction.atomic():
+            if case.who:
+                client.force_login(getattr(w, case.who))
+            form, before = form_with(client.get(case.page), case.button), everything()
+            old_cookies = copy.deepcopy(client.cookies)
+            first, after = form.send(client, case.button, **case.typed), everything()
+            assert first.status_code == 302 and after != before, case
+            # A reload has the first reply's cookies, and a double click has not.
+            for cookies in (client.cookies, old_cookies):
+                client.cookies = cookies
+                again = form.send(client, case.button, **case.typed)
+                assert (again.status_code, again.url) == (302, first.url) and everything() == after, case
+            landed = client.get(again.url, follow=True)
+            assert landed.status_code == 200 and "notice error" not in landed.text, case
+            assert landed.wsgi_request.user.is_authenticated == (case.button != "Log out"), case
+            sent.add(identity(form))
+            transaction.set_rollback(True)
+
+    client.force_login(w.owner)
+    pages = [reverse(name, args=["pilot", *map(values.get, rest)]) for name, (_, *rest) in STUDY_URLS.items()]
+    pages += [reverse(name, args=[*map(values.get, rest)]) for name, (_, *rest) in OTHER_URLS.items()]
+    replies = [client.get(page) for page in pages if not page.startswith("/api/")]
+    shown = {identity(form) for reply in replies if "html" in reply["Content-Type"] for form in forms_in(reply)}
+    assert origins - {origin for origin, _ in sent} == set() and shown - sent == set()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_clicks_at_once_make_one_token_and_none_is_stored(client):
+    client.force_login(User.objects.create_user("someone"))
+    form = form_with(client.get("/account/"), "New token")
+
+    def click(_):
+        own = Client()
+        own.cookies = copy.deepcopy(client.cookies)
+        page = own.get(form.send(own, "New token").url).text
+        connection.close()
+        return re.search(r'class="secret">(\w+)', page)[1]
+
+    with ThreadPoolExecutor(4) as pool:
+        (token,) = set(pool.map(click, range(4)))
+    assert AuthToken.objects.count() == 1 and token[20:].encode() not in bytes(Submission.objects.get().reply)
+    form_with(client.get("/account/"), "New token").send(client, "New token")  # from a new page, it is meant
+    assert AuthToken.objects.count() == 2
+
+
+@pytest.fixture
+def owner(study, client):
+    client.force_login(making.member(study, "owner"))
+    return client
+
+
+def test_old_details_revert_nothing(study, owner):
+    image = study.images.get(source_name="photo0")
+    form = form_with(owner.get(image.get_absolute_url()), "Save details")
+    edit_image(user=None, image=image, cells={"diagnosis": "nevus", "size_mm": "4"})
+    assert form.send(owner, "Save details", age="77").status_code == 302
+    assert Image.objects.values_list("diagnosis", "age").get(pk=image.pk) == (diagnoses.NEVUS, 77)
+
+    refused = form.send(owner, "Save details", diagnosis="bcc", sex="other")
+    assert "someone changed the diagnosis to “Nevus”" in refused.text
+    form_with(refused, "Save details").send(owner, "Save details")  # what was typed is still there
+    stored = Image.objects.values_list("diagnosis", "sex", "age", "size_mm").get(pk=image.pk)
+    assert stored == (diagnoses.resolve("bcc"), "other", 77, 4)
+
+
+def test_notes_do_not_overwrite_each_other(cohort, owner):
+    run = lifecycle.start_run(user=None, cohort=cohort, method="milia", notes="one\r\ntwo")
+    form = form_with(owner.get(run.get_absolute_url()), "Save notes")
+    lifecycle.annotate_run(user=None, run=run, notes="theirs")
+    form.send(owner, "Save notes")
+    refused = form.send(owner, "Save notes", notes="mine")
+    assert Run.objects.get().notes == "theirs" and "“theirs”" in refused.text
+    assert form_with(refused, "Save notes").fields["notes"] == "mine"
+
+
+def test_old_admin_forms_revert_nothing(study, client):
+    analyst = making.member(study, "analyst")
+    client.force_login(User.objects.create_superuser("administrator"))
+    account = form_with(client.get(f"/admin/auth/user/{analyst.pk}/change/"), "Save")
+    described = form_with(client.get(f"/admin/studies/study/{study.pk}/change/"), "Save")
+    User.objects.filter(pk=analyst.pk).update(is_active=False)
+    describe_study(user=None, study=study, title="Theirs", description="")
+    account.send(client, "Save", is_superuser="on")
+    described.send(client, "Save", description="Mine")
+    assert "someone changed the title" in described.send(client, "Save", title="Mine").text
+    for row in (analyst, study):
+        row.refresh_from_db()
+    assert (analyst.is_active, analyst.is_superuser, study.title, study.description) == (False, True, "Theirs", "Mine")
+
+
+def test_old_buttons_revert_nothing(study, owner):
+    first, second, third = study.images.order_by("pk")[:3]
+    pair = DuplicatePair.objects.create(first=first, second=second, matches=20)
+    reject_image(user=None, image=third, reason="blurred")
+    membership = making.member(study, "analyst").memberships.get()
+    pages = {
+        "Different lesions": "/studies/pilot/duplicates/",
+        "Release": third.get_absolute_url(),
+        "Remove role": "/studies/pilot/people/",
+    }
+    forms = {button: form_with(owner.get(page), button) for button, page in pages.items()}
+    duplicates.judge_pair(user=None, pair=pair, verdict="confirmed")
+    reject_image(user=None, image=third, reason="a name shows")
+    people.remove_role(user=None, membership=membership)
+    for button, form in forms.items():
+        assert "notice error" in owner.get(form.send(owner, button).url).text
+    assert DuplicatePair.objects.get(pk=pair.pk).verdict == "confirmed"
+    assert Image.objects.get(pk=third.pk).rejected == "a name shows"
+
+
+def test_a_part_of_a_page_never_becomes_the_login_page(cohort, client):
+    run = lifecycle.start_run(user=None, cohort=cohort, method="milia")
+    reply = client.get(f"/studies/pilot/jobs/{run.batch_id}/", headers={"HX-Request": "true"})
+    assert (reply.status_code, reply["HX-Refresh"], reply.text) == (200, "true", "")
+
+
+@pytest.mark.parametrize("way", ["account", "admin", "link"])
+def test_a_new_password_revokes_tokens(study, owner, way):
+    account = User.objects.get(username="owner")
+    token = {"Authorization": f"Token {tokens.issue_token(user=account, account=account)}"}
+    assert Client().get("/api/studies/", headers=token).status_code == 200
+    pages = {
+        "account": "/account/",
+        "admin": "/admin/password_change/",
+        "link": invitations.login_link(account=account),
+    }
+    owner.post(pages[way], CHANGE | {"action": "password"})
+    assert Client().get("/api/studies/", headers=token).status_code == 401
