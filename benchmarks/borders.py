@@ -12,7 +12,7 @@ from analysis.borders.candidates import best_border
 from analysis.borders.features import PAPER_FEATURES
 from analysis.borders.forest import fit_overlap_forest, fit_paper_forest, known_columns
 from analysis.borders.learned import NETWORKS
-from analysis.borders.names import ALGORITHMS, PAPER
+from analysis.borders.segmenters import BUILT_IN, THIRTEEN
 from analysis.borders.selector import shipped_selector
 from analysis.evaluation.overlap import GOOD_ENOUGH
 from benchmarks.measuring import figures, read_csv, table
@@ -30,8 +30,8 @@ def overlap_selector(measured: Measured, train: Flags) -> Scorer:
 def paper_selector(measured: Measured, train: Flags) -> Scorer:
     """Case 3, on overlap-derived grades and the paper's 57 features."""
     features, jaccard = (
-        measured.features[train, : len(PAPER), : len(PAPER_FEATURES)],
-        measured.jaccard[train, : len(PAPER)],
+        measured.features[train, : len(THIRTEEN), : len(PAPER_FEATURES)],
+        measured.jaccard[train, : len(THIRTEEN)],
     )
     found = ~np.isnan(features[..., 0])
     forest = fit_paper_forest(features[found], jaccard[found] >= GOOD_ENOUGH, 500, 0)
@@ -92,14 +92,14 @@ def measure(data: Path, scratch: Path) -> str:
 
     results = {
         "**`auto`**": (
-            cross_validated(overlap_selector, len(ALGORITHMS)),
-            chosen(ham, every, shipped_selector().predict, len(ALGORITHMS)),
+            cross_validated(overlap_selector, len(BUILT_IN)),
+            chosen(ham, every, shipped_selector().predict, len(BUILT_IN)),
         ),
         "The paper's selector, over its 13": (
-            cross_validated(paper_selector, len(PAPER)),
-            chosen(ham, every, paper_selector(isic, folds >= 0), len(PAPER)),
+            cross_validated(paper_selector, len(THIRTEEN)),
+            chosen(ham, every, paper_selector(isic, folds >= 0), len(THIRTEEN)),
         ),
-        **{f"`{name}`": (isic.jaccard[folds > 0, i], ham.jaccard[:, i]) for i, name in enumerate(ALGORITHMS)},
+        **{f"`{name}`": (isic.jaccard[folds > 0, i], ham.jaccard[:, i]) for i, name in enumerate(BUILT_IN)},
         "Best possible pick of all 18": (isic.jaccard[folds > 0].max(axis=1), ham.jaccard.max(axis=1)),
     }
     rows = [

@@ -8,25 +8,26 @@ from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from analysis.borders.names import ALGORITHMS, VERSION
+from analysis.borders.segmenters import BUILT_IN
 from studies.core import audit
+from studies.core.actors import COMMAND_LINE
 from studies.core.paging import chunks
 from studies.grading import rounds
 from studies.images import borders
 from studies.jobs import batches
 from studies.models import Border, Image, Signature, State, Study, codes
 from studies.runs import lifecycle
-from studies.runs.context import RunContext, save_results, set_vector
+from studies.runs.context import RunContext, set_vector
 
 
 def candidates(study: Study, count: str) -> None:
     """Stand-ins of realistic size: the manual border, shifted."""
     Border.objects.bulk_create(
         borders.new_border(
-            np.roll(manual.pixels(), 2 * n + 2, 1), image=manual.image, source="algorithm", name=name, version=VERSION
+            np.roll(manual.pixels(), 2 * n + 2, 1), image=manual.image, source="algorithm", name=name, version="1"
         )
         for manual in list(Border.objects.all())
-        for n, name in enumerate(ALGORITHMS[: int(count)])
+        for n, name in enumerate(list(BUILT_IN)[: int(count)])
     )
 
 
@@ -42,7 +43,9 @@ def copies(study: Study, times: str) -> None:
             Border(**row | {"id": None, "image_id": images[row["image_id"]].pk}) for row in masks
         )
         borders.refresh_current([image.pk for image in images.values()])
-        study.audit_events.bulk_create(audit.event(study, None, "image added", image) for image in images.values())
+        study.audit_events.bulk_create(
+            audit.event(study, COMMAND_LINE, "image added", image) for image in images.values()
+        )
     Signature.objects.all().delete()
     Signature.objects.bulk_create(
         Signature(image=image, keypoints=b"", entries=b"", searched=True) for image in study.images.all()
@@ -53,19 +56,19 @@ def copies(study: Study, times: str) -> None:
 
 def results(study: Study) -> None:
     """A finished color run named `wide`, filled with random values."""
-    run = lifecycle.start_run(user=None, cohort=study.cohorts.get(), method="color", name="wide")
+    run = lifecycle.start_run(user=COMMAND_LINE, cohort=study.cohorts.get(), method="color", name="wide")
     random = np.random.default_rng(0)
     for chunk in chunks(RunContext(run).results, 500):
         for result in chunk:
             set_vector(result, random.random(len(run.columns)))
-        save_results(chunk, "vector")
+        RunContext(run).save_results(chunk, "vector")
     batches.close(run.batch, State.DONE)
 
 
 def grading_round(study: Study, items: str) -> None:
     selection, graders = rounds.Selection(limit=int(items) // 10), [User.objects.get(username="grader")]
-    options = {"graders": graders, "grades_per_item": 1, "algorithms": ALGORITHMS[:10], "selection": selection}
-    print(rounds.create_round(user=None, study=study, name="long", kind="borders", **options).items.count())  # type: ignore[arg-type]
+    options = {"graders": graders, "grades_per_item": 1, "algorithms": list(BUILT_IN)[:10], "selection": selection}
+    print(rounds.create_round(user=COMMAND_LINE, study=study, name="long", kind="borders", **options).items.count())  # type: ignore[arg-type]
 
 
 def queries(study: Study, username: str, *urls: str) -> None:

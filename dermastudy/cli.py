@@ -3,18 +3,16 @@
 import os
 import sqlite3
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 import django
-from django.conf import settings
-from django.core.management import call_command, execute_from_command_line, get_commands
-from django.db import OperationalError, connection
+from django.core.management import execute_from_command_line, get_commands
+from django.db import OperationalError
 from django.db.migrations.exceptions import MigrationSchemaMissing
-from django.db.migrations.executor import MigrationExecutor
 
 from dermastudy import __version__
-from dermastudy.home import default_home, taking_turns
-from studies.core.immutability import install_triggers
+from dermastudy.home import default_home
 
 NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
 OVERVIEW = """\
@@ -59,9 +57,9 @@ def main() -> None:
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     try:
         django.setup()
-        if command in get_commands() and not {"-h", "--help"} & set(sys.argv):
-            prepare(command)
-        execute_from_command_line(["dermastudy", *sys.argv[1:]])
+        is_real = command in get_commands() and not {"-h", "--help"} & set(sys.argv)
+        with prepared(command) if is_real else nullcontext():
+            execute_from_command_line(["dermastudy", *sys.argv[1:]])
     except (OperationalError, MigrationSchemaMissing, sqlite3.OperationalError) as error:
         sys.exit(f"The database cannot be used: {error}")
     except BrokenPipeError:
@@ -73,9 +71,11 @@ def main() -> None:
         sys.exit(130)
 
 
-def prepare(command: str) -> None:
+@contextmanager
+def prepared(command: str) -> Iterator[None]:
     """Clear up after killed processes, and have the database ready if the command needs it."""
-    from studies.core import processes  # these need Django to be set up
+    from dermastudy.upgrading import prepare_database, upgrading  # these need Django to be set up
+    from studies.core import processes
     from studies.privacy.tidying import tidy
 
     with suppress(OSError):  # the next command tries again
@@ -83,14 +83,5 @@ def prepare(command: str) -> None:
     if command not in NEEDS_NO_DATABASE:
         prepare_database()
         tidy()
-
-
-def prepare_database() -> None:
-    with taking_turns(settings.HOME, "setup"):
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            if os.environ.get("DATABASE_URL"):
-                sys.exit("The database at DATABASE_URL is not up to date. Run `dermastudy migrate` first.")
-            call_command("migrate", verbosity=0, skip_checks=True)
-        elif connection.vendor == "sqlite":  # where nobody runs `migrate`
-            install_triggers("default")
+    with upgrading() if command in ("migrate", "restore") else nullcontext():
+        yield

@@ -1,4 +1,5 @@
 from importlib import import_module
+from typing import Any
 
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
@@ -9,6 +10,12 @@ from studies.core.checks import bucket_keeps_no_versions
 from studies.core.immutability import install_triggers
 
 
+def plugins_load(**_: Any) -> list[checks.CheckMessage]:
+    from studies.runs.registry import plugin_problems  # needs the models
+
+    return [checks.Warning(problem, id="studies.W003") for problem in plugin_problems()]
+
+
 class StudiesConfig(AppConfig):
     name = "studies"
     default = True
@@ -16,6 +23,7 @@ class StudiesConfig(AppConfig):
     def ready(self) -> None:
         post_migrate.connect(install_triggers, sender=self)
         checks.register(bucket_keeps_no_versions, deploy=True)
+        checks.register(plugins_load)
 
 
 class OwnerAdminConfig(admin_apps.AdminConfig):

@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import requests
 
+from tests.plugging import declare
 from tests.servers import free_port, listening, new_database, wait_until
 
 ROOT = Path(__file__).parent.parent
@@ -20,18 +21,24 @@ PASSWORD = "correct horse battery"
 class Installation:
     """On PostgreSQL if given a server's URL, as TEST_DATABASE_URL does by default; otherwise on SQLite."""
 
+    program = (sys.executable, "-m", "dermastudy")
+    folder = None  # to work in
+
     def __init__(self, home, postgres=os.environ.get("TEST_DATABASE_URL"), **variables):  # noqa: B008
         self.home, self.port, self.processes = home, free_port(), []
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {
             name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "CELERY_BROKER_URL")
         }
+        self.plugins = declare(
+            home.with_name(f"{home.name}-plugins"), "faulty", {"faulty": "tests.workers.faulty:METHOD"}
+        )
         self.env |= {
             "DERMASTUDY_HOME": str(home),
             "DERMASTUDY_URL": self.url,
             "DERMASTUDY_TEST_CHILD": "1",
             "DJANGO_SETTINGS_MODULE": "tests.settings",
-            "PYTHONPATH": str(ROOT),
+            "PYTHONPATH": f"{ROOT}{os.pathsep}{self.plugins}",
             **variables,
         }
         home.mkdir(parents=True, exist_ok=True)
@@ -41,10 +48,12 @@ class Installation:
             self.run("migrate")
 
     def command(self, *arguments):
-        return [sys.executable, "-m", "dermastudy", *map(str, arguments)]
+        return [*self.program, *map(str, arguments)]
 
     def run(self, *arguments, ok=True):
-        done = subprocess.run(self.command(*arguments), env=self.env, capture_output=True, text=True, timeout=3600)
+        done = subprocess.run(
+            self.command(*arguments), env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=3600
+        )
         assert (done.returncode == 0) == ok, done.stdout + done.stderr
         assert ok or "Traceback" not in done.stderr.splitlines()[-1], done.stderr
         return done.stdout if ok else done.stderr
@@ -52,7 +61,7 @@ class Installation:
     def spawn(self, command):
         with self.log.open("ab") as log:
             self.processes.append(
-                subprocess.Popen(command, env=self.env, stdout=log, stderr=log, start_new_session=True)
+                subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log, start_new_session=True)
             )
         return self.processes[-1]
 

@@ -16,26 +16,21 @@ from analysis.synthetic import synthetic_lesion
 from studies.accounts import people
 from studies.cohorts import freezing
 from studies.core import storage
+from studies.core.actors import COMMAND_LINE, sender_of
 from studies.core.studies import create_site, create_study, find_site
 from studies.exports import catalog
 from studies.exports.query import Query
 from studies.grading import answers
 from studies.intake import uploads
-from studies.jobs import attempts
-from studies.models import Job, State
+from studies.models import State
 from studies.privacy import withdrawal
 from studies.runs import lifecycle
 from tests.installation import PASSWORD, ROOT
-from workers.execution import attempt
+from workers.execution import work_off_queue as drain
 
 DATA = ROOT.parent / "shared" / "data"
 SHAPE = (96, 128)
-
-
-def drain():
-    """Do every queued job, here and now."""
-    while job := Job.objects.filter(state=State.QUEUED).order_by("priority", "pk").first():
-        attempt(attempts.claim(job.pk, "test"))
+NAMESAKES = {f"{name}.py": b"raise SystemExit('my own script')" for name in ("analysis", "studies", "workers")}
 
 
 def encoded(picture, format="PNG", **options):
@@ -88,29 +83,29 @@ def write_files(folder, files):
 
 
 def new_study(slug="pilot"):
-    return create_study(user=None, slug=slug)
+    return create_study(user=COMMAND_LINE, slug=slug)
 
 
 def site_of(study, name):
-    return find_site(study, name) or create_site(user=None, study=study, name=name)
+    return find_site(study, name) or create_site(user=COMMAND_LINE, study=study, name=name)
 
 
 def member(study, role, name=None, site=None):
     account = User.objects.filter(username=name or role).first() or User.objects.create_user(
         name or role, password=PASSWORD
     )
-    people.give_role(user=None, study=study, account=account, role=role, site=site and site_of(study, site))
+    people.give_role(user=COMMAND_LINE, study=study, account=account, role=role, site=site and site_of(study, site))
     return account
 
 
-def preview(study, files, user=None, site=None, **options):
+def preview(study, files, user=COMMAND_LINE, site=None, **options):
     upload = uploads.open_upload(user=user, study=study, site=site and site_of(study, site), **options)
     uploads.add_files(user=user, upload=upload, files=[(name, lambda c=c: io.BytesIO(c)) for name, c in files.items()])
     return finished(upload, uploads.preview_upload(user=user, upload=upload))
 
 
 def confirm(upload):
-    return finished(upload, uploads.confirm_upload(user=upload.created_by, upload=upload))
+    return finished(upload, uploads.confirm_upload(user=sender_of(upload), upload=upload))
 
 
 def finished(subject, batch):
@@ -136,17 +131,17 @@ def filled_study(count=16, slug="pilot", shape=SHAPE):
     return study
 
 
-def freeze(study, name="main", splits_file=None, user=None, **options):
+def freeze(study, name="main", splits_file=None, user=COMMAND_LINE, **options):
     recipe = freezing.Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
     return freezing.freeze_cohort(user=user, study=study, name=name, recipe=recipe, splits_file=splits_file)
 
 
 def run(cohort, method="color", name="", **parameters):
-    started = lifecycle.start_run(user=None, cohort=cohort, method=method, name=name, parameters=parameters)
+    started = lifecycle.start_run(user=COMMAND_LINE, cohort=cohort, method=method, name=name, parameters=parameters)
     return finished(started, started.batch)
 
 
-def exported(study, name, file_type="csv", user=None, **query):
+def exported(study, name, file_type="csv", user=COMMAND_LINE, **query):
     return b"".join(catalog.export(query=Query(user, study, **query), name=name, file_type=file_type))
 
 
@@ -174,7 +169,7 @@ def disk(radius, shape=SHAPE, center=None):
     return np.hypot(rows - y, columns - x) <= radius
 
 
-def withdraw(image, user=None):
+def withdraw(image, user=COMMAND_LINE):
     return withdrawal.withdraw_consent(user=user, study=image.study, code=image.code).tombstone
 
 

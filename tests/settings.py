@@ -17,7 +17,6 @@ if "DERMASTUDY_TEST_CHILD" not in os.environ:
 
 from dermastudy.settings import *  # noqa: F403
 from dermastudy.settings import DATABASE, HOME
-from studies.runs.registry import STARTABLE
 
 PASSWORD_HASHERS = [
     f"django.contrib.auth.hashers.{name}PasswordHasher" for name in ("MD5", "PBKDF2")
@@ -26,7 +25,5 @@ WHITENOISE_AUTOREFRESH = True  # or each test client would list every static fil
 if DATABASE["ENGINE"].endswith("sqlite3"):
     DATABASE["TEST"] = {"NAME": HOME / "test.sqlite3"}  # a file, so that threads meet real locks
     DATABASE["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
-if "DERMASTUDY_TEST_CHILD" in os.environ:
-    STARTABLE["faulty"] = "tests.workers.faulty"
-else:
+if "DERMASTUDY_TEST_CHILD" not in os.environ:
     DATABASE["CONN_MAX_AGE"] = 0

@@ -67,3 +67,23 @@ def test_output_that_windows_cannot_encode_does_not_crash(installation, tmp_path
     installation.env["PYTHONIOENCODING"] = "cp1252"
     folder = making.write_files(tmp_path / "in", {"≥5.csv": making.table(["image"], ["a"])})
     assert "\\u22655.csv" in installation.run("ingest", "pilot", folder)
+
+
+def test_a_researchers_own_analysis_py_breaks_nothing(installation, tmp_path):
+    installation.folder = making.write_files(tmp_path / "work", making.study_files(6) | making.NAMESAKES)
+    installation.run("ingest", "pilot", ".")
+    installation.run("freeze", "pilot", "c", "--positive", "mel", "--negative", "nv", "--splits", "2")
+    assert "AUC" in installation.run("experiment", "pilot", "c", "color")
+
+
+def test_a_backup_holds_the_tables_of_any_app(tmp_path):
+    with_pages = b"from tests.settings import *\nINSTALLED_APPS += ['django.contrib.sites', 'django.contrib.flatpages']"
+    folder = making.write_files(tmp_path / "lab", {"lab_settings.py": with_pages})
+    first, second = (Installation(tmp_path / name, None, DJANGO_SETTINGS_MODULE="lab_settings") for name in "ab")
+    first.folder = second.folder = folder
+    page = "FlatPage.objects.create(title='Protocol').sites.add(Site.objects.create(domain='lab'))"
+    first.run("shell", "-c", f"from django.contrib.sites.models import Site; {page}")
+    first.run("backup", "all.zip")
+    second.run("restore", "all.zip")
+    linked = "django_flatpage p JOIN django_flatpage_sites ON flatpage_id = p.id JOIN django_site s ON s.id = site_id"
+    assert second.sql(f"SELECT title, domain FROM {linked}") == [("Protocol", "lab")]

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from studies.accounts import invitations, tokens
+from studies.core.actors import COMMAND_LINE
 from studies.grading import drawing, rounds
 from studies.images import candidates
 from studies.jobs import batches
@@ -43,7 +44,7 @@ def build_world():
     w.drawn = drawing.save_drawing(
         user=w.owner, image=study.images.get(source_name="copy"), kind="lesion", drawing=TRIANGLE, base=None
     )
-    making.finished(study, candidates.compute_borders(user=None, study=study))
+    making.finished(study, candidates.compute_borders(user=COMMAND_LINE, study=study))
 
     def new_round(name, kind, graders, **options):
         return rounds.create_round(

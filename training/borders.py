@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from analysis.borders.forest import fit_overlap_forest
-from analysis.borders.names import ALGORITHMS, MODELS
+from analysis.borders.segmenters import BUILT_IN
 from analysis.borders.selector import Selector
+from analysis.borders.shipped import MODELS
 from training import dataset
 from training.candidates import measure_folder
 
@@ -45,7 +46,7 @@ def main() -> None:
     measured = measure_folder(options.folder)
     found = ~np.isnan(measured.features[..., 0])
     forest = fit_overlap_forest(measured.features[found], measured.jaccard[found])
-    (output / "selector.npz").write_bytes(Selector.from_forest(forest, list(ALGORITHMS)).to_bytes())
+    (output / "selector.npz").write_bytes(Selector.from_forest(forest, list(BUILT_IN)).to_bytes())
     lines = (
         f"{name} {digest[:16]}\n" for name, digest in zip(dataset.names(options.folder), measured.hashes, strict=True)
     )

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from analysis.arrays import Floats, pixel_hash
 from analysis.borders import learned
-from analysis.borders.candidates import SEGMENTERS, all_candidates
+from analysis.borders.candidates import all_candidates
 from analysis.borders.features import FEATURES
+from analysis.borders.segmenters import BUILT_IN
 from analysis.evaluation.overlap import overlap_scores
 from training import dataset
 
@@ -26,7 +27,8 @@ class Measured:
 
 def measure(photo: Path, mask: Path, networks: Sequence[int]) -> tuple[Floats, Floats, str]:
     rgb, truth = dataset.read(photo, mask)
-    found = all_candidates(rgb, SEGMENTERS | {"learned": partial(learned.learned, networks=networks)}).values()
+    out_of_fold = replace(BUILT_IN["learned"], find=partial(learned.learned, networks=networks))
+    found = all_candidates(rgb, BUILT_IN | {"learned": out_of_fold}).values()
     features = [np.full(len(FEATURES), np.nan) if c.features is None else c.features for c in found]
     return np.array(features), np.array([overlap_scores(c.mask, truth)["jaccard"] for c in found]), pixel_hash(rgb)
 

@@ -16,7 +16,7 @@ from django.db import close_old_connections, connection
 from dermastudy.home import taking_turns
 from studies.core.errors import Refusal, disk_problems
 from studies.jobs import attempts
-from studies.models import Batch, Job
+from studies.models import Batch, Job, State
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,13 @@ def execute(job_id: int, worker: str) -> bool:
         logger.warning("Job %s waits for the database: %s", job_id, error)
         connection.close()
         return False
+
+
+def work_off_queue() -> None:
+    """Do every queued job, here and now."""
+    while job := Job.objects.filter(state=State.QUEUED).order_by("priority", "pk").first():
+        if claimed := attempts.claim(job.pk, "here"):
+            attempt(claimed)
 
 
 def attempt(job: Job) -> None:

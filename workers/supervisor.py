@@ -17,10 +17,10 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.models.functions import Now
 
+from dermastudy import worker_process
 from studies.jobs import attempts
 from studies.models import Job, State, Worker
 from studies.privacy.tidying import tidy
-from workers import process
 from workers.enlisting import affordable, enlist
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Supervisor:
 
     def spawn(self) -> BaseProcess:
         name = f"{self.name}/{secrets.token_hex(3)}"
-        child = multiprocessing.get_context("spawn").Process(target=process.main, args=(self.scope,), name=name)
+        child = multiprocessing.get_context("spawn").Process(target=worker_process.main, args=(self.scope,), name=name)
         child.start()
         return child
 

@@ -1,36 +1,15 @@
-"""Every segmenter behind one interface, and an image's full set of candidate borders.
+"""An image's candidate borders, one from each segmenter."""
 
-A segmenter takes a Scene and returns a mask in the frame of `scene.small`, or raises NoBorder.
-"""
-
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from analysis.arrays import Floats, Mask, Rgb
-from analysis.borders import contours, learned, rag, thresholds
 from analysis.borders.features import BorderMeasurer, context_features
 from analysis.borders.scene import NoBorder, Scene
+from analysis.borders.segmenters import BUILT_IN, Segmenter
 from analysis.borders.selector import shipped_selector
-
-Segmenter = Callable[[Scene], Mask]
-
-SEGMENTERS: dict[str, Segmenter] = {
-    **{name: partial(contours.gac, name=name) for name in contours.PREPARATIONS},
-    "histo-1": thresholds.histo_1,
-    "histo-2": thresholds.histo_2,
-    "huang": thresholds.huang,
-    "li": thresholds.li,
-    "shanbhag": thresholds.shanbhag,
-    "pct": thresholds.pct,
-    "rag": rag.rag,
-    "otsu": thresholds.otsu,
-    "region-growing": rag.region_growing,
-    "chan-vese": contours.chan_vese,
-    "learned": learned.learned,
-}
 
 
 @dataclass
@@ -44,20 +23,28 @@ def segment(scene: Scene, segmenter: Segmenter) -> Candidate:
     try:
         if scene.problem:
             raise NoBorder(scene.problem)
-        mask = scene.enlarge(segmenter(scene))
+        found = segmenter.find(scene)
+        mask = found if found.shape != scene.small.shape[:2] else scene.enlarge(found)
         if not mask.any():
             raise NoBorder("what it found is too small")
     except NoBorder as reason:
-        return Candidate(None, str(reason))
+        return Candidate(None, str(reason)[:200] or "it found none")
     return Candidate(mask)
 
 
-def all_candidates(rgb: Rgb, segmenters: dict[str, Segmenter] = SEGMENTERS) -> dict[str, Candidate]:
-    """Each segmenter's border, with its FEATURES."""
+def all_candidates(
+    rgb: Rgb, segmenters: Mapping[str, Segmenter] = BUILT_IN, earlier: Mapping[str, Mask] | None = None
+) -> dict[str, Candidate]:
+    """Each segmenter's border, with its FEATURES. `earlier` has the borders that other segmenters found before.
+
+    Some features compare a border with the built-in ones. No other has a vote, so that adding one changes none.
+    """
     scene, measurer = Scene(rgb), BorderMeasurer(rgb)
     found = {name: segment(scene, segmenter) for name, segmenter in segmenters.items()}
-    coarse = {name: candidate.mask[::4, ::4].copy() for name, candidate in found.items() if candidate.mask is not None}
-    majority = np.sum(list(coarse.values()), axis=0) * 2 >= len(coarse)
+    masks = {**(earlier or {}), **{name: own.mask for name, own in found.items() if own.mask is not None}}
+    coarse = {name: mask[::4, ::4].copy() for name, mask in masks.items()}
+    voters = [mask for name, mask in coarse.items() if name in BUILT_IN] or list(coarse.values())
+    majority = np.sum(voters, axis=0) * 2 >= len(voters)
     for name, candidate in found.items():
         if candidate.mask is not None:
             context = context_features(coarse[name], coarse.get("learned"), majority, name == "learned")

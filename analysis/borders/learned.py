@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from analysis.arrays import Floats, Mask, Rgb
-from analysis.borders.names import MODELS
 from analysis.borders.scene import NoBorder, Scene, fill_holes
+from analysis.borders.shipped import MODELS
 
 SIDE = 128
 NETWORKS = (0, 1, 2, 3)

@@ -101,6 +101,11 @@ def rag(scene: Scene, settings: Settings | None = None) -> Mask:
     return scene.tidy(stages(scene, settings).lesion, settings.expansion, several=True)
 
 
+def draw_step(scene: Scene, step: str) -> tuple[Rgb, Integers | None]:
+    found = stages(scene, Settings())
+    return found.filtered, None if step == "filtered" else getattr(found, step)
+
+
 def region_growing(scene: Scene, tolerance: float = 12) -> Mask:
     """Grow the skin from its brightest corner, over pixels within `tolerance` in CIELAB of that corner's color."""
     rows, columns = scene.gray.shape

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Array, Floats, Integers, pack, unpack
-from analysis.borders.names import MODELS
+from analysis.borders.shipped import MODELS
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Train and test splits that keep each group of related images on one side."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,24 +12,6 @@ TRIES = 50
 
 class SplitError(ValueError):
     pass
-
-
-def connected_groups(keys: Sequence[Iterable[Hashable]]) -> Integers:
-    """A group number for each item; items that share a key, directly or through others, share a group."""
-    parent = list(range(len(keys)))
-
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    holder: dict[Hashable, int] = {}
-    for item, own in enumerate(keys):
-        for key in own:
-            low, high = sorted((root(item), root(holder.setdefault(key, item))))
-            parent[high] = low
-    return np.unique([root(item) for item in range(len(keys))], return_inverse=True)[1]
 
 
 def grouped_split(labels: Integers, groups: Integers, test_share: float, random: np.random.Generator) -> Flags:

@@ -9,22 +9,21 @@ from axes.utils import reset as reset_lockout
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
-from django.urls import reverse
 from django.utils import timezone
 
 from studies.accounts.people import add_membership, check_role
 from studies.core import audit, rights
+from studies.core.actors import COMMAND_LINE, Actor, account_of
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.models import Invitation, Membership, Site, Study
 
 LINK_LIFETIME = timedelta(days=7)
 
 
-def _new_link(**details: Any) -> str:
+def _new_token(**details: Any) -> str:
     token = secrets.token_urlsafe(32)
     Invitation.objects.create(token_hash=_digest(token), expires_at=timezone.now() + LINK_LIFETIME, **details)
-    return reverse("join", args=[token])
+    return token
 
 
 def _digest(token: str) -> str:
@@ -33,11 +32,11 @@ def _digest(token: str) -> str:
 
 @transaction.atomic
 def invite(*, user: Actor, study: Study, role: str, site: Site | None = None) -> str:
-    """The path of a link that gives the role to whoever opens it first."""
+    """The token of a link that gives the role to whoever opens it first."""
     rights.require_role(user, study, rights.OWNERS)
     check_role(study, role, site)
     audit.record(study, user, "invitation made", role, after={"site": site and site.name})
-    return _new_link(study=study, role=role, site=site, created_by=user)
+    return _new_token(study=study, role=role, site=site, created_by=account_of(user))
 
 
 def unclaimed_accounts(study: Study) -> QuerySet[User]:
@@ -49,11 +48,11 @@ def unclaimed_accounts(study: Study) -> QuerySet[User]:
 
 @transaction.atomic
 def invite_account(*, user: Actor, study: Study, account: User) -> str:
-    """The path of a link for a grader who so far is only a name in an imported table."""
+    """The token of a link for a grader who so far is only a name in an imported table."""
     rights.require_role(user, study, rights.OWNERS)
     rights.require(unclaimed_accounts(study), account.pk)
     audit.record(study, user, "invitation made", account.username)
-    return _new_link(study=study, user=account, created_by=user)
+    return _new_token(study=study, user=account, created_by=account_of(user))
 
 
 @transaction.atomic
@@ -63,17 +62,17 @@ def revoke_invitation(*, user: Actor, study: Study, invitation: Invitation) -> N
     study.invitations.filter(pk=invitation.pk).delete()
 
 
-def login_link(*, account: User) -> str:
-    """For the command line: the path of a link that sets the account's password."""
-    audit.record(None, None, "login link made", account.username)
-    return _new_link(user=account)
+def login_token(*, account: User) -> str:
+    """For the command line: the token of a link that sets the account's password."""
+    audit.record(None, COMMAND_LINE, "login link made", account.username)
+    return _new_token(user=account)
 
 
-def first_administrator_link() -> str | None:
+def first_administrator_token() -> str | None:
     if User.objects.filter(is_superuser=True).exists():
         return None
     Invitation.objects.filter(administrator=True).delete()
-    return _new_link(administrator=True)
+    return _new_token(administrator=True)
 
 
 def open_invitation(token: str) -> Invitation | None:

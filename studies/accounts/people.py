@@ -1,12 +1,12 @@
 """Accounts and their roles."""
 
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.models import Membership, Role, Site, Study
 
@@ -58,3 +58,11 @@ def remove_role(*, user: Actor, membership: Membership) -> None:
     before = {"role": membership.role, "site": membership.site and membership.site.name}
     audit.record(study, user, "role removed", membership.user.username, before=before)
     membership.delete()
+
+
+@transaction.atomic
+def make_administrator(*, user: Actor, account: User) -> None:
+    if not user.is_superuser:
+        raise PermissionDenied("Only an administrator makes another.")
+    User.objects.filter(pk=account.pk).update(is_superuser=True, is_staff=True)
+    audit.record(None, user, "administrator made", account.username)

@@ -5,7 +5,7 @@ from django.db import transaction
 from knox.models import AuthToken
 
 from studies.core import audit
-from studies.core.rights import Actor
+from studies.core.actors import Actor
 
 
 @transaction.atomic

@@ -8,12 +8,12 @@ from studies.models import Border, Cohort, DuplicatePair, Image
 
 def drift(cohort: Cohort) -> list[str]:
     images = cohort.study.images
-    members = cohort.members.values_list("image", "border", "metadata")
-    now = {row["pk"]: row for row in images.values("pk", "rejected", "site__name", "border", *Image.DETAILS)}
-    current = {pk: row["border"] for pk, row in now.items()}
+    members = cohort.members.values_list("image", "border__mask_hash", "metadata")
+    now = {row["pk"]: row for row in images.values("pk", "rejected", "site__name", "border__mask_hash", *Image.DETAILS)}
+    current = {pk: row["border__mask_hash"] for pk, row in now.items()}
     if cohort.borders != Border.MANUAL:
         named = borders.lesion_borders().filter(image__study=cohort.study, name=cohort.borders)
-        current = dict(borders.latest(named).values_list("image", "pk"))
+        current = dict(borders.latest(named).values_list("image", "mask_hash"))
     codes = {pk: (a or "", b or "") for pk, a, b in images.values_list("pk", "patient__code", "lesion__code")}
     pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
     group = dict(cohort.members.values_list("image", "group_number"))

@@ -2,23 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Container
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from django.db import transaction
 
-from analysis.borders.names import trained_on
-from analysis.evaluation.splits import connected_groups
+from analysis.borders.shipped import trained_on
+from analysis.evaluation.groups import connected_groups
 from studies.cohorts import splits
 from studies.cohorts.split_tables import MOST_SPLITS
 from studies.core import audit, diagnoses, rights
+from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
 from studies.core.names import check_name
-from studies.core.rights import Actor
 from studies.core.studies import lock
-from studies.images import borders, damage, duplicates
-from studies.models import Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study
+from studies.images import borders, candidates, damage, duplicates, segmenters
+from studies.models import Batch, Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,27 @@ def check_recipe(study: Study, name: str, recipe: Recipe, has_file: bool) -> Cla
     return classes
 
 
-@transaction.atomic
+class NotReady(Refusal):
+    """Background work has to finish first. It has been started."""
+
+    def __init__(self, message: str, batch: Batch) -> None:
+        super().__init__(f"{message} That work is under way: freeze again when it is done.")
+        self.batch = batch
+
+
 def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None = None) -> Cohort:
     rights.require_role(user, study, rights.RESEARCHERS)
+    recipe = replace(recipe, borders=recipe.borders.lower())
+    check_recipe(study, name, recipe, splits_file is not None)
+    if search := duplicates.start_search(study):
+        raise NotReady("The duplicate search has to finish, so that copies stay on one side of each split.", search)
+    if segmenters.is_automatic(recipe.borders) and candidates.remaining(study).exists():
+        raise NotReady("Some images have no automatic borders yet.", candidates.compute_borders(user=user, study=study))
+    return freeze(user, study, name, recipe, splits_file)
+
+
+@transaction.atomic
+def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Cohort:
     lock(study)
     classes = check_recipe(study, name, recipe, splits_file is not None)
     duplicates.require_searched(study)
@@ -103,7 +121,7 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
         made, warnings = splits.from_file(listed, reasons, population, certain)
         left_out = "not in the splits file"
     else:
-        population.check_size({reason for reason in reasons.values() if reason})
+        population.check_size(why_few(reasons, lacks_borders=any(image.pk not in border_of for image in images)))
         random = np.random.default_rng(recipe.seed)
         if recipe.per_class:
             population = population.sample(recipe.per_class, random)
@@ -121,7 +139,7 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
         seed=recipe.seed,
         recipe={**asdict(recipe), "splits": len(made), "from_file": splits_file is not None},
         warnings=warnings,
-        created_by=user,
+        created_by=account_of(user),
     )
     CohortMember.objects.bulk_create(
         CohortMember(
@@ -145,6 +163,12 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     Split.objects.bulk_create(made)
     audit.record(study, user, "cohort frozen", name, after={**cohort.recipe, "images": len(used)})
     return cohort
+
+
+def why_few(reasons: dict[int, str], *, lacks_borders: bool) -> str:
+    listed = "; ".join(sorted(set(reasons.values()) - {""}))
+    cure = " Draw or import borders, or freeze on the automatic ones, `auto`." if lacks_borders else ""
+    return f" Images were left out for: {listed}.{cure}" if listed else ""
 
 
 def reference_borders(study: Study, name: str) -> dict[int, tuple[int, int]]:

@@ -9,8 +9,8 @@ import numpy as np
 from analysis.evaluation.splits import MIN_GROUPS, SplitError, grouped_split
 from studies.cohorts.split_tables import ImageNames, read_split_table
 from studies.core import rights
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.models import Image, Split
 
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -28,10 +28,7 @@ class Population:
     def of_class(self, label: bool | None) -> list[Image]:
         return [image for image in self.images if self.labels[image.pk] is label]
 
-    def check_size(self, reasons: set[str]) -> None:
-        why = f" Images were left out for: {'; '.join(sorted(reasons))}." if reasons else ""
-        if any(reason.endswith(" border") for reason in reasons):
-            why += " Draw or import borders, or compute automatic ones and freeze on `auto`."
+    def check_size(self, why: str = "") -> None:
         for label, name in self.class_names.items():
             count = len({self.groups[image.pk] for image in self.of_class(label)})
             if count == 0:
@@ -52,7 +49,7 @@ class Population:
                 raise Refusal(f"{name} has {len(images)} usable images, fewer than the {per_class} asked for.")
             drawn.update(images[index].pk for index in random.permutation(len(images))[:per_class])
         sampled = replace(self, images=[image for image in self.images if image.pk in drawn])
-        sampled.check_size(set())
+        sampled.check_size()
         return sampled
 
     def missing_class(self, side: list[Image]) -> str:

@@ -25,14 +25,12 @@ ERASABLE_COLUMNS = {"studies_auditevent": '"before", "after"'}
 
 
 @contextmanager
-def erasing() -> Iterator[None]:
+def erasing(using: str = "default") -> Iterator[None]:
     """Lets this block, and no other transaction, delete frozen rows."""
-    from studies.models import ErasurePermit  # this module is imported before the models are ready
-
-    with transaction.atomic():
-        permit = ErasurePermit.objects.create()
+    with transaction.atomic(using), connections[using].cursor() as cursor:
+        cursor.execute(f"INSERT INTO {PERMITS} DEFAULT VALUES")
         yield
-        permit.delete()
+        cursor.execute(f"DELETE FROM {PERMITS}")
 
 
 def triggers() -> Iterator[tuple[str, str, str, bool]]:

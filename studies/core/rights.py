@@ -1,14 +1,15 @@
 """Every right, once, as a queryset filter. Pages, the admin, the API and file views all start from these.
 
-`None` in place of a user is the command line. It and administrators act as owners of every study.
+Administrators and the system act as owners of every study.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from studies.core.actors import Actor, System
 from studies.models import (
     Assignment,
     Batch,
@@ -25,8 +26,6 @@ from studies.models import (
     Upload,
 )
 
-Actor: TypeAlias = User | None
-
 OWNERS = (Role.OWNER,)
 RESEARCHERS = (Role.OWNER, Role.ANALYST)
 UPLOADERS = (Role.OWNER, Role.CONTRIBUTOR)
@@ -37,7 +36,7 @@ MEMBERS = tuple(Role)
 
 def study_ids(user: Actor, roles: tuple[Role, ...]) -> QuerySet[Any, Any]:
     """The studies in which the user has one of the roles, as the flat subquery that the other rights build on."""
-    if user is None or user.is_superuser:
+    if isinstance(user, System) or user.is_superuser:
         return Study.objects.values("pk")
     return Membership.objects.filter(user=user, role__in=roles).values("study")
 
@@ -66,13 +65,14 @@ def require(allowed: QuerySet, pk: object) -> None:
         raise PermissionDenied("Your role does not allow this.")
 
 
-def may_create_study(user: Actor) -> bool:
-    return user is None or user.is_superuser or studies(user, OWNERS).exists()
+def owns_a_study(user: Actor) -> bool:
+    """Such people may create studies, and use the admin."""
+    return user.is_superuser or studies(user, OWNERS).exists()
 
 
 def own_sites(user: Actor) -> QuerySet[Site]:
     """Sites that the user may upload to, and whose source ids, file names and originals they may see."""
-    if user is None:
+    if isinstance(user, System):
         return Site.objects.all()
     return Site.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(pk__in=user.memberships.values("site")))
 
@@ -96,7 +96,7 @@ def images(user: Actor) -> QuerySet[Image]:
     return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=study_ids(user, RESEARCHERS), rejected=""))
 
 
-def assignments(user: Actor) -> QuerySet[Assignment]:
+def assignments(user: User) -> QuerySet[Assignment]:
     return Assignment.objects.filter(grader=user, round__study__in=study_ids(user, GRADERS), item__image__rejected="")
 
 
@@ -105,20 +105,20 @@ def rounds(user: Actor) -> QuerySet[Round]:
     return Round.objects.filter(study__in=study_ids(user, RESEARCHERS))
 
 
-def rounds_worked_on(user: Actor) -> QuerySet[Round]:
+def rounds_worked_on(user: User) -> QuerySet[Round]:
     """Rounds that the user grades, marks or adjudicates in."""
     involved = Q(adjudicator=user) | Q(pk__in=Round.objects.filter(graders=user))
     return Round.objects.filter(involved, study__in=study_ids(user, GRADERS)).exclude(kind=Round.Kind.DRAWING)
 
 
-def drawable_images(user: Actor) -> QuerySet[Image]:
+def drawable_images(user: User) -> QuerySet[Image]:
     """Images whose borders the user may draw and sign off: an owner's all, a grader's drawing rounds."""
     rounds = Round.objects.filter(kind=Round.Kind.DRAWING, graders=user, study__in=study_ids(user, GRADERS))
     in_round = Exists(rounds.filter(items__image=OuterRef("pk")))
     return Image.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(in_round), rejected="")
 
 
-def viewable_pixels(user: Actor) -> QuerySet[Image]:
+def viewable_pixels(user: User) -> QuerySet[Image]:
     """Images whose working pixels the user may fetch. Nobody may fetch a rejected one."""
     assigned = Exists(assignments(user).filter(item__image=OuterRef("pk")))
     drawable = Exists(drawable_images(user).filter(pk=OuterRef("pk")))

@@ -4,11 +4,11 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from studies.core import audit, rights
+from studies.core.actors import Actor, account_of
 from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
 from studies.core.immutability import erasing
 from studies.core.names import check_name
-from studies.core.rights import Actor
 from studies.models import Membership, Role, Site, Study, Upload
 
 
@@ -19,15 +19,15 @@ def lock(study: Study) -> None:
 
 @transaction.atomic
 def create_study(*, user: Actor, slug: str, title: str = "", description: str = "", synthetic: bool = False) -> Study:
-    if not rights.may_create_study(user):
+    if not rights.owns_a_study(user):
         raise PermissionDenied("Only administrators and owners create studies.")
     check_name(slug, "a study")
     details = {"title": title or slug, "description": description, "synthetic": synthetic}
     study, created = Study.objects.get_or_create(slug=slug, defaults=details)
     if not created:
         raise Refusal(f"A study named {slug} exists already.")
-    if user:
-        Membership.objects.create(study=study, user=user, role=Role.OWNER)
+    if account := account_of(user):
+        Membership.objects.create(study=study, user=account, role=Role.OWNER)
     audit.record(study, user, "study created", slug)
     return study
 

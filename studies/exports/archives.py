@@ -2,9 +2,10 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
@@ -27,9 +28,9 @@ from studies.runs.report import attribution_table, methods_paragraph, report_sec
 File = tuple[str, Iterable[bytes]]
 
 
-def data_files(tables: dict[str, Table], folder: str = "") -> Iterator[File]:
+def data_files(tables: dict[str, Table], of_method: Mapping[str, str], folder: str = "") -> Iterator[File]:
     yield from ((f"{folder}{name}.csv", csv_stream(table)) for name, table in tables.items())
-    yield f"{folder}codebook.csv", csv_stream(codebook(tables))
+    yield f"{folder}codebook.csv", csv_stream(codebook(tables, of_method))
 
 
 def cohort_tables(query: Query) -> dict[str, Table]:
@@ -44,7 +45,7 @@ def cohort_archive(query: Query) -> Iterator[bytes]:
         tables["scores"] = study_tables.scores_template(query)
 
     def files() -> Iterator[File]:
-        yield from data_files(tables)
+        yield from data_files(tables, {})
         members, problems = cohort.members.filter(image__rejected=""), []
         for code, pixel_hash, mask in paged(members, "code", "pixel_hash", "border__mask", size=100):
             try:
@@ -62,11 +63,12 @@ def manuscript(query: Query) -> Iterator[bytes]:
     from studies.formats.rendering import render  # matplotlib is slow to import
 
     run = run_tables.finished_run(query)
-    context, query = RunContext(run), replace(query, cohort=run.cohort)
+    context: RunContext[Any] = RunContext(run)
+    query = replace(query, cohort=run.cohort)
     tables = cohort_tables(query) | {"exclusions": study_tables.exclusions(query)}
     tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
     tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
-    tables |= {"cysts": run_tables.cysts(query)} if run.method == "milia" else {}
+    tables |= {name: make(context) for name, make in context.method.tables.items()}
     choices = {"split": str(query.splits[0])} if query.splits else {}
     if query.series is not None:
         choices["series"] = str(chosen_series(context, query.series).number)
@@ -96,6 +98,6 @@ def manuscript(query: Query) -> Iterator[bytes]:
         for figure in figures:
             yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
             yield f"figures/{figure.slug}.png", [render(figure, "png")]
-        yield from data_files(tables, "data/")
+        yield from data_files(tables, context.method.codebook, "data/")
 
     return zip_stream(files())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from studies.core import audit, rights
@@ -10,6 +11,7 @@ from studies.exports import archives, grading_tables, result_tables, run_tables,
 from studies.exports.query import Query
 from studies.formats.streams import table_stream
 from studies.models import Role, Study
+from studies.runs import registry
 from studies.runs.comparison import parse_choice
 
 OF_A_COHORT = ("cohort", "run")
@@ -22,19 +24,21 @@ class Export:
     takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
     roles: tuple[Role, ...] = rights.RESEARCHERS
     is_archive: bool = False
+    needs: str = ""  # `cohort` or `run`: what a command may take for granted where the study has only one
 
 
 EXPORTS = {
     "images": Export(study_tables.images, roles=rights.VIEWERS),
-    "splits": Export(study_tables.splits),
-    "exclusions": Export(study_tables.exclusions),
-    "features": Export(run_tables.features, (*OF_A_COHORT, "wide", "splits", "features", "images", "setting")),
-    "metrics": Export(run_tables.metrics),
-    "summary": Export(result_tables.summary, OF_A_RESULT),
-    "predictions": Export(result_tables.predictions, OF_A_RESULT),
+    "splits": Export(study_tables.splits, needs="cohort"),
+    "exclusions": Export(study_tables.exclusions, needs="cohort"),
+    "features": Export(
+        run_tables.features, (*OF_A_COHORT, "wide", "splits", "features", "images", "setting"), needs="run"
+    ),
+    "metrics": Export(run_tables.metrics, needs="run"),
+    "summary": Export(result_tables.summary, OF_A_RESULT, needs="run"),
+    "predictions": Export(result_tables.predictions, OF_A_RESULT, needs="run"),
     "comparison": Export(result_tables.comparison, (*OF_A_RESULT, "compared")),
-    "baselines": Export(run_tables.baselines),
-    "cysts": Export(run_tables.cysts),
+    "baselines": Export(run_tables.baselines, needs="run"),
     "grades": Export(grading_tables.grades, ("round",)),
     "consensus": Export(grading_tables.consensus, ("round",)),
     "marks": Export(grading_tables.marks, ("round",)),
@@ -42,9 +46,21 @@ EXPORTS = {
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.UPLOADERS),
-    "cohort": Export(archives.cohort_archive, is_archive=True),
-    "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True),
+    "cohort": Export(archives.cohort_archive, is_archive=True, needs="cohort"),
+    "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True, needs="run"),
 }
+
+
+def every_export() -> dict[str, Export]:
+    """With the methods' own tables. This loads every method."""
+    own = {name for method in registry.installed().values() for name in method.tables} - EXPORTS.keys()
+    return EXPORTS | {name: Export(partial(run_tables.method_table, name=name), needs="run") for name in sorted(own)}
+
+
+def find(name: str) -> Export:
+    if found := EXPORTS.get(name) or every_export().get(name):
+        return found
+    raise Refusal(f"There is no table {name[:100]!r}. Choose from {', '.join(every_export())}.")
 
 
 def runs_named(study: Study, texts: Sequence[str]) -> dict[str, Any]:
@@ -56,9 +72,7 @@ def runs_named(study: Study, texts: Sequence[str]) -> dict[str, Any]:
 
 
 def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:
-    if name not in EXPORTS:
-        raise Refusal(f"There is no table {name[:100]!r}. Choose from {', '.join(EXPORTS)}.")
-    chosen = EXPORTS[name]
+    chosen = find(name)
     rights.require_role(query.user, query.study, chosen.roles)
     if unheeded := [words for part, words in query.given().items() if part not in chosen.takes]:
         raise Refusal(f"{name} does not go with {unheeded[0]}. Leave that out.")

@@ -1,6 +1,7 @@
 """What each exported column means."""
 
-from analysis.milia.features import FEATURES as CYST_FEATURES
+from collections.abc import Mapping
+
 from studies.formats.table import Table, from_rows
 
 TYPE_NAMES = {str: "text", int: "integer", float: "number"}
@@ -28,43 +29,13 @@ MEANINGS = {
     "reason": "Why the image is not in the cohort.",
     "feature": "What was measured or scored.",
     "value": "The feature's value. A missing value has no row.",
-    "offset_percent": "The outer share of the lesion that the region skips.",
-    "area_percent": "The region's share of the lesion.",
-    "min_bin_share": "K: the share of a lesion's pixels that populates a bin.",
-    "training_percent": "The share of the training side that was used.",
-    "algorithm": "Which borders.",
-    "images": "unseen, or used in training the models behind `learned` or `auto`.",
     "withheld": "1 if the image has been rejected since, so that its pixels are in no download.",
-    "case": "Paper 2's case: how grade 1 counts in training and testing.",
-    "grades": "people, or overlap-derived.",
-    "scores": "trained on marks, or untrained.",
     "threshold": "An image at or above it is called positive. Chosen on the training side, unless it was typed.",
-    "c": "The inverse penalty, chosen within the training side.",
     "train_sensitivity": "The share of the training side's positives called positive.",
     "train_specificity": "The share of the training side's negatives called negative.",
-    "test_sensitivity": "The share of the test side's positives called positive; for borders, of lesion pixels.",
-    "test_specificity": "The share of the test side's negatives called negative; for borders, of skin pixels.",
+    "test_sensitivity": "The share of the test side's positives called positive.",
+    "test_specificity": "The share of the test side's negatives called negative.",
     "test_auc": "The area under the ROC curve on the test side.",
-    "test_unscored": "Test images for which no score was uploaded.",
-    "test_dice": "The mean Dice index on the test side.",
-    "test_jaccard": "The mean Jaccard index on the test side.",
-    "test_thresholded_jaccard": "The same, with values below 0.65 counted as 0.",
-    "test_accuracy": "The mean share of pixels on the right side of the border.",
-    "test_precision": "The mean share of the pixels inside the border that are lesion.",
-    "test_no_border": "The share of test images for which no border was returned.",
-    "test_poor_dice": "The share of test images whose Dice index is below the run's `poor_dice`.",
-    "test_good_enough": "The share of test images whose border was a success in this case.",
-    "test_good_enough_unseen": "The same for the selector, without the images that trained `learned`.",
-    "test_chosen": "The share of test images for which the selector chose this algorithm.",
-    "rank": "The candidate's place in its image, by score.",
-    "x": "Pixels from the left of the working image.",
-    "y": "Pixels from the top of the working image.",
-    "mark": "What people or an imported mask say the candidate is.",
-    "score": "How cyst-like the candidate is, from 0 to 1. If trained, by the model of the whole cohort.",
-    **{
-        name: f"The candidate's {name.replace('_', ' ')}, as the manual's methods page defines it."
-        for name in CYST_FEATURES
-    },
 }
 BY_TABLE = {
     "scores": {
@@ -87,9 +58,9 @@ BY_TABLE = {
 }
 
 
-def codebook(tables: dict[str, Table]) -> Table:
+def codebook(tables: dict[str, Table], of_method: Mapping[str, str]) -> Table:
     rows = [
-        (f"{name}.csv", column, TYPE_NAMES[kind], (MEANINGS | BY_TABLE.get(name, {})).get(column, ""))
+        (f"{name}.csv", column, TYPE_NAMES[kind], (MEANINGS | dict(of_method) | BY_TABLE.get(name, {})).get(column, ""))
         for name, table in tables.items()
         for column, kind in table.columns.items()
     ]

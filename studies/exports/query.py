@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from studies.core.rights import Actor
+from studies.core.actors import Actor
 from studies.models import Cohort, Round, Run, Study, Upload
 
 

@@ -12,13 +12,14 @@ from studies.exports.run_tables import finished_run
 from studies.formats.table import Table, from_rows
 from studies.runs import summaries
 from studies.runs.comparison import chosen_series, compare
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
+from studies.runs.series import Series
 
 BOUNDS = ("difference", "low", "high", "p")
 
 
 def result_of(query: Query) -> tuple[RunContext, Series]:
-    context = RunContext(finished_run(query))
+    context: RunContext[Any] = RunContext(finished_run(query))
     return context, chosen_series(context, query.series)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from django.db.models import QuerySet
 
-from analysis.milia.features import FEATURES as CYST_FEATURES
 from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports.query import Query
 from studies.formats.table import Page, Table, from_rows
 from studies.models import FeatureResult, Run, State
+from studies.runs import registry
 from studies.runs.classification import BASELINES, baseline
-from studies.runs.context import Column, RunContext, Series, Setting
+from studies.runs.context import RunContext
+from studies.runs.series import Column, Series, Setting
 
 VALUES_PER_QUERY = 200_000
 
@@ -28,11 +29,10 @@ def finished_run(query: Query) -> Run:
     return query.run
 
 
-def setting_columns(settings: Iterable[Setting]) -> dict[str, type]:
-    """Sorted, since PostgreSQL does not keep the order of JSON keys; the color method's go in the paper's order."""
+def setting_columns(run: Run, settings: Iterable[Setting]) -> dict[str, type]:
+    """In the order of the method's codebook, and else by name, since PostgreSQL does not keep that of JSON keys."""
     types = {key: type(value) for setting in settings for key, value in setting.items()}
-    order = ["offset_percent", "area_percent", "min_bin_share", "training_percent"]
-    return {key: types[key] for key in sorted(types, key=lambda key: (order.index(key) if key in order else 0, key))}
+    return {key: types[key] for key in (*registry.method_of(run).codebook, *sorted(types)) if key in types}
 
 
 def same_value(value: Any, text: str) -> bool:
@@ -67,8 +67,10 @@ def scored_results(query: Query) -> QuerySet[FeatureResult]:
 
 def features(query: Query) -> Table:
     columns, run = chosen_columns(query), finished_run(query)
-    settings = setting_columns(setting for _, setting, _ in run.columns)
-    rows = paged(scored_results(query), "member__code", "vector", size=max(VALUES_PER_QUERY // len(run.columns), 1))
+    settings = setting_columns(run, (setting for _, setting, _ in run.columns))
+    rows = paged(
+        scored_results(query), "member__code", "vector", size=max(VALUES_PER_QUERY // (len(run.columns) or 1), 1)
+    )
     images = ((code, np.frombuffer(vector, "<f8")[list(columns)]) for code, vector in rows)
     return (wide_features if query.wide else long_features)(list(columns.values()), settings, images)
 
@@ -109,8 +111,8 @@ def wide_features(columns: list[Column], settings: dict[str, type], images: Iter
     return Table({"split": int, "image": str, **settings, **dict.fromkeys(names, float)}, pages())
 
 
-def metric_table(series: list[Series]) -> Table:
-    settings = setting_columns(own.setting for own in series)
+def metric_table(run: Run, series: list[Series]) -> Table:
+    settings = setting_columns(run, (own.setting for own in series))
     first = ["threshold", "train_sensitivity", "train_specificity", "test_sensitivity", "test_specificity", "test_auc"]
     found = {name for own in series for scores in own.scores.values() for name in scores}
     names = [name for name in first if name in found] + sorted(found - set(first))
@@ -128,7 +130,8 @@ def metric_table(series: list[Series]) -> Table:
 
 
 def metrics(query: Query) -> Table:
-    return metric_table(RunContext(finished_run(query)).series)
+    run = finished_run(query)
+    return metric_table(run, RunContext(run).series)
 
 
 def has_baselines(context: RunContext) -> bool:
@@ -136,29 +139,14 @@ def has_baselines(context: RunContext) -> bool:
 
 
 def baselines(query: Query) -> Table:
-    if not has_baselines(context := RunContext(finished_run(query))):
+    context: RunContext[Any] = RunContext(finished_run(query))
+    if not has_baselines(context):
         raise Refusal("Only a run that classifies images has baselines.")
-    return metric_table([baseline(context, name).series for name in BASELINES])
+    return metric_table(context.run, [baseline(context, name).series for name in BASELINES])
 
 
-def cysts(query: Query) -> Table:
-    if (run := finished_run(query)).method != "milia":
-        raise Refusal("Only a milia run has cyst candidates.")
-
-    def rows() -> Iterator[list[Any]]:
-        for code, details, data in paged(run.results.all(), "member__code", "details", "candidates", size=100):
-            measured = np.frombuffer(data, "<f8").reshape(-1, len(CYST_FEATURES)).tolist()
-            found = zip(details["scores"], details["places"], details["labels"], measured, strict=True)
-            for rank, (score, place, label, values) in enumerate(sorted(found, reverse=True), 1):
-                yield [
-                    code,
-                    rank,
-                    *place,
-                    {1: "starry", 0: "mimic"}.get(label),
-                    run.parameters["marks"],
-                    score,
-                    *values,
-                ]
-
-    columns = {"image": str, "rank": int, "x": int, "y": int, "mark": str, "scores": str, "score": float}
-    return from_rows(columns | dict.fromkeys(CYST_FEATURES, float), rows())
+def method_table(query: Query, name: str) -> Table:
+    context: RunContext[Any] = RunContext(finished_run(query))
+    if name not in context.method.tables:
+        raise Refusal(f"A run of {context.run.method} has no table {name}.")
+    return context.method.tables[name](context)

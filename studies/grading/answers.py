@@ -8,7 +8,6 @@ import numpy as np
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, F, Q, QuerySet
-from django.urls import reverse
 
 from analysis.masks import svg_path
 from analysis.milia.scores import nearest_mark
@@ -69,7 +68,7 @@ def blind_view(assignment: Assignment, paths: dict[int, str]) -> dict[str, Any]:
             paths[border.pk] = svg_path(border.pixels())
     return {
         "token": assignment.token,
-        "photo": reverse("image-file", args=[item.image.code, "photo.jpg"]),
+        "image": item.image.code,
         "width": item.image.width,
         "height": item.image.height,
         "reference": paths.get(item.reference_id or 0, ""),

@@ -21,8 +21,8 @@ BEST_PER_IMAGE = 20  # the rest are left unmarked, so that a busy lesion does no
 
 def pipeline(batch: Batch) -> Pipeline:
     stages = [
-        Stage("Finding candidates", find_candidates, lambda round_: chunks(round_.plan["images"], 15)),
-        Stage("Dealing them out", deal),
+        Stage("candidates", "Finding candidates", find_candidates, lambda round_: chunks(round_.plan["images"], 15)),
+        Stage("deal", "Dealing them out", deal),
     ]
     return Pipeline(batch.round, stages, priority=0)
 

@@ -10,12 +10,12 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Max, QuerySet
 
-from analysis.borders.names import PAPER
+from analysis.borders.segmenters import THIRTEEN
 from studies.core import audit, rights
+from studies.core.actors import Actor, account_of
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.names import check_name
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.grading.consensus import settle
 from studies.images import borders
@@ -45,7 +45,7 @@ def check_people(study: Study, graders: Sequence[User], adjudicator: User | None
     for person in [*graders, *([adjudicator] if adjudicator else [])]:
         if not rights.has_role(person, study, rights.GRADERS):
             raise Refusal(f"{person} is neither a grader nor an owner of this study.")
-    if adjudicator in graders and not rights.has_role(adjudicator, study, rights.OWNERS):
+    if adjudicator and adjudicator in graders and not rights.has_role(adjudicator, study, rights.OWNERS):
         raise Refusal(
             f"{adjudicator} cannot both grade and adjudicate: the disputes would give away the others' grades."
         )
@@ -78,7 +78,7 @@ def create_round(
     graders: Sequence[User],
     grades_per_item: int,
     adjudicator: User | None = None,
-    algorithms: Sequence[str] = PAPER,
+    algorithms: Sequence[str] = tuple(THIRTEEN),
     selection: Selection | None = None,
 ) -> Round:
     rights.require_role(user, study, rights.OWNERS)
@@ -88,7 +88,7 @@ def create_round(
         raise Refusal(f"The study has a round named {name} already.")
     if not 1 <= grades_per_item <= len(set(graders)):
         raise Refusal(f"Each item cannot go to {grades_per_item} people when the round has {len(set(graders))}.")
-    adjudicator = adjudicator or user
+    adjudicator = adjudicator or account_of(user)
     check_people(study, graders, adjudicator)
     seed = secrets.randbits(62)
     image_ids = chosen_images(study, kind, selection or Selection(), seed)

@@ -1,26 +1,29 @@
 """Automatic borders in a study: every algorithm's candidate, and the selector's choice among them, `auto`."""
 
+import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from analysis.arrays import Floats
+from analysis.borders.candidates import all_candidates
 from analysis.borders.features import with_size
-from analysis.borders.names import ALGORITHMS, VERSION
+from analysis.borders.segmenters import BUILT_IN
 from analysis.borders.selector import Selector, shipped_selector
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.core.rights import Actor
 from studies.core.studies import lock
-from studies.images import borders, damage, renditions
+from studies.images import borders, damage, renditions, segmenters
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
-from studies.models import Artifact, Batch, Border, Cohort, Image, Run, State, Study
+from studies.models import Artifact, Batch, Border, Image, Run, State, Study
 from studies.models.job import ACTIVE
 
 IMAGES_PER_JOB = 6
@@ -29,24 +32,22 @@ SHIPPED = "the shipped one"
 
 
 def algorithm_borders() -> QuerySet[Border]:
-    return Border.objects.filter(source=Border.Source.ALGORITHM, name__in=ALGORITHMS, version=VERSION)
+    """Those by today's versions."""
+    current = (Q(name=name, version=own.version) for name, own in segmenters.installed().items())
+    return Border.objects.filter(Q(*current, _connector=Q.OR), source=Border.Source.ALGORITHM)
 
 
 def selector_version(study: Study) -> str:
-    return f"{VERSION}-" + (f"selector-{study.selector_id}" if study.selector_id else "shipped")
+    """The version of `auto`. It changes with the selector, and when a segmenter is added or has a new version."""
+    selector = f"1-selector-{study.selector_id}" if study.selector_id else "1-shipped"
+    versions = {name: own.version for name, own in segmenters.installed().items()}
+    newer = sorted(pair for pair in versions.items() if pair[1] != "1" or pair[0] not in BUILT_IN)
+    return f"{selector}-{zlib.crc32(repr(newer).encode()):08x}" if newer else selector
 
 
 def current_versions(study: Study) -> dict[str, str]:
     study.refresh_from_db(fields=["selector"])
-    return dict.fromkeys(ALGORITHMS, VERSION) | {Border.AUTO: selector_version(study)}
-
-
-def selector_saw(auto: Border) -> bool:
-    """Whether a study's own selector chose this border and had the image in its cohort. If it is erased, assume so."""
-    if not (artifact_id := auto.version.partition("-selector-")[2]):
-        return False
-    cohort = Cohort.objects.filter(runs__artifacts=int(artifact_id)).first()
-    return cohort is None or cohort.members.filter(image=auto.image_id).exists()
+    return {name: own.version for name, own in segmenters.installed().items()} | {Border.AUTO: selector_version(study)}
 
 
 def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]:
@@ -71,9 +72,9 @@ def compute_borders(*, user: Actor, study: Study) -> Batch:
     return batch
 
 
-def pipeline(batch: Batch) -> Pipeline:
-    stage = Stage("Finding borders", segment_images, lambda study: plan(remaining(study)))
-    return Pipeline(batch.study, [stage, stage])  # again, for the images that arrive meanwhile
+def pipeline(batch: Batch) -> Pipeline[Study]:
+    stage: Stage[Study] = Stage("borders", "Finding borders", segment_images, lambda study: plan(remaining(study)))
+    return Pipeline(batch.study, [stage, replace(stage, name="late-arrivals")])
 
 
 def plan(images: QuerySet[Image]) -> list[list[int]]:
@@ -97,11 +98,17 @@ def scores(study: Study, image: Image, candidates: Iterable[Border]) -> dict[str
 
 
 def new_candidates(image: Image) -> list[Border]:
-    from analysis.borders.candidates import all_candidates  # scikit-image is slow to import
-
+    """By the segmenters that have not seen the image in today's version."""
+    stored = {border.name: border for border in algorithm_borders().filter(image=image)}
+    wanted = {name: own for name, own in segmenters.installed().items() if name not in stored}
+    if not wanted:
+        return []
+    earlier = {name: border.pixels() for name, border in stored.items() if border.area}
     made = []
-    for name, candidate in all_candidates(renditions.working_image(image.study_id, image.pixel_hash)).items():
-        details = {"image": image, "source": Border.Source.ALGORITHM, "name": name, "version": VERSION}
+    for name, candidate in all_candidates(
+        renditions.working_image(image.study_id, image.pixel_hash), wanted, earlier
+    ).items():
+        details = {"image": image, "source": Border.Source.ALGORITHM, "name": name, "version": wanted[name].version}
         if candidate.mask is None or candidate.features is None:
             made.append(Border(reason=candidate.reason, **details))
         else:
@@ -113,6 +120,7 @@ def new_candidates(image: Image) -> list[Border]:
 
 def chosen_border(study: Study, image: Image, candidates: list[Border]) -> Border:
     auto = Border(image=image, source=Border.Source.ALGORITHM, name=Border.AUTO, version=selector_version(study))
+    auto.selector_saw_image = image.cohort_members.filter(cohort__runs__artifacts=study.selector_id or 0).exists()
     if best := next(iter(scores(study, image, candidates)), None):
         chosen = auto.started_from = next(border for border in candidates if border.name == best)
         auto.mask, auto.mask_hash, auto.area = chosen.mask, chosen.mask_hash, chosen.area
@@ -124,7 +132,7 @@ def chosen_border(study: Study, image: Image, candidates: list[Border]) -> Borde
 def segment_images(study: Study, image_ids: list[int]) -> Save:
     images = Image.objects.filter(pk__in=image_ids)
     computed, unreadable = {}, []
-    for image in list(images.exclude(Exists(algorithm_borders().filter(image=OuterRef("pk"))))):
+    for image in list(images):
         try:
             computed[image.pk] = new_candidates(image)
         except renditions.Unreadable:
@@ -136,7 +144,9 @@ def segment_images(study: Study, image_ids: list[int]) -> Save:
         study.refresh_from_db()
         damage.record(study, findings)
         for image in list(lacking_candidates(study, images.exclude(pk__in=unreadable))):
-            candidates = list(algorithm_borders().filter(image=image)) or Border.objects.bulk_create(computed[image.pk])
+            candidates = list(algorithm_borders().filter(image=image))
+            stored = {border.name for border in candidates}  # by another job too, meanwhile
+            candidates += Border.objects.bulk_create(own for own in computed[image.pk] if own.name not in stored)
             chosen_border(study, image, candidates).save()
 
     return save
@@ -149,7 +159,7 @@ def adopt_selector(*, user: Actor, study: Study, run: Run | None, seen: Seen = N
     lock(study)
     artifact = Artifact.objects.filter(run=run, run__study=study, run__batch__state=State.DONE, name=SELECTOR).first()
     if run and artifact is None:
-        raise Refusal("Only a finished border-selection run has a selector, and it is erased if consent is withdrawn.")
+        raise Refusal("That run has no selector: it has not finished, trains none, or lost it to a withdrawal.")
     study.refresh_from_db()
     now = {"selector": study.selector.run.name if study.selector else SHIPPED}
     if not own_changes(now, {"selector": run.name if run else SHIPPED}, seen):

@@ -5,9 +5,9 @@ from typing import Any
 from django.db import transaction
 
 from studies.core import audit, diagnoses, rights
+from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.images.columns import PARSERS, is_blank
 from studies.images.identities import Identities

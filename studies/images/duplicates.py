@@ -9,10 +9,10 @@ from analysis.arrays import Array
 from analysis.duplicates.index import ENTRY, Index, entries
 from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.images import damage, renditions
 from studies.jobs import batches
@@ -45,9 +45,9 @@ def require_searched(study: Study) -> None:
 
 def pipeline(batch: Batch) -> Pipeline:
     stages = [
-        Stage("Finding keypoints", sign, plan_signing),
-        Stage("Comparing", compare, plan_comparing),
-        Stage("Finishing", catch_up),
+        Stage("sign", "Finding keypoints", sign, plan_signing),
+        Stage("compare", "Comparing", compare, plan_comparing),
+        Stage("finish", "Finishing", catch_up),
     ]
     return Pipeline(batch, stages, priority=6)
 

@@ -5,8 +5,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.models import AuditEvent, Image, Study
 

@@ -9,6 +9,7 @@ from django.db.models import Q
 from studies.accounts import people
 from studies.cohorts.split_tables import ImageNames
 from studies.core import rights
+from studies.core.actors import sender_of
 from studies.core.errors import Refusal
 from studies.core.names import numbered
 from studies.grading import answers
@@ -25,7 +26,7 @@ def record_grades(upload: Upload, items: list[UploadItem], *, confirmed: bool) -
     keys = {item.name_key for item in items}
     images = upload.study.images.filter(Q(name_key__in=keys) | Q(code__in=[key.upper() for key in keys]))
     names = ImageNames(images.filter(site=upload.site) if upload.site else images, by_source=True)
-    is_owner = rights.has_role(upload.created_by, upload.study, rights.OWNERS)
+    is_owner = rights.has_role(sender_of(upload), upload.study, rights.OWNERS)
     arriving = upload.items.filter(name_key__in=keys, kind__in=("image", "mask"), outcome=Outcome.ADDED)
     undecided = set() if confirmed else set(arriving.values_list("name_key", flat=True))
     for item in items:
@@ -101,6 +102,6 @@ def account_for(upload: Upload, name: str) -> User:
     for username in options:
         if not User.objects.filter(username__iexact=username).exists():
             account = people.create_account(username=username)
-            people.give_role(user=upload.created_by, study=upload.study, account=account, role=Role.GRADER)
+            people.give_role(user=sender_of(upload), study=upload.study, account=account, role=Role.GRADER)
             return account
     raise Refusal(f"The name {name} is taken by someone who is no grader here. Give them the role, or change the name.")

@@ -3,6 +3,7 @@
 from django.db.models import QuerySet
 
 from studies.core import audit
+from studies.core.actors import sender_of
 from studies.images import borders
 from studies.models import AuditEvent, Border, Image, Upload, UploadItem
 
@@ -30,7 +31,7 @@ class MaskRecorder:
         self.added.append(Border(image=image, mask=data, mask_hash=digest, area=area, **details))
         if image.pk:
             self.events.append(
-                audit.event(self.upload.study, self.upload.created_by, "border imported", image, after=slot)
+                audit.event(self.upload.study, sender_of(self.upload), "border imported", image, after=slot)
             )
         if place in self.signed_off:
             return Outcome.CHANGED, "A new border. The signed-off one counts until this is signed off too."

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from studies.core import rights
+from studies.core.actors import sender_of
 from studies.core.paging import chunks
 from studies.core.studies import site_key
 from studies.images.tombstones import fingerprint
@@ -50,7 +51,7 @@ def refuse_other_sites(upload: Upload, site: Site, rows: list[UploadItem]) -> li
 
     A contributor's site column is ignored, or it would tell them the other sites' names.
     """
-    if not rights.has_role(upload.created_by, upload.study, rights.OWNERS):
+    if not rights.has_role(sender_of(upload), upload.study, rights.OWNERS):
         return []
     others = {site_key(other.name) for other in upload.study.sites.exclude(pk=site.pk)}
     refused = [row for row in rows if site_key(row.site_name) in others]

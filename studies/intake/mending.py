@@ -1,7 +1,7 @@
 """An image whose stored files are bad, made whole by the same photo in a new upload."""
 
 from studies.core import audit, leftovers
-from studies.core.rights import Actor
+from studies.core.actors import Actor
 from studies.images import damage
 from studies.models import Damage, Image, UploadItem
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from studies.core import leftovers, storage
+from studies.core.actors import sender_of
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats.pictures import read_picture
@@ -20,8 +21,6 @@ from studies.intake.grades import record_grades
 from studies.intake.recording import Recorder
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Upload, UploadItem
-from studies.privacy.withdrawal import read_ahead
-from studies.privacy.withdrawal_tables import record_withdrawals
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 FILES_PER_JOB = 40
@@ -30,23 +29,26 @@ NAMES_PER_JOB = 250
 
 def preview(batch: Batch) -> Pipeline:
     stages = [
-        Stage("Unpacking", reading.unpack, lambda upload: unread(upload, Kind.ARCHIVE)),
+        Stage("unpack", "Unpacking", reading.unpack, lambda upload: unread(upload, Kind.ARCHIVE)),
         Stage(
-            "Reading images", reading.read_pictures, lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK), FILES_PER_JOB)
+            "pictures",
+            "Reading images",
+            reading.read_pictures,
+            lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK), FILES_PER_JOB),
         ),
-        Stage("Reading tables", reading.read_rows, lambda upload: unread(upload, Kind.TABLE)),
-        Stage("Matching names", matching.match),
+        Stage("tables", "Reading tables", reading.read_rows, lambda upload: unread(upload, Kind.TABLE)),
+        Stage("match", "Matching names", matching.match),
         *recording_stages(confirmed=False),
-        Stage("Finishing", finish_preview),
+        Stage("finish", "Finishing", finish_preview),
     ]
     return Pipeline(batch.upload, stages, priority=0)
 
 
 def apply(batch: Batch) -> Pipeline:
     stages = [
-        Stage("Storing images", store_images, lambda u: chunks(ids(new_images(u)), FILES_PER_JOB // 2)),
+        Stage("store", "Storing images", store_images, lambda u: chunks(ids(new_images(u)), FILES_PER_JOB // 2)),
         *recording_stages(confirmed=True),
-        Stage("Clearing up", finish_applying),
+        Stage("finish", "Clearing up", finish_applying),
     ]
     return Pipeline(batch.upload, stages, priority=0)
 
@@ -81,8 +83,10 @@ def store_images(upload: Upload, item_ids: list[int]) -> Save:
 
 def recording_stages(*, confirmed: bool) -> list[Stage]:
     return [
-        Stage("Recording" if confirmed else "Checking", partial(record_names, confirmed=confirmed), plan_names),
-        Stage("Reading grades and withdrawals", partial(record_other_rows, confirmed=confirmed), plan_other_rows),
+        Stage(
+            "record", "Recording" if confirmed else "Checking", partial(record_names, confirmed=confirmed), plan_names
+        ),
+        Stage("grades", "Reading grades", partial(record_grade_rows, confirmed=confirmed), plan_grades),
     ]
 
 
@@ -99,8 +103,8 @@ def plan_names(upload: Upload) -> list[Any]:
     ]
 
 
-def plan_other_rows(upload: Upload) -> list[list[int]]:
-    return chunks(ids(upload.items.filter(kind__in=(Kind.GRADE, Kind.WITHDRAWAL), content__isnull=False)), 200)
+def plan_grades(upload: Upload) -> list[list[int]]:
+    return chunks(ids(upload.items.filter(kind=Kind.GRADE, content__isnull=False)), 200)
 
 
 def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
@@ -113,15 +117,8 @@ def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Sav
     return recorded(upload, item_ids, record, confirmed)
 
 
-def record_other_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
-    if confirmed and upload.items.filter(pk__in=item_ids, kind=Kind.WITHDRAWAL).exists():
-        read_ahead(upload.study)
-
-    def record(items: list[UploadItem]) -> None:
-        record_grades(upload, [item for item in items if item.kind == Kind.GRADE], confirmed=confirmed)
-        record_withdrawals(upload, [item for item in items if item.kind == Kind.WITHDRAWAL])
-
-    return recorded(upload, item_ids, record, confirmed)
+def record_grade_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
+    return recorded(upload, item_ids, partial(record_grades, upload, confirmed=confirmed), confirmed)
 
 
 def recorded(upload: Upload, item_ids: list[int], record: Callable[[list[UploadItem]], None], confirmed: bool) -> Save:
@@ -147,7 +144,7 @@ def finish_applying(upload: Upload, _: None) -> Save:
     def save() -> None:
         remember_names(upload)
         forget(upload, upload.items.filter(erased=True))
-        uploads.close(upload, Upload.Step.APPLIED, upload.created_by)
+        uploads.close(upload, Upload.Step.APPLIED, sender_of(upload))
         duplicates.start_search(upload.study)
 
     return save

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from studies.core import audit, diagnoses
+from studies.core.actors import sender_of
 from studies.core.errors import Refusal
 from studies.core.studies import create_site, find_site
 from studies.formats.masks import fit_mask
@@ -46,7 +47,7 @@ def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
 
 class Recorder:
     def __init__(self, upload: Upload, site_name: str, items: list[UploadItem], *, confirmed: bool) -> None:
-        self.upload, self.user, self.confirmed = upload, upload.created_by, confirmed
+        self.upload, self.user, self.confirmed = upload, sender_of(upload), confirmed
         self.site = find_site(upload.study, site_name) or create_site(
             user=self.user, study=upload.study, name=site_name
         )

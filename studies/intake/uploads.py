@@ -11,17 +11,16 @@ from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
-from analysis.borders.names import ALGORITHMS
 from studies.core import audit, leftovers, processes, rights, storage
+from studies.core.actors import CLEANUP, Actor, account_of
 from studies.core.edits import Seen
 from studies.core.errors import Conflict, Refusal, disk_problems
 from studies.core.names import check_name
 from studies.core.paging import chunks
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.formats import file_names, limits
 from studies.formats.archives import check_file_size
-from studies.images import columns
+from studies.images import columns, segmenters
 from studies.intake.forgetting import NOTHING_HELD, held_tables
 from studies.jobs import batches
 from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
@@ -54,8 +53,8 @@ def open_upload(
     elif not rights.has_role(user, study, rights.OWNERS):
         raise PermissionDenied("Name your site: only owners may take sites from a table.")
     check_name(borders, "a set of borders")
-    if borders.lower() in (*ALGORITHMS, Border.AUTO):
-        raise Refusal(f"{borders} is the name of a built-in algorithm. Give the imported borders another name.")
+    if segmenters.is_automatic(borders.lower()):
+        raise Refusal(f"{borders} is the name of an algorithm. Give the imported borders another name.")
     check_column_map(column_map or {})
     return study.uploads.create(
         site=site,
@@ -64,7 +63,7 @@ def open_upload(
         column_map=column_map or {},
         folder=f"studies/{study.pk}/uploads/{codes.token()}",
         holder=holder,
-        created_by=user,
+        created_by=account_of(user),
     )
 
 
@@ -159,7 +158,7 @@ def abandon_upload(*, user: Actor, upload: Upload) -> None:
     abandon(upload, user)
 
 
-def abandon(upload: Upload, actor: Actor | str) -> None:
+def abandon(upload: Upload, actor: Actor) -> None:
     if upload.batch_id:
         batches.discard(upload.batch_id, "The upload was abandoned.")
     close(upload, Step.ABANDONED, actor)
@@ -176,11 +175,11 @@ def abandon_forgotten_uploads() -> None:
     stale = Q(created_at__lt=timezone.now() - KEPT_UNCONFIRMED)
     for upload in list(unconfirmed.filter(stale | Q(pk__in=orphaned(unconfirmed)))):
         with suppress(Conflict), transaction.atomic():
-            at_step(None, upload, *Upload.UNCONFIRMED)
-            abandon(upload, audit.CLEANUP)
+            at_step(CLEANUP, upload, *Upload.UNCONFIRMED)
+            abandon(upload, CLEANUP)
 
 
-def close(upload: Upload, step: str, actor: Actor | str) -> None:
+def close(upload: Upload, step: str, actor: Actor) -> None:
     """Free everything that no image has adopted: zips, tables, masks and refused files."""
     audit.record(upload.study, actor, f"upload {step}", upload, after=outcome_counts(upload))
     leftovers.free([f"{upload.folder}/"])

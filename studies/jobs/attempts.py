@@ -41,7 +41,7 @@ def renew(job: Job) -> None:
 
 def compute(job: Job) -> Save | bytes | None:
     pipeline = pipeline_of(job.batch)
-    return pipeline.stages[job.stage].work(pipeline.subject, job.payload)
+    return pipeline.stages[pipeline.position(job.stage_name)].work(pipeline.subject, job.payload)
 
 
 @transaction.atomic

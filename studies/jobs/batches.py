@@ -11,8 +11,8 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.jobs.pipeline import pipeline_of
 from studies.models import Batch, Job, State, Study, Worker
 from studies.models.job import ACTIVE
@@ -34,17 +34,15 @@ def advance(batch: Batch) -> None:
     """Queue the next stage that has anything to do, or finish. On a new batch, this starts it."""
     pipeline = pipeline_of(batch)
     batch.stage_count = len(pipeline.stages)
-    while batch.stage + 1 < batch.stage_count:
-        batch.stage += 1
-        stage = pipeline.stages[batch.stage]
-        if jobs := [
-            Job(batch=batch, stage=batch.stage, number=number, payload=payload, priority=pipeline.priority)
-            for number, payload in enumerate(stage.plan(pipeline.subject))
-        ]:
-            Job.objects.bulk_create(jobs)
+    following = pipeline.position(batch.stage_name) + 1 if batch.stage_name else 0
+    for position, stage in enumerate(pipeline.stages[following:], following):
+        batch.stage, batch.stage_name = position, stage.name
+        shared = {"batch": batch, "stage": position, "stage_name": stage.name, "priority": pipeline.priority}
+        payloads = stage.plan(pipeline.subject)
+        if Job.objects.bulk_create(Job(number=n, payload=payload, **shared) for n, payload in enumerate(payloads)):
             batch.stage_title = stage.title
             batch.save()
-            announce(batch.jobs.filter(stage=batch.stage))
+            announce(batch.jobs.filter(stage_name=stage.name))
             return
     batch.jobs.update(output=None)
     close(batch, State.DONE)
@@ -84,9 +82,9 @@ def retry(*, user: Actor, batch: Batch) -> None:
 def discard(batch_id: int, reason: str) -> None:
     """Stop unfinished work for good, and drop what its jobs had computed."""
     batch = locked(batch_id)
-    if batch.state != State.DONE:
+    if batch.state != State.DONE and batch.jobs.exists():
         state = State.FAILED if batch.state == State.FAILED else State.CANCELLED
-        close(batch, state, batch.error if reason in batch.error else f"{batch.error} {reason}".strip())
+        close(batch, state, f"{batch.error} {reason}".strip())
         batch.jobs.all().delete()
 
 
@@ -103,7 +101,9 @@ class Progress:
 def progress(batch: Batch) -> Progress:
     if batch.state == State.DONE:
         return Progress(100, "Done")
-    counts = batch.jobs.filter(stage=batch.stage).aggregate(all=Count("pk"), done=Count("pk", Q(state=State.DONE)))
+    counts = batch.jobs.filter(stage_name=batch.stage_name).aggregate(
+        all=Count("pk"), done=Count("pk", Q(state=State.DONE))
+    )
     share = (max(batch.stage, 0) + counts["done"] / max(counts["all"], 1)) / max(batch.stage_count, 1)
     return Progress(int(100 * share), f"{batch.stage_title}: {counts['done']} of {counts['all']} jobs")
 

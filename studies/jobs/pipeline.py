@@ -2,44 +2,55 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from django.utils.module_loading import import_string
 
+from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.models import Batch
 
+Subject = TypeVar("Subject")
 Save: TypeAlias = Callable[[], object]
 
 
-def once(_: Any) -> list[None]:
+def once(_: object) -> list[None]:
     return [None]
 
 
 @dataclass(frozen=True)
-class Stage:
-    """`plan(subject)` lists one JSON payload per job, and `work(subject, payload)` does one job.
-
-    `work` runs outside any transaction and may run twice, so it writes no rows. It returns a function
-    that does, which is called once, in a short transaction. Either may return bytes, for later stages' `outputs`.
-    """
-
+class Stage(Generic[Subject]):
+    name: str
+    """Jobs are stored under it, so it stays the same from release to release."""
     title: str
-    work: Callable[[Any, Any], Save | bytes | None]
-    plan: Callable[[Any], Iterable[Any]] = once
+    """What the progress bar says."""
+    work: Callable[[Subject, Any], Save | bytes | None]
+    """Does one job, given its payload. It runs outside any transaction and may run twice, so it changes no rows.
+
+    It returns a function that does, which is called once, in a short transaction. Either may return bytes, which
+    later stages read with `outputs`.
+    """
+    plan: Callable[[Subject], Iterable[Any]] = once
+    """Lists a JSON payload for each job."""
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    subject: Any
-    stages: Sequence[Stage]
+class Pipeline(Generic[Subject]):
+    subject: Subject
+    stages: Sequence[Stage[Subject]]
     priority: int = 3  # 0 for what a person is waiting on, 6 for what nobody is
+
+    def position(self, stage_name: str) -> int:
+        names = [stage.name for stage in self.stages]
+        if stage_name not in names:
+            raise Refusal(f"This work began with a version that had the stage “{stage_name}”. Start it anew.")
+        return names.index(stage_name)
 
 
 # Loaded by name when needed, so that a worker imports only the libraries of the work at hand.
 PIPELINES: dict[str, str] = {
-    Batch.Kind.PREVIEW: "studies.intake.pipelines.preview",
-    Batch.Kind.APPLY: "studies.intake.pipelines.apply",
+    Batch.Kind.PREVIEW: "studies.privacy.upload_pipelines.preview",
+    Batch.Kind.APPLY: "studies.privacy.upload_pipelines.apply",
     Batch.Kind.DUPLICATES: "studies.images.duplicates.pipeline",
     Batch.Kind.BORDERS: "studies.images.candidates.pipeline",
     Batch.Kind.ROUND: "studies.grading.cyst_rounds.pipeline",
@@ -53,8 +64,8 @@ def pipeline_of(batch: Batch) -> Pipeline:
     return import_string(PIPELINES[batch.kind])(batch)
 
 
-def outputs(batch: Batch, stages_back: int = 1) -> Iterator[bytes]:
+def outputs(batch: Batch, stage_name: str) -> Iterator[bytes]:
     """What an earlier stage's jobs returned, in the order planned, a few at a time."""
-    jobs = batch.jobs.filter(stage=batch.stage - stages_back).order_by("number")
+    jobs = batch.jobs.filter(stage_name=stage_name).order_by("number")
     for ids in chunks(jobs.values_list("pk", flat=True), 8):
         yield from [bytes(output or b"") for output in jobs.filter(pk__in=ids).values_list("output", flat=True)]

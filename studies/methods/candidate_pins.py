@@ -1,21 +1,26 @@
 """What the two border methods share: fixing which candidate borders a run reads."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NotRequired
 
 from django.db.models import Q
+from typing_extensions import TypedDict
 
-from analysis.borders.names import ALGORITHMS
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.images import borders, candidates, damage, renditions
+from studies.images import borders, candidates, damage, renditions, segmenters
 from studies.jobs.pipeline import Save, Stage
 from studies.models import Border, Cohort, FeatureResult, Image
-from studies.runs.context import RunContext, save_results
+from studies.runs.context import RunContext
+
+
+class Pins(TypedDict):
+    borders: dict[str, int]  # by algorithm
+    grades: NotRequired[dict[str, int]]
 
 
 def check_algorithms(cohort: Cohort, algorithms: tuple[str, ...], known: set[str]) -> None:
-    if cohort.borders in (Border.AUTO, *ALGORITHMS):
+    if segmenters.is_automatic(cohort.borders):
         raise Refusal(f"This method scores borders against the cohort's, and {cohort} was frozen on automatic ones.")
     if unknown := [name for name in algorithms if name not in known]:
         raise Refusal(f"There are no borders named {unknown[0]!r}. Choose from {', '.join(sorted(known))}.")
@@ -36,7 +41,7 @@ def pin_borders(cohort: Cohort, algorithms: tuple[str, ...], images: Any = None)
 
 
 def plan_missing(context: RunContext) -> list[list[int]]:
-    wanted = set(context.parameters.algorithms) & {Border.AUTO, *ALGORITHMS}
+    wanted = set(filter(segmenters.is_automatic, context.parameters.algorithms))
     rows = context.run.results.values_list("member__image", "inputs")
     lacking = [image for image, inputs in rows if wanted - inputs["borders"].keys()]
     return chunks(lacking, candidates.IMAGES_PER_JOB)
@@ -54,12 +59,12 @@ def compute_missing(context: RunContext, image_ids: list[int]) -> Save:
             raise renditions.Unreadable(lost.code)
         for result in results:
             result.inputs["borders"] = pins[result.member_id]["borders"] | result.inputs["borders"]
-        save_results(results, "inputs")
+        context.save_results(results, "inputs")
 
     return save
 
 
-MISSING_BORDERS = Stage("Finding borders", compute_missing, plan_missing)
+MISSING_BORDERS = Stage("borders", "Finding borders", compute_missing, plan_missing)
 
 
 def pinned(result: FeatureResult) -> dict[str, Border]:

@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from studies.models.schemas import SchemaField
 from studies.models.study import Site, Study
 
 
@@ -12,8 +13,8 @@ class AuditEvent(models.Model):
     actor = models.CharField(max_length=150)
     action = models.CharField(max_length=40)
     subject = models.CharField(max_length=200, db_index=True)
-    before = models.JSONField(null=True)
-    after = models.JSONField(null=True)
+    before = SchemaField(object, null=True)
+    after = SchemaField(object, null=True)
 
     class Meta:
         indexes = [models.Index(fields=["study", "-id"])]
@@ -27,9 +28,11 @@ class Withdrawal(models.Model):
 
     site = models.ForeignKey(Site, models.CASCADE, related_name="withdrawals")
     code = models.CharField(max_length=13)
-    image_codes = models.JSONField()
-    fingerprints = models.JSONField(help_text="Keyed hashes by which a repeated upload is known and refused.")
-    glances = models.JSONField(default=dict, help_text="By a name's keyed hash, 64 bits of how its photo looked.")
+    image_codes = SchemaField(list[str])
+    fingerprints = SchemaField(list[str], help_text="Keyed hashes by which a repeated upload is known and refused.")
+    glances = SchemaField(
+        dict[str, str], default=dict, help_text="By a name's keyed hash, 64 bits of how its photo looked."
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
 

@@ -5,7 +5,9 @@ from django.utils import timezone
 
 from analysis.arrays import Mask
 from analysis.masks import decode_mask
+from studies.models import schemas
 from studies.models.image import Image
+from studies.models.schemas import SchemaField
 
 
 class Border(models.Model):
@@ -32,11 +34,16 @@ class Border(models.Model):
     started_from = models.ForeignKey(
         "self", models.SET_NULL, null=True, related_name="+", help_text="What a drawing began as, or `auto` chose."
     )
-    drawing = models.JSONField(null=True, help_text="The clicked points of each outline, or the brush strokes.")
+    drawing = SchemaField(
+        schemas.Drawing, null=True, help_text="The clicked points of each outline, or the brush strokes."
+    )
     mask = models.BinaryField(null=True, help_text="A 1-bit PNG. Null where an algorithm returned no border.")
     mask_hash = models.CharField(max_length=32, blank=True)
     area = models.PositiveIntegerField(null=True)
     reason = models.CharField(max_length=200, blank=True, help_text="Why there is no border.")
+    selector_saw_image = models.BooleanField(
+        default=False, help_text="For `auto`: its selector learned from the image."
+    )
     features = models.BinaryField(null=True, help_text="What a selector reads, as little-endian float64.")
     created_at = models.DateTimeField(default=timezone.now)
 

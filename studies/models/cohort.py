@@ -4,8 +4,10 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from studies.models import schemas
 from studies.models.border import Border
 from studies.models.image import Image
+from studies.models.schemas import SchemaField
 from studies.models.study import Study
 
 
@@ -16,8 +18,8 @@ class Cohort(models.Model):
     negative = models.TextField(blank=True)
     borders = models.CharField(max_length=60)
     seed = models.PositiveIntegerField()
-    recipe = models.JSONField(help_text="The other options that it was frozen with.")
-    warnings = models.JSONField(default=list)
+    recipe = SchemaField(schemas.FrozenRecipe, help_text="The other options that it was frozen with.")
+    warnings = SchemaField(list[str], default=list)
     withdrawn = models.PositiveIntegerField(default=0, help_text="Members erased since, on withdrawn consent.")
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
@@ -51,7 +53,7 @@ class CohortMember(models.Model):
     pixel_hash = models.CharField(max_length=64)
     label = models.BooleanField(null=True)
     group_number = models.PositiveIntegerField()
-    metadata = models.JSONField()
+    metadata = SchemaField(schemas.FrozenDetails)
     border = models.ForeignKey(Border, models.RESTRICT, related_name="+")
 
     class Meta:
@@ -74,8 +76,8 @@ class Split(models.Model):
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="splits")
     number = models.PositiveSmallIntegerField()
     held_out_site = models.CharField(max_length=100, blank=True)
-    train = models.JSONField(help_text="Image codes.")
-    test = models.JSONField(help_text="Image codes.")
+    train = SchemaField(list[str], help_text="Image codes.")
+    test = SchemaField(list[str], help_text="Image codes.")
 
     class Meta:
         ordering = ["cohort", "number"]

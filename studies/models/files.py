@@ -1,12 +1,13 @@
 from django.db import models
 
 from studies.models.image import Image
+from studies.models.schemas import SchemaField
 
 
 class Leftover(models.Model):
     """Stored files that perhaps no row needs. `studies.core.leftovers` deletes those that none does."""
 
-    keys = models.JSONField()
+    keys = SchemaField(list[str])
     holder = models.CharField(max_length=40, blank=True, help_text="The process that is still writing them.")
     held_until = models.DateTimeField(null=True)
 

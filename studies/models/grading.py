@@ -6,10 +6,11 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from studies.models import codes
+from studies.models import codes, schemas
 from studies.models.border import Border
 from studies.models.image import Image
 from studies.models.job import Batch
+from studies.models.schemas import SchemaField
 from studies.models.study import Study
 
 
@@ -40,7 +41,7 @@ class Round(models.Model):
     adjudicator = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     grades_per_item = models.PositiveSmallIntegerField()
     seed = models.PositiveBigIntegerField()
-    plan = models.JSONField(default=dict, help_text="The images and algorithms that the owner chose.")
+    plan = SchemaField(schemas.RoundPlan, default=dict, help_text="The images and algorithms that the owner chose.")
     batch = models.OneToOneField(Batch, models.RESTRICT, null=True, related_name="round")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -64,7 +65,7 @@ class RoundItem(models.Model):
     image = models.ForeignKey(Image, models.CASCADE, related_name="round_items")
     reference = models.ForeignKey(Border, models.CASCADE, null=True, related_name="+")
     candidate = models.ForeignKey(Border, models.CASCADE, null=True, related_name="+")
-    methods = models.JSONField(default=list, help_text="Every algorithm that returned this same mask.")
+    methods = SchemaField(list[str], default=list, help_text="Every algorithm that returned this same mask.")
     x = models.PositiveSmallIntegerField(null=True)
     y = models.PositiveSmallIntegerField(null=True)
     added = models.BooleanField(default=False, help_text="A grader clicked here; the detector did not find it.")

@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from studies.models.schemas import SchemaField
 from studies.models.study import Study
 
 
@@ -32,7 +33,8 @@ class Batch(models.Model):
     study = models.ForeignKey(Study, models.CASCADE, related_name="batches")
     kind = models.CharField(max_length=10, choices=Kind)
     state = models.CharField(max_length=9, choices=State, default=State.QUEUED)
-    stage = models.SmallIntegerField(default=-1)
+    stage = models.SmallIntegerField(default=-1, help_text="Its position, for the progress bar.")
+    stage_name = models.CharField(max_length=40, blank=True)
     stage_count = models.PositiveSmallIntegerField(default=0)
     stage_title = models.CharField(max_length=100, blank=True)
     error = models.TextField(blank=True)
@@ -57,9 +59,10 @@ class Job(models.Model):
     """The row is the truth about a job; a broker carries only its id."""
 
     batch = models.ForeignKey(Batch, models.CASCADE, related_name="jobs")
-    stage = models.PositiveSmallIntegerField()
+    stage = models.PositiveSmallIntegerField(help_text="Its position when the job was made.")
+    stage_name = models.CharField(max_length=40, blank=True)
     number = models.PositiveIntegerField()
-    payload = models.JSONField(null=True)
+    payload = SchemaField(object, null=True)
     priority = models.PositiveSmallIntegerField(default=0, help_text="Lower goes first.")
     state = models.CharField(max_length=9, choices=State, default=State.QUEUED)
     attempt = models.PositiveIntegerField(default=0, help_text="Only ever rises, so it tells whose result counts.")
@@ -76,7 +79,7 @@ class Job(models.Model):
             models.Index(fields=["batch", "state"]),
         ]
         constraints = [
-            models.UniqueConstraint("batch", "stage", "number", name="job_once"),
+            models.UniqueConstraint("batch", "stage_name", "number", name="job_once_in_stage"),
             models.CheckConstraint(condition=~Q(state=State.RUNNING, lease_until=None), name="job_running_has_lease"),
         ]
 

@@ -3,8 +3,10 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from studies.models import schemas
 from studies.models.cohort import Cohort, CohortMember
 from studies.models.job import Batch
+from studies.models.schemas import SchemaField
 from studies.models.study import Study
 
 
@@ -13,15 +15,16 @@ class Run(models.Model):
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="runs")
     name = models.SlugField(max_length=100)
     method = models.CharField(max_length=30)
-    parameters = models.JSONField(help_text="Every parameter, with defaults filled in, and the seed.")
-    versions = models.JSONField()
+    parameters = SchemaField(dict[str, object], help_text="Every parameter, with defaults filled in, and the seed.")
+    versions = SchemaField(dict[str, str])
     batch = models.OneToOneField(Batch, models.RESTRICT, related_name="run")
     repeat_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="repeats")
-    columns = models.JSONField(help_text="[split or null, setting, feature] for each of an image's values.")
+    columns = SchemaField(schemas.Columns, help_text="[split or null, setting, feature] for each of an image's values.")
     headline_name = models.CharField(max_length=200, blank=True)
     headline = models.FloatField(null=True)
     headline_low = models.FloatField(null=True, help_text="Of its 95% interval.")
     headline_high = models.FloatField(null=True)
+    method_record = SchemaField(schemas.MethodRecord, default=dict)
     digest = models.CharField(max_length=64, blank=True, help_text="A hash of every feature value and metric.")
     notes = models.TextField(blank=True)
     withdrawn = models.PositiveIntegerField(default=0, help_text="Its images erased since, on withdrawn consent.")
@@ -48,12 +51,12 @@ class FeatureResult(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="results")
     member = models.ForeignKey(CohortMember, models.CASCADE, related_name="results")
-    inputs = models.JSONField(
-        default=dict, help_text="The candidates, grades, marks and hair mask that the run pinned."
+    inputs = SchemaField(
+        dict[str, object], default=dict, help_text="The candidates, grades, marks and hair mask that the run pinned."
     )
     excluded = models.CharField(max_length=200, blank=True)
-    details = models.JSONField(default=dict)
-    candidates = models.BinaryField(null=True, help_text="For `milia`: a row of float64 features per candidate cyst.")
+    details = SchemaField(dict[str, object], default=dict)
+    candidates = models.BinaryField(null=True, help_text="A row of float64 features for each thing found in the image.")
     vector = models.BinaryField(
         null=True, help_text="Little-endian float64 in the order of Run.columns; NaN is absent."
     )
@@ -67,9 +70,9 @@ class Metric(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="metrics")
     split = models.PositiveSmallIntegerField()
     series = models.PositiveSmallIntegerField(help_text="Numbers the run's pairs of setting and feature.")
-    setting = models.JSONField()
+    setting = SchemaField(schemas.Setting)
     feature = models.CharField(max_length=60)
-    scores = models.JSONField()
+    scores = SchemaField(dict[str, float | None])
 
     class Meta:
         ordering = ["run", "split", "series"]

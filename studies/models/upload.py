@@ -5,10 +5,12 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from studies.models import schemas
 from studies.models.audit import Withdrawal
 from studies.models.border import Border
 from studies.models.image import Image
 from studies.models.job import Batch
+from studies.models.schemas import SchemaField
 from studies.models.study import Site, Study
 
 
@@ -32,8 +34,10 @@ class Upload(models.Model):
     site = models.ForeignKey(Site, models.CASCADE, null=True, help_text="Empty: from the table, else the default site.")
     borders = models.CharField(max_length=60, default=Border.MANUAL)
     mask_frame = models.CharField(max_length=7, choices=MaskFrame, blank=True)
-    column_map = models.JSONField(default=dict, help_text="The uploader's column names, and the fields they fill.")
-    unknown_columns = models.JSONField(default=list)
+    column_map = SchemaField(
+        dict[str, str], default=dict, help_text="The uploader's column names, and the fields they fill."
+    )
+    unknown_columns = SchemaField(list[str], default=list)
     step = models.CharField(max_length=9, choices=Step, default=Step.RECEIVING)
     folder = models.CharField(max_length=80, help_text="Its files have made-up names there, and no other's are.")
     holder = models.CharField(max_length=40, blank=True, help_text="The command that is sending it, if one is.")
@@ -96,7 +100,7 @@ class UploadItem(models.Model):
     withdrawal = models.ForeignKey(Withdrawal, models.SET_NULL, null=True, related_name="+", help_text="Whose row.")
     name_fingerprint = models.CharField(max_length=32, blank=True, help_text="For that tombstone, once confirmed.")
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
-    content: Any = models.JSONField(null=True, help_text="What was read; null if it could not be.")
+    content: Any = SchemaField(schemas.ItemContent, null=True, help_text="What was read; null if it could not be.")
     mask = models.BinaryField(null=True)
 
     class Meta:
@@ -112,7 +116,7 @@ class Waiting(models.Model):
     site = models.ForeignKey(Site, models.CASCADE, related_name="waiting")
     name_key = models.CharField(max_length=255)
     slot = models.CharField(max_length=70, help_text="`row`, or a mask's kind and border name.")
-    content = models.JSONField()
+    content = SchemaField(schemas.ItemContent)
     mask = models.BinaryField(null=True)
 
     class Meta:

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from dermastudy import __version__
 from studies.core import audit, leftovers, storage
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.processes import scratch_folder
 from studies.formats.archives import ZIP_ERRORS
@@ -174,7 +175,7 @@ def back_up(*, path: Path) -> Report:
                 raise Refusal(f"No backup was kept, because it did not read back as it was written: {error}") from None
             storage.put_in_place(partial, path)
         try:
-            audit.record(None, None, "backup made", "all studies", after={"bad files": len(report.lost)})
+            audit.record(None, COMMAND_LINE, "backup made", "all studies", after={"bad files": len(report.lost)})
         except OperationalError as error:
             logger.warning("The backup is whole, but is not in the audit trail: %s", error)
         return report

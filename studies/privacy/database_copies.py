@@ -7,25 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from django.apps import apps
-from django.contrib.auth.models import User
+from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import connection, connections, transaction
 from django.db.models import Model
 from django.db.utils import ConnectionHandler
-from knox.models import AuthToken
 
+from studies.core.immutability import erasing
 from studies.core.paging import paged
-from studies.models import ErasurePermit, Leftover, Submission, Worker
 
 SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
 PAGE_ROWS = 200
+# Logins, login attempts, and rows about the processes of one installation.
+LEFT_OUT = {"sessions", "axes", "studies.Worker", "studies.Leftover", "studies.Submission", "studies.ErasurePermit"}
 
 
 def kept_models() -> list[type[Model]]:
-    """Not sessions, login attempts, heartbeats or other rows that mean nothing elsewhere."""
-    own = apps.get_app_config("studies").get_models(include_auto_created=True)
-    return [User, AuthToken, *(model for model in own if model not in (Worker, Leftover, Submission, ErasurePermit))]
+    return [
+        model
+        for model in apps.get_models(include_auto_created=True)
+        if model._meta.managed
+        and not model._meta.proxy
+        and LEFT_OUT.isdisjoint((model._meta.app_label, model._meta.label))
+    ]
 
 
 @contextmanager
@@ -42,16 +47,19 @@ def sqlite_file(alias: str, path: Path) -> Iterator[Any]:
 
 
 def migrate(alias: str) -> None:
-    call_command("migrate", database=alias, verbosity=0, skip_checks=True)
+    call_command("migrate", database=alias, verbosity=0, run_syncdb=True, skip_checks=True)
 
 
 def copy_rows(source: str, target: str) -> None:
-    """In one transaction, whose foreign keys are checked at its end."""
+    """In place of the target's, such as the permissions that migrating made. Foreign keys are checked at the end."""
     database = connections[target]
     quote = database.ops.quote_name
     with transaction.atomic(using=target), database.cursor() as cursor:
+        with erasing(target):
+            for model in kept_models():
+                cursor.execute(f"DELETE FROM {quote(model._meta.db_table)}")
         for model in kept_models():
-            fields = model._meta.concrete_fields
+            fields = model._meta.local_concrete_fields
             columns = ", ".join(quote(field.column or "") for field in fields)
             insert = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
             rows = paged(model._base_manager.using(source), *(field.attname for field in fields), size=PAGE_ROWS)
@@ -60,6 +68,7 @@ def copy_rows(source: str, target: str) -> None:
                 cursor.executemany(insert, page)
         for statement in database.ops.sequence_reset_sql(no_style(), kept_models()):
             cursor.execute(statement)
+    ContentType.objects.clear_cache()
 
 
 @contextmanager

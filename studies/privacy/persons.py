@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from studies.core import rights
-from studies.core.rights import Actor
+from studies.core.actors import Actor
 from studies.core.studies import site_key
 from studies.images.tombstones import id_key
 from studies.intake.forgetting import SHORTEST_TELLING_ID, as_words

@@ -17,14 +17,14 @@ from django.db.migrations.loader import MigrationLoader
 
 from dermastudy.home import taking_turns
 from studies.core import audit, leftovers, storage
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal, disk_problems
-from studies.core.immutability import erasing
 from studies.core.processes import scratch_folder
 from studies.formats.archives import ZIP_ERRORS
 from studies.models import Study
 from studies.privacy import backups
 from studies.privacy.backups import DATABASE, FILES, MANIFEST
-from studies.privacy.database_copies import SNAPSHOT, copy_rows, kept_models, migrate, sqlite_file
+from studies.privacy.database_copies import SNAPSHOT, copy_rows, migrate, sqlite_file
 
 LONGEST_RESTORE = timedelta(days=7)
 
@@ -76,11 +76,8 @@ def is_new(key: str, file_hash: str) -> bool:
 @transaction.atomic
 def take_rows(backup: Backup) -> None:
     require_empty()
-    with erasing():
-        for model in kept_models():  # such as the link that `serve` prints for a first administrator
-            model._base_manager.all().delete()
     copy_rows(SNAPSHOT, "default")
-    audit.record(None, None, "backup restored", backup.created.isoformat())
+    audit.record(None, COMMAND_LINE, "backup restored", backup.created.isoformat())
 
 
 @contextmanager
@@ -107,7 +104,10 @@ def check(archive: zipfile.ZipFile, folder: Path, stack: ExitStack) -> Backup:
     held = {name.removeprefix(FILES): file_hash for name, file_hash in backups.checked_members(archive).items()}
     stack.enter_context(sqlite_file(SNAPSHOT, Path(archive.extract(DATABASE, folder))))
     loader = MigrationLoader(connections[SNAPSHOT])
-    if loader.applied_migrations.keys() - loader.disk_migrations.keys():
+    unknown = {app for app, _ in loader.applied_migrations.keys() - loader.disk_migrations.keys()}
+    if absent_apps := unknown - loader.migrated_apps:
+        raise Refusal(f"The backup has tables of the app {min(absent_apps)}, which is not installed here.")
+    if unknown:
         raise too_new
     if not loader.applied_migrations:
         raise ValueError("its database is empty")

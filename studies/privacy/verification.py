@@ -6,8 +6,8 @@ from functools import partial
 from django.db import transaction
 
 from studies.core import audit, rights
+from studies.core.actors import Actor
 from studies.core.paging import chunks
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.images.damage import examine_all, record
 from studies.jobs import batches
@@ -51,7 +51,7 @@ def start_verification(*, user: Actor, study: Study, repair: bool) -> Batch:
 
 def pipeline(batch: Batch) -> Pipeline:
     work = partial(verify_images, repair=batch.kind == Batch.Kind.REPAIR)
-    return Pipeline(batch.study, [Stage("Checking files", work, plan)])
+    return Pipeline(batch.study, [Stage("check", "Checking files", work, plan)])
 
 
 def verify_images(study: Study, image_ids: list[int], *, repair: bool) -> Save:

@@ -11,9 +11,9 @@ from django.template.defaultfilters import pluralize
 
 from analysis.duplicates.glance import glance
 from studies.core import audit, leftovers, rights, storage
+from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.images import renditions
 from studies.images.tombstones import WITHDRAWN, Tombstones, fingerprint, fingerprints

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from django.template.defaultfilters import pluralize
 
 from studies.core import rights
+from studies.core.actors import Actor, sender_of
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.core.studies import create_site, find_site
 from studies.images.details import edit_image
 from studies.images.tombstones import check_of, fingerprints
@@ -26,7 +26,7 @@ def record_withdrawals(upload: Upload, items: list[UploadItem]) -> None:
 
 
 def record_withdrawal(upload: Upload, row: dict[str, str]) -> tuple[str, str]:
-    study, user = upload.study, upload.created_by
+    study, user = upload.study, sender_of(upload)
     if not rights.has_role(user, study, rights.OWNERS):
         raise Refusal("Only owners apply a table of withdrawals.")
     code, lists = row["withdrawal"].upper(), [row.get(column, "") for column in ("images", "fingerprints", "glances")]

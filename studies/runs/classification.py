@@ -4,7 +4,8 @@ import numpy as np
 
 from analysis.arrays import Flags, Floats
 from analysis.evaluation.classification import auc, balanced_threshold, midway_threshold, split_metrics
-from studies.runs.context import RunContext, Series, Sides
+from studies.runs.context import RunContext, Sides
+from studies.runs.series import Series
 from studies.runs.summaries import Scores, scores_of
 
 BASELINES = {"size": "lesion size alone", "site": "site alone"}

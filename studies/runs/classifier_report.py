@@ -26,8 +26,9 @@ from studies.formats.sections import (
 )
 from studies.runs import summaries
 from studies.runs.classification import BASELINES, baseline
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
 from studies.runs.results import class_names, how_estimated
+from studies.runs.series import Series
 from studies.runs.summaries import Summary
 
 RATES = ("train_sensitivity", "train_specificity", "test_sensitivity", "test_specificity")

@@ -14,7 +14,8 @@ from studies.core.errors import Refusal
 from studies.models import Run, Study
 from studies.runs import summaries
 from studies.runs.classification import BASELINES, baseline
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
+from studies.runs.series import Series
 from studies.runs.summaries import Scores
 
 Choice = tuple[Run, int | None]  # a run, and the number of one of its results or None for the main one
@@ -120,8 +121,7 @@ def shared_rows(first: RunContext, second: RunContext) -> tuple[list[int], list[
 
 def truth(entry: Entry, rows: list[int]) -> tuple[object, ...]:
     """What counts as right for a border method."""
-    setting = entry.scores.series.setting
-    return setting.get("grades"), setting.get("case") == 1, [entry.context.members[row].border_id for row in rows]
+    return entry.context.method.standard(entry.scores.series), [entry.context.members[row].border_id for row in rows]
 
 
 def tested_codes(entry: Entry, values: Floats) -> set[str]:

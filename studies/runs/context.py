@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -16,55 +15,19 @@ from studies.core.paging import chunks
 from studies.images import renditions
 from studies.jobs.pipeline import Save
 from studies.models import Artifact, CohortMember, FeatureResult, Metric, Run
+from studies.models.schemas import adapter
 from studies.runs import registry
-from studies.runs.parameters import restore
+from studies.runs.method import Method
+from studies.runs.parameters import P, restore
+from studies.runs.series import Series, Setting
 
-if TYPE_CHECKING:
-    from studies.runs.method import Method
-
-Setting = dict[str, Any]
 ALL_IMAGES = 0  # in place of a split's number, for a model of the whole cohort
-
-
-class Column(NamedTuple):
-    split: int | None  # None for a value that is the same in every split
-    setting: Setting
-    feature: str
 
 
 class Sides(NamedTuple):
     number: int
     train: Flags
     test: Flags
-
-
-@dataclass(frozen=True)
-class Series:
-    """One setting and feature, with its metrics in each split."""
-
-    number: int
-    setting: Setting
-    feature: str
-    scores: dict[int, dict[str, float | None]]
-
-    @property
-    def setting_label(self) -> str:
-        parts = (
-            f"{k.removesuffix('_percent')} {v}{'%' * k.endswith('_percent')}" for k, v in sorted(self.setting.items())
-        )
-        return ", ".join(parts).replace("_", " ")
-
-    @property
-    def label(self) -> str:
-        return self.feature.replace("_", " ") + (f" ({self.setting_label})" if self.setting else "")
-
-    def values(self, metric: str) -> list[float | None]:
-        return [scores.get(metric) for scores in self.scores.values()]
-
-    def mean(self, metric: str) -> float | None:
-        """None unless every split has the metric, so that a mean over some never passes for one over all."""
-        values = self.values(metric)
-        return None if None in values or not values else float(np.mean(np.array(values)))
 
 
 def side_name(number: int) -> str:
@@ -75,10 +38,10 @@ def column_key(split: int | None, setting: Setting, feature: str) -> tuple[Any, 
     return split, frozenset(setting.items()), feature
 
 
-class RunContext:
+class RunContext(Generic[P]):
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.method: Method = registry.get(run.method)
+        self.method: Method[P] = registry.method_of(run)
         self.parameters = restore(self.method.parameters, run.parameters)
 
     def plan_images(self, per_job: int) -> list[list[int]]:
@@ -219,13 +182,20 @@ class RunContext:
             for split, scores in by_split.items()
         ]
 
+    def save_results(self, results: list[FeatureResult], *fields: str) -> None:
+        for field in {"inputs", "details"}.intersection(fields):
+            for result in results:
+                if not result.excluded:
+                    adapter(getattr(self.method, field)).validate_python(getattr(result, field))
+        FeatureResult.objects.bulk_update(results, fields, batch_size=100)
+
     def save_matrix(self, metrics: list[Metric]) -> Save:
         """For a method that fills `matrix` in its last job."""
         for result, values in zip(self.results, self.matrix, strict=True):
             set_vector(result, values)
 
         def save() -> None:
-            save_results(self.results, "vector")
+            self.save_results(self.results, "vector")
             Metric.objects.bulk_create(metrics)
 
         return save
@@ -233,7 +203,3 @@ class RunContext:
 
 def set_vector(result: FeatureResult, values: Any) -> None:
     result.vector = np.asarray(values, "<f8").tobytes()
-
-
-def save_results(results: list[FeatureResult], *fields: str) -> None:
-    FeatureResult.objects.bulk_update(results, fields, batch_size=100)

@@ -4,7 +4,6 @@ import hashlib
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
@@ -13,29 +12,31 @@ from django.db import transaction
 
 from analysis.evaluation.cases import Design
 from dermastudy import __version__
-from studies.core import audit, rights
+from studies.core import audit, plugins, rights
+from studies.core.actors import Actor, account_of
 from studies.core.edits import Seen, own_changes, plain_lines
 from studies.core.errors import Refusal
 from studies.core.names import check_name, numbered
 from studies.core.paging import chunks
-from studies.core.rights import Actor
 from studies.core.studies import lock
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
-from studies.models import Batch, Cohort, FeatureResult, Metric, Run
+from studies.models import Batch, Cohort, FeatureResult, Metric, Run, State
+from studies.models.schemas import MethodRecord, adapter
 from studies.runs import registry, summaries
 from studies.runs.context import RunContext
-from studies.runs.parameters import resolve
+from studies.runs.parameters import Parameters, resolve
 
 MOST_SWEPT = 20
 
 
-def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("numpy", "scipy", "scikit-image", "scikit-learn")}
-    return {"dermastudy": __version__, "python": platform.python_version(), "opencv": cv2.__version__, **libraries}
+def versions(method_name: str) -> dict[str, str]:
+    found = {"dermastudy": __version__, "python": platform.python_version(), "opencv": cv2.__version__}
+    found |= {name: version(name) for name in ("numpy", "scipy", "scikit-image", "scikit-learn")}
+    return found if method_name in registry.BUILT_IN else found | {"plug-in": plugins.installed().versions[method_name]}
 
 
-def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Mapping[str, Any]) -> Any:
+def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Mapping[str, Any]) -> Parameters:
     method = registry.get(method_name)
     if method.needs_labels and not cohort.labelled:
         raise Refusal(f"{method_name} needs a cohort with a positive and a negative class, and {cohort} is unlabelled.")
@@ -47,7 +48,7 @@ def create_run(
     cohort: Cohort,
     method_name: str,
     name: str,
-    parameters: Any,
+    parameters: Parameters,
     *,
     inputs: Mapping[int, Any] | None = None,
     **details: Any,
@@ -65,14 +66,15 @@ def create_run(
         cohort=cohort,
         name=name,
         method=method_name,
-        parameters=json.loads(json.dumps(asdict(parameters))),
-        versions=versions(),
+        parameters=parameters.model_dump(mode="json"),
+        versions=versions(method_name),
         batch=study.batches.create(kind=Batch.Kind.RUN),
         columns=method.columns(parameters, list(cohort.splits.values_list("number", flat=True))),
-        created_by=user,
+        created_by=account_of(user),
         **details,
     )
     inputs = method.pin(cohort, parameters) if inputs is None else inputs
+    adapter(dict[int, method.inputs]).validate_python(inputs)  # type: ignore[name-defined]
     members = cohort.members.order_by("pk").values_list("pk", flat=True)
     FeatureResult.objects.bulk_create(FeatureResult(run=run, member_id=pk, inputs=inputs.get(pk, {})) for pk in members)
     audit.record(
@@ -93,8 +95,8 @@ def start_run(
     notes: str = "",
 ) -> Run:
     rights.require_role(user, cohort.study, rights.RESEARCHERS)
-    if method not in registry.STARTABLE:
-        raise Refusal(f"There is no method {method[:100]!r}. The methods are {', '.join(registry.STARTABLE)}.")
+    if not registry.get(method).startable:
+        raise Refusal(f"A run of {method} is not started, but uploaded.")
     return create_run(
         user, cohort, method, name, resolved_parameters(user, cohort, method, parameters or {}), notes=notes
     )
@@ -133,9 +135,24 @@ def repeat_run(*, user: Actor, run: Run) -> Run:
         raise Refusal(
             "Some of this run's images were erased, so its numbers cannot come out the same. Clone it instead."
         )
+    if gone := run.parameters.keys() - registry.get(run.method).parameters.model_fields.keys():
+        raise Refusal(
+            f"{run.method} no longer has the parameter {min(gone)}, so this run cannot be repeated. Clone it."
+        )
     name = numbered(f"{run.name[:85]}-rerun", set(run.study.runs.values_list("name", flat=True)))
     inputs = dict(run.results.values_list("member", "inputs"))
     return create_run(user, run.cohort, run.method, name, RunContext(run).parameters, inputs=inputs, repeat_of=run)
+
+
+def resume_run(*, user: Actor, run: Run, cohort: Cohort, method: str, parameters: Mapping[str, Any]) -> None:
+    """Go on with a run that was started in the same way, and has failed or was cancelled."""
+    if (run.cohort, run.method) != (cohort, method):
+        raise Refusal(f"{run} is a {run.method} run on {run.cohort}. Choose another name.")
+    asked = resolve(registry.get(method).parameters, parameters).model_dump(mode="json")
+    if changed := [key for key in parameters if asked[key] != run.parameters.get(key)]:
+        raise Refusal(f"{run} was started with another {changed[0]}. Choose another name.")
+    if run.batch.state in (State.FAILED, State.CANCELLED):
+        batches.retry(user=user, batch=run.batch)
 
 
 @transaction.atomic
@@ -148,9 +165,10 @@ def annotate_run(*, user: Actor, run: Run, notes: str, seen: Seen = None) -> Non
         audit.record(run.study, user, "run notes edited", run.name)
 
 
-def pipeline(batch: Batch) -> Pipeline:
-    context = RunContext(batch.run)
-    return Pipeline(context, [*context.method.stages, Stage("Finishing", conclude)])
+def pipeline(batch: Batch) -> Pipeline[RunContext[Any]]:
+    registry.get(batch.run.method)  # so that the run fails with the reason, and can be retried once it is back
+    context: RunContext[Any] = RunContext(batch.run)
+    return Pipeline(context, [*context.method.stages, Stage("finish", "Finishing", conclude)])
 
 
 def conclude(context: RunContext, _: None) -> Save:
@@ -161,9 +179,21 @@ def conclude(context: RunContext, _: None) -> Save:
     digest.update(
         json.dumps(list(Metric.objects.filter(run=run).values_list("scores", flat=True)), sort_keys=True).encode()
     )
-    versions_read = context.method.versions(context)
+    versions_read, record = context.method.versions(context), method_record(context)
     conclusions = {"digest": digest.hexdigest(), "versions": run.versions | versions_read, **headline(context)}
-    return lambda: Run.objects.filter(pk=run.pk).update(**conclusions)
+    return lambda: Run.objects.filter(pk=run.pk).update(method_record=record, **conclusions)
+
+
+def method_record(context: RunContext[Any]) -> MethodRecord:
+    method, main = context.method, context.method.main_series(context)
+    return {
+        "title": method.title,
+        "description": method.describe(context),
+        "main_series": main.number if main else None,
+        "image_score": method.image_score,
+        "gives_probabilities": method.gives_probabilities(context),
+        "codebook": dict(method.codebook),
+    }
 
 
 def headline(context: RunContext) -> dict[str, Any]:

@@ -1,88 +1,85 @@
-"""Typed parameters: declared once as dataclass fields, and read from forms, JSON or `--set` alike."""
+"""A method's parameters: declared once as a pydantic model, and read from forms, JSON or `--set` alike."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar, get_args, get_origin
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_origin
 
-from django import forms
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from studies.core.errors import Refusal
 
-T = TypeVar("T")
 MOST_ITEMS = 40
-TRUTH_VALUES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+Seed = Annotated[int, Field(ge=0, le=2**31 - 1, description="Seed of everything random.")]
 
 
-def parameter(
-    default: T, help: str, low: float | None = None, high: float | None = None, choices: tuple[str, ...] = ()
-) -> T:
-    """For a tuple, the bounds and choices are each item's."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+class Parameters(BaseModel):
+    """Give each field a default and a description. It may be a number, text, a bool, a Literal, or a tuple of one."""
 
-
-def seed_parameter() -> int:
-    return parameter(0, "Seed of everything random.", 0, 2**31 - 1)
-
-
-class ListField(forms.Field):
-    """A list, or text with commas or spaces between its items."""
-
-    def __init__(self, item: forms.Field, **options: Any) -> None:
-        super().__init__(required=False, **options)
-        self.item = item
-
-    def prepare_value(self, value: Any) -> Any:
-        return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-
-    def to_python(self, value: Any) -> tuple[Any, ...]:
-        items = value if isinstance(value, list | tuple) else re.findall(r"[^,\s\[\]]+", str(value or ""))
-        if len(items) > MOST_ITEMS:
-            raise forms.ValidationError(f"Give at most {MOST_ITEMS} values.")
-        return tuple(dict.fromkeys(self.item.clean(str(item)) for item in items))
-
-
-def form_field(kind: Any, rules: Mapping[str, Any], **options: Any) -> forms.Field:
-    if get_origin(kind) is tuple:
-        return ListField(form_field(get_args(kind)[0], rules), **options)
-    if kind is bool:
-        answers = [("True", "yes"), ("False", "no")]
-        return forms.TypedChoiceField(choices=answers, coerce=lambda answer: answer == "True", **options)
-    if rules["choices"]:
-        message = f"Choose from {', '.join(rules['choices'])}."
-        choices = [(choice, choice) for choice in rules["choices"]]
-        return forms.ChoiceField(choices=choices, error_messages={"invalid_choice": message}, **options)
-    if kind is str:
-        return forms.CharField(max_length=300, **options)
-    return (forms.IntegerField if kind is int else forms.FloatField)(
-        min_value=rules["low"], max_value=rules["high"], **options
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_max_length=300
     )
 
-
-def form_fields(parameters: type[Any]) -> dict[str, forms.Field]:
-    return {
-        field.name: form_field(field.type, field.metadata, initial=field.default, help_text=field.metadata["help"])
-        for field in dataclasses.fields(parameters)
-    }
-
-
-def resolve(parameters: type[T], given: Mapping[str, Any]) -> T:
-    fields, values = form_fields(parameters), {}
-    for key, value in given.items():
-        if key not in fields:
-            raise Refusal(f"There is no parameter {key[:100]!r}. The parameters are {', '.join(fields)}.")
-        if isinstance(fields[key].initial, bool):
-            value = TRUTH_VALUES.get(str(value).lower(), value)
-        is_list = isinstance(value, list | tuple) and isinstance(fields[key], ListField)
-        try:
-            values[key] = fields[key].clean(value if is_list else str(value))
-        except forms.ValidationError as error:
-            raise Refusal(f"Parameter {key}: {error.messages[0]}") from None
-    return parameters(**values)
+    @field_validator("*", mode="before")
+    @classmethod
+    def as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """A list may be text with commas or spaces between its items. Repeats count once."""
+        field = cls.model_fields[info.field_name or ""]
+        if get_origin(field.annotation) is not tuple:
+            return None if value == "" and field.default is None else value
+        items = value if isinstance(value, list | tuple) else re.findall(r"[^,\s\[\]]+", str(value or ""))
+        if len(items) > MOST_ITEMS:
+            raise ValueError(f"give at most {MOST_ITEMS} values")
+        return tuple(dict.fromkeys(map(str, items)))
 
 
-def restore(parameters: type[T], stored: Mapping[str, Any]) -> T:
-    return parameters(**{key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()})
+P = TypeVar("P", bound=Parameters)
+
+
+class BadParameter(Refusal):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"Parameter {name}: {problem}" if name else problem)
+        self.name, self.problem = name, problem
+
+
+@dataclass(frozen=True)
+class Described:
+    """A parameter, as forms and the API show it. For a list, the bounds and choices are each item's."""
+
+    name: str
+    default: Any
+    help: str
+    kind: str  # JSON Schema's type
+    low: float | None
+    high: float | None
+    choices: list[str]
+
+
+def describe(parameters: type[Parameters]) -> list[Described]:
+    described = []
+    for name, schema in parameters.model_json_schema()["properties"].items():
+        item = schema.get("items", schema)
+        bounds = item.get("minimum"), item.get("maximum")
+        about = schema.get("default"), schema.get("description", ""), schema.get("type", "string")
+        described.append(Described(name, *about, *bounds, item.get("enum", [])))
+    return described
+
+
+def resolve(parameters: type[P], given: Mapping[str, Any]) -> P:
+    known = ", ".join(parameters.model_fields) or "none"
+    for key in given.keys() - parameters.model_fields.keys():
+        raise Refusal(f"There is no parameter {key[:100]!r}. The parameters are {known}.")
+    try:
+        return parameters.model_validate(dict(given))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadParameter(str(first["loc"][0]) if first["loc"] else "", f"{first['msg'].rstrip('.')}.") from None
+
+
+def restore(parameters: type[P], stored: Mapping[str, Any]) -> P:
+    """As a run stored them, unchecked, since the method's rules may have changed. Those that are gone are left out."""
+    values: dict[str, Any] = {key: tuple(own) if isinstance(own, list) else own for key, own in stored.items()}
+    return parameters.model_construct(**{key: values[key] for key in values.keys() & parameters.model_fields.keys()})
 
 
 def from_assignments(assignments: list[str]) -> dict[str, str]:

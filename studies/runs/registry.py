@@ -1,21 +1,62 @@
-"""Experiment methods. Each is one module that defines METHOD, and one line here."""
+"""The methods of this installation: the built-in ones, and the plug-ins'."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from importlib.metadata import EntryPoint
+from typing import Any
 
-if TYPE_CHECKING:
-    from studies.runs.method import Method
+from studies.core import plugins
+from studies.core.errors import Refusal
+from studies.images import segmenters
+from studies.models import Run
+from studies.runs.method import Method
+from studies.runs.stored import stand_in
 
-# Loaded by name when needed, so that a worker imports only the libraries of the method at hand.
-STARTABLE = {
-    "color": "studies.methods.color.method",
-    "border-selection": "studies.methods.border_selection.method",
-    "segmentation": "studies.methods.segmentation.method",
-    "milia": "studies.methods.milia.method",
-    "embedding": "studies.methods.embedding.method",
+# Loaded when needed, so that a worker imports only the libraries of the method at hand.
+BUILT_IN = {
+    "color": "studies.methods.color.method:METHOD",
+    "border-selection": "studies.methods.border_selection.method:METHOD",
+    "segmentation": "studies.methods.segmentation.method:METHOD",
+    "milia": "studies.methods.milia.method:METHOD",
+    "embedding": "studies.methods.embedding.method:METHOD",
+    "external": "studies.methods.external.method:METHOD",
 }
-UPLOADED = {"external": "studies.methods.external.method"}
 
 
-def get(name: str) -> "Method":
-    return import_module((STARTABLE | UPLOADED)[name]).METHOD
+def added() -> dict[str, Method[Any]]:
+    return plugins.installed().of_kind(Method, set(BUILT_IN))
+
+
+def find(name: str) -> Method[Any] | None:
+    return EntryPoint(name, BUILT_IN[name], plugins.GROUP).load() if name in BUILT_IN else added().get(name)
+
+
+def installed() -> dict[str, Method[Any]]:
+    return {name: method for name in (*BUILT_IN, *added()) if (method := find(name))}
+
+
+def startable() -> dict[str, Method[Any]]:
+    return {name: method for name, method in installed().items() if method.startable}
+
+
+def learning_from(round_kind: str) -> dict[str, Method[Any]]:
+    return {name: method for name, method in startable().items() if method.learns_from == round_kind}
+
+
+def plugin_problems() -> list[str]:
+    for load in (added, segmenters.installed):
+        load()  # each refuses the names of its built-in ones
+    return list(plugins.installed().problems.values())
+
+
+def why_missing(name: str) -> str:
+    return plugins.installed().problems.get(name) or f"The method {name[:100]} is not installed."
+
+
+def get(name: str) -> Method[Any]:
+    if method := find(name):
+        return method
+    raise Refusal(f"{why_missing(name)} The methods are {', '.join(startable())}.")
+
+
+def method_of(run: Run) -> Method[Any]:
+    """A run stays readable when its method is gone."""
+    return find(run.method) or stand_in(run, why_missing(run.method))

@@ -1,13 +1,18 @@
 """What every run's report has, whatever its method."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 
 from studies.cohorts import description as cohort_report
 from studies.formats.sections import NOT_RECORDED, Section, Table
 from studies.runs import results
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
+from studies.runs.series import Series
+from studies.runs.stored import stored_sections
 from studies.runs.summaries import cases_of, scores_of
+
+logger = logging.getLogger(__name__)
 
 
 def shown_series(context: RunContext, choices: Mapping[str, str]) -> Series | None:
@@ -16,8 +21,13 @@ def shown_series(context: RunContext, choices: Mapping[str, str]) -> Series | No
     return series if scored and context.has_values(series := context.chosen_series(choices)) else None
 
 
+def described(context: RunContext) -> str:
+    """A method may have changed since the run, which has kept its words of the time."""
+    return context.run.method_record.get("description") or context.method.describe(context)
+
+
 def methods_paragraph(context: RunContext) -> str:
-    sentences = [cohort_report.describe(context.run.cohort), context.method.describe(context)]
+    sentences = [cohort_report.describe(context.run.cohort), described(context)]
     if series := shown_series(context, {}):
         sentences.append(results.how_estimated(context, cases_of(context, scores_of(context, series))))
     return " ".join([*sentences, f"The software was dermastudy {context.run.versions['dermastudy']}."])
@@ -28,7 +38,12 @@ def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Sec
     if not (context.run.digest and any(not result.excluded for result in context.results)):
         return []
     series = shown_series(context, choices)
-    return [*(results.lead(context, series) if series else ()), *context.method.report(context, choices)]
+    lead = results.lead(context, series) if series else []
+    try:
+        return [*lead, *context.method.report(context, choices)]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        logger.exception("The report of %s failed", context.run)
+        return [*lead, *stored_sections(context, f"Today's {context.run.method} cannot read this run.")]
 
 
 def attribution_table(context: RunContext) -> Table:

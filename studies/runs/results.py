@@ -8,9 +8,9 @@ from studies.cohorts import description as cohort_report
 from studies.formats.sections import Note, decimal
 from studies.runs import summaries
 from studies.runs.classification import BASELINES, baseline
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
+from studies.runs.series import Series
 
-METRIC_NAMES = {"jaccard": "mean Jaccard index", "good_enough": "share of good-enough borders"}
 POOLING = {
     Design.RANDOM: "Figures are means over the test sides",
     Design.ONE_TEST_SET: "Figures are of one test set, with an image's scores averaged over the splits that tested it",
@@ -48,7 +48,7 @@ def lead(context: RunContext, series: Series) -> list[Note]:
     figure = f"{decimal(found.value)} (95% interval {decimal(found.low)} to {decimal(found.high)})"
     if metric := context.method.image_score:
         about = f" for {series.setting_label}" if series.setting else ""
-        name = METRIC_NAMES.get(metric, f"mean {metric.replace('_', ' ')}")
+        name = context.method.image_score_title or f"mean {metric.replace('_', ' ')}"
         return [Note(f"On {cases.count():,} test images, the {name}{about} was {figure}.", lead=True)]
     positive, negative = class_names(context)
     result = (

@@ -12,7 +12,8 @@ from analysis.evaluation.cases import Cases, Design
 from analysis.evaluation.classification import auc, side_metrics
 from analysis.evaluation.intervals import Estimate, Measured
 from studies.formats.sections import NOT_RECORDED
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
+from studies.runs.series import Series
 
 SUBGROUPS = {"site": "site", "sex": "sex", "age": "age", "skin_type": "skin type", "body_site": "body site"}
 

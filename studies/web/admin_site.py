@@ -7,6 +7,8 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.utils.decorators import method_decorator
 
+from studies.core import rights
+
 
 class OwnerAdminSite(admin.AdminSite):
     """The admin is for owners, each within their own studies."""
@@ -16,8 +18,7 @@ class OwnerAdminSite(admin.AdminSite):
     index_title = "Your studies"
 
     def has_permission(self, request: Any) -> bool:
-        user = request.user
-        return user.is_active and (user.is_superuser or user.memberships.filter(role="owner").exists())
+        return request.user.is_active and rights.owns_a_study(request.user)
 
     def get_urls(self) -> list[Any]:
         """Without Django's "view on site" redirect, which looks up any object for any owner."""

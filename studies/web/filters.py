@@ -9,7 +9,6 @@ from django.db.models import Q, QuerySet
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
 from studies.models import Image, Run, State
-from studies.runs import registry
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 
@@ -58,7 +57,7 @@ class ImageFilter(filters.FilterSet):
 
 class RunFilter(filters.FilterSet):
     search = filters.CharFilter(method="by_text", label="Name or notes")
-    method = filters.ChoiceFilter(choices=[(m, m) for m in registry.STARTABLE | registry.UPLOADED], empty_label="any")
+    method = filters.CharFilter(label="Method")
     state = filters.ChoiceFilter("batch__state", choices=State.choices, label="Status", empty_label="any")
     cohort = filters.CharFilter("cohort__name", label="Cohort")
     author = filters.CharFilter("created_by__username", "iexact", label="Author")

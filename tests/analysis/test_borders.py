@@ -5,11 +5,13 @@ import SimpleITK
 from sklearn.ensemble import RandomForestClassifier
 
 from analysis.borders import contours, rag, thresholds
-from analysis.borders.candidates import SEGMENTERS, all_candidates, best_border, segment
+from analysis.borders.candidates import all_candidates, best_border, segment
+from analysis.borders.contract import check_segmenter
 from analysis.borders.features import FEATURES, PAPER_FEATURES, BorderMeasurer, with_size
-from analysis.borders.names import ALGORITHMS, MODELS, PAPER, trained_on
 from analysis.borders.scene import Scene
+from analysis.borders.segmenters import BUILT_IN, THIRTEEN
 from analysis.borders.selector import Selector
+from analysis.borders.shipped import MODELS, trained_on
 from analysis.evaluation.overlap import overlap_scores
 from analysis.synthetic import add_hair
 from tests.making import disk, lesion
@@ -34,19 +36,24 @@ def cluttered():
     return Scene(rgb), truth
 
 
-def test_the_registry_and_the_names_agree():
-    assert (tuple(SEGMENTERS), len(PAPER), len(PAPER_FEATURES)) == (ALGORITHMS, 13, 57)
+def test_the_paper_has_13_segmenters_and_57_features():
+    assert (len(THIRTEEN), len(PAPER_FEATURES)) == (13, 57)
 
 
-@pytest.mark.parametrize("name", SEGMENTERS)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_segmenter_keeps_the_contract(name):
+    check_segmenter(BUILT_IN[name])
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_every_segmenter_copes_with_hair_ruler_ink_bubble_and_dark_corners(name, cluttered):
     scene, truth = cluttered
-    found = segment(scene, SEGMENTERS[name])
+    found = segment(scene, BUILT_IN[name])
     assert (found.mask.shape, found.mask.dtype) == (SHAPE, bool)
     assert not found.mask[0, 0] and not found.mask[110, 430]
     assert overlap_scores(found.mask, truth)["precision"] > 0.6
     assert jaccard(found, truth) > 0.5 or name == "shanbhag"  # its threshold finds only the dark core here
-    assert (segment(Scene(scene.rgb), SEGMENTERS[name]).mask == found.mask).all()
+    assert (segment(Scene(scene.rgb), BUILT_IN[name]).mask == found.mask).all()
 
 
 def test_auto_on_clutter_and_on_a_lesion_that_fills_the_frame(cluttered):
@@ -67,13 +74,18 @@ ODD_IMAGES = {
     "two tones": np.where(np.arange(64)[:, None, None] < 32, 0, np.full((64, 64, 3), 255)).astype(np.uint8),
     "bright spot on black": np.where(disk(5)[..., None], np.uint8([255, 0, 0]), 0).astype(np.uint8),
 }
+NO_BORDER = {"blank": "is blank", "black": "is black", "one pixel": "under 32 pixels"}
 
 
 @pytest.mark.parametrize("name", ODD_IMAGES)
 def test_an_odd_image_gives_a_border_or_a_reason(name):
     for candidate in all_candidates(ODD_IMAGES[name]).values():
         assert candidate.reason if candidate.mask is None else len(candidate.features) == len(FEATURES)
-    assert (best_border(ODD_IMAGES[name]).mask is None) >= (name in ("blank", "black", "one pixel"))
+    best = best_border(ODD_IMAGES[name])
+    if name in NO_BORDER:
+        assert best.mask is None and NO_BORDER[name] in best.reason
+    else:
+        assert best.mask.shape == ODD_IMAGES[name].shape[:2] and best.mask.any() and not best.reason
 
 
 @pytest.mark.parametrize(
@@ -108,7 +120,7 @@ def test_rag_keeps_a_second_smaller_lesion():
     truth = disk(45, SHAPE) | disk(28, SHAPE, (290, 420))
     noise = np.random.default_rng(0).integers(0, 12, (*SHAPE, 3))
     rgb = (np.where(truth[..., None], (110, 70, 50), (220, 170, 150)) + noise).astype(np.uint8)
-    found = segment(Scene(rgb), rag.rag).mask
+    found = segment(Scene(rgb), BUILT_IN["rag"]).mask
     assert (found[192, 256], found[290, 420], found[245, 345]) == (True, True, False)
 
 

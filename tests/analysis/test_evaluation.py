@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from analysis.evaluation import agreement, classification, regression, splits
+from analysis.evaluation.groups import connected_groups
 from analysis.evaluation.overlap import overlap_scores
 from tests.analysis import literal_color
 
@@ -45,7 +46,7 @@ def test_113_and_113_split_as_in_the_paper():
 
 
 def test_groups_join_through_shared_keys():
-    assert splits.connected_groups([["a"], ["b"], ["c"], ["b", "a"], []]).tolist() == [0, 0, 1, 0, 2]
+    assert connected_groups([["a"], ["b"], ["c"], ["b", "a"], []]).tolist() == [0, 0, 1, 0, 2]
 
 
 @given(SEEDS)

@@ -13,13 +13,13 @@ import psycopg
 
 django.setup()
 
-from django.conf import settings  # noqa: E402
+from django.conf import settings
 
-from analysis.arrays import pixel_hash  # noqa: E402
-from studies.formats.pictures import read_picture  # noqa: E402
-from studies.images import renditions  # noqa: E402
-from tests import making  # noqa: E402
-from tests.crashes.faults import CRASHED, run  # noqa: E402
+from analysis.arrays import pixel_hash
+from studies.formats.pictures import read_picture
+from studies.images import renditions
+from tests import making
+from tests.crashes.faults import CRASHED, run
 
 PATIENT = "Zzyzx-4711"
 HEADER = ["image", "patient", "diagnosis"]

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import boto3
@@ -74,6 +76,7 @@ def test_the_commands_that_compose_runs(postgres, redis, tmp_path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }
     with Installation(tmp_path / "home", None, **variables) as site:
+        site.folder = making.write_files(tmp_path / "work", making.NAMESAKES)
 
         def here(command):
             return [word.replace("0.0.0.0", "127.0.0.1").replace(":8000", f":{site.port}") for word in command]
@@ -151,13 +154,37 @@ def test_installed_outside_the_checkout(source, tmp_path):
         target = next(tmp_path.glob("*.whl"))
     subprocess.run([tools / "pip", "install", "--quiet", "--no-compile", target], check=True)
     with Installation(tmp_path / "home", None, DJANGO_SETTINGS_MODULE="dermastudy.settings", PYTHONPATH="") as site:
-        site.command = lambda *arguments: [tools / "dermastudy", *map(str, arguments)]
+        site.program, site.folder = [tools / "dermastudy"], tmp_path
         assert "Password: " in site.run("demo", "--no-serve")
         site.run("segment", making.write_files(tmp_path / "in", {"a.png": making.photo(1)}), "-o", tmp_path / "out")
         site.serve()
         assert "/static/studies/site.css" in requests.get(site.url, timeout=9).text
         for asset in ("studies/site.css", "admin/css/base.css"):
             assert requests.get(f"{site.url}/static/{asset}", timeout=9).headers["Content-Type"].startswith("text/css")
+        if source == "wheel":
+            try_the_example_plugin(site, tools, tmp_path)
+
+
+def try_the_example_plugin(site, tools, folder):
+    subprocess.run([tools / "pip", "install", "--quiet", ROOT / "examples" / "contrast"], check=True)
+    documented_test = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.S)[-1]
+    subprocess.run([tools / "python", "-c", f"{documented_test}\ntest_contract()"], cwd=folder, check=True)
+    site.run("freeze", "demo", "all", "--positive", "melanoma", "--negative", "nevus", "--borders", "dark")
+    site.run("experiment", "demo", "all", "contrast", "--name", "mine", "--set", "darkest_percent=5")
+
+    def tables():
+        return {name: site.run("export", "demo", name, "--run", "mine") for name in ("metrics", "features", "summary")}
+
+    before = tables()
+    assert len({row["split"] for row in making.parsed(before["metrics"])}) == 18
+    subprocess.run([tools / "pip", "uninstall", "--quiet", "--yes", "dermastudy-contrast"], check=True)
+    assert "contrast is not installed" in site.run("experiment", "demo", "all", "contrast", ok=False)
+    assert tables() == before
+    site.run("export", "demo", "report", "--run", "mine", "-o", folder / "report.zip")
+    assert (
+        "how dark and how uneven"
+        in zipfile.ZipFile(io.BytesIO((folder / "report.zip").read_bytes())).read("report.html").decode()
+    )
 
 
 def test_schemathesis_finds_no_server_error_or_mismatch(installation, tmp_path):

@@ -4,11 +4,8 @@ import os
 import re
 import signal
 import time
-from dataclasses import dataclass
 
-from studies.jobs.pipeline import Stage
-from studies.runs.method import Method
-from studies.runs.parameters import parameter
+from dermastudy.plugins import Method, Parameters, Stage
 
 FAULTS = {
     "none": lambda: time.sleep(0.02),
@@ -19,10 +16,9 @@ FAULTS = {
 }
 
 
-@dataclass(frozen=True)
-class Parameters:
-    fault: str = parameter("raise", "")
-    jobs: int = parameter(1, "")
+class Faults(Parameters):
+    fault: str = "raise"
+    jobs: int = 1
 
 
 def go_wrong(context, _):
@@ -32,9 +28,9 @@ def go_wrong(context, _):
 METHOD = Method(
     title="Faulty",
     summary="",
-    parameters=Parameters,
+    parameters=Faults,
     columns=lambda parameters, splits: [],
-    stages=[Stage("Going wrong", go_wrong, lambda context: range(context.parameters.jobs))],
+    stages=[Stage("wrong", "Going wrong", go_wrong, lambda context: range(context.parameters.jobs))],
     report=lambda context, choices: [],
     describe=lambda context: "",
 )

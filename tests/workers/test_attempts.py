@@ -1,6 +1,7 @@
 import pytest
 from django.utils import timezone
 
+from studies.core.actors import COMMAND_LINE
 from studies.jobs import attempts, batches
 from studies.models import Job, Metric
 from studies.runs import lifecycle
@@ -9,7 +10,7 @@ from tests import making
 
 @pytest.fixture
 def run(db):
-    return lifecycle.start_run(user=None, cohort=making.freeze(making.filled_study(6)), method="milia")
+    return lifecycle.start_run(user=COMMAND_LINE, cohort=making.freeze(making.filled_study(6)), method="milia")
 
 
 def test_a_job_is_claimed_once_and_a_late_result_is_dropped(run):
@@ -27,8 +28,8 @@ def test_a_job_is_claimed_once_and_a_late_result_is_dropped(run):
 def test_a_cancelled_run_stores_nothing_and_a_retry_goes_on(run):
     job = attempts.claim(run.batch.jobs.get().pk, "worker")
     result = attempts.compute(job)
-    batches.cancel(user=None, batch=run.batch)
-    batches.retry(user=None, batch=run.batch)
+    batches.cancel(user=COMMAND_LINE, batch=run.batch)
+    batches.retry(user=COMMAND_LINE, batch=run.batch)
     attempts.finish(job, result)
     assert not run.results.exclude(candidates=None).exists()
     assert making.finished(run, run.batch).digest and Metric.objects.count() == 3

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from studies.core import storage
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.processes import scratch_folder
-from studies.exports.catalog import EXPORTS, export, runs_named
+from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
 from studies.management.base import PlainCommand, find_study, named
-
-RUN_EXPORTS = ("features", "metrics", "summary", "predictions", "baselines", "cysts", "report")
 
 
 class Command(PlainCommand):
@@ -18,7 +17,9 @@ class Command(PlainCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")
-        parser.add_argument("table", help=", ".join(name for name in EXPORTS if name != "upload-report"))
+        parser.add_argument(
+            "table", help=", ".join(name for name in EXPORTS if name != "upload-report") + ", or a method's own"
+        )
         parser.add_argument("--cohort", help="needed for its splits, unless the study has only one")
         parser.add_argument(
             "--run",
@@ -40,18 +41,19 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         study, table, output = find_study(options["study"]), options["table"], options["output"]
+        wanted = find(table)
         cohort = named(study.cohorts.all(), "cohort", options["cohort"]) if options["cohort"] else None
         runs = study.runs.filter(cohort=cohort) if cohort else study.runs.all()
         chosen = runs_named(study, options["run"])
-        if not chosen and table in RUN_EXPORTS and runs.count() == 1:
+        if not chosen and wanted.needs == "run" and runs.count() == 1:
             chosen = {"run": runs.get()}
-        if cohort is None and not chosen and table in ("splits", "exclusions", "cohort") and study.cohorts.count() == 1:
+        if cohort is None and not chosen and wanted.needs == "cohort" and study.cohorts.count() == 1:
             cohort = study.cohorts.get()
-        if table in EXPORTS and EXPORTS[table].is_archive and not output:
+        if wanted.is_archive and not output:
             raise Refusal(f"The {table} is a zip. Name it with -o {table}.zip.")
         round_ = named(study.rounds.all(), "round", options["round"]) if options["round"] else None
         filters = {"wide": options["wide"], "splits": options["split"], "features": options["feature"]}
-        query = Query(None, study, cohort, round=round_, **chosen, **filters)
+        query = Query(COMMAND_LINE, study, cohort, round=round_, **chosen, **filters)
         stream = export(query=query, name=table, file_type=output.suffix[1:].lower() if output else "csv")
         if output is None:
             sys.stdout.buffer.writelines(stream)

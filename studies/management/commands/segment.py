@@ -10,14 +10,14 @@ import django
 from rich.console import Console
 from rich.progress import track
 
-from analysis.borders.candidates import SEGMENTERS, best_border, segment
-from analysis.borders.names import ALGORITHMS
+from analysis.borders.candidates import best_border, segment
 from analysis.borders.scene import Scene
 from analysis.masks import encode_mask, resize_mask
 from studies.core.errors import Refusal
 from studies.formats import file_names
 from studies.formats.archives import check_file_size
 from studies.formats.pictures import read_picture
+from studies.images import segmenters
 from studies.management.base import PlainCommand
 from studies.management.files import walk
 
@@ -31,9 +31,9 @@ class Command(PlainCommand):
         parser.add_argument(
             "--method",
             default="auto",
-            choices=("auto", *ALGORITHMS),
+            choices=("auto", *segmenters.installed()),
             metavar="NAME",
-            help=f"auto (default), {', '.join(ALGORITHMS)}",
+            help=f"auto (default), {', '.join(segmenters.installed())}",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -77,7 +77,11 @@ def segment_file(file: Path, output: Path, method: str) -> str:
     try:
         check_file_size(file.stat().st_size)
         picture = read_picture(file.read_bytes())
-        found = best_border(picture.rgb) if method == "auto" else segment(Scene(picture.rgb), SEGMENTERS[method])
+        found = (
+            best_border(picture.rgb)
+            if method == "auto"
+            else segment(Scene(picture.rgb), segmenters.installed()[method])
+        )
         if found.mask is None:
             raise Refusal(f"no border: {found.reason}.")
         target.write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))

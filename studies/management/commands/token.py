@@ -4,6 +4,7 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from studies.accounts.tokens import issue_token
+from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, named
 
 
@@ -15,5 +16,5 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.stdout.write(
-            issue_token(user=None, account=named(User.objects.all(), "user", options["user"], "username"))
+            issue_token(user=COMMAND_LINE, account=named(User.objects.all(), "user", options["user"], "username"))
         )

@@ -6,10 +6,11 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from studies.accounts import invitations, people
-from studies.core import audit
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Role
+from studies.web.links import join_path
 
 
 class Command(PlainCommand):
@@ -34,8 +35,7 @@ class Command(PlainCommand):
             site = named(study.sites.all(), "site", options["site"]) if options["site"] else None
             if site is None and options["role"] == Role.CONTRIBUTOR and study.sites.count() == 1:
                 site = study.sites.get()
-            people.give_role(user=None, study=study, account=account, role=options["role"], site=site)
+            people.give_role(user=COMMAND_LINE, study=study, account=account, role=options["role"], site=site)
         if options["admin"]:
-            User.objects.filter(pk=account.pk).update(is_superuser=True, is_staff=True)
-            audit.record(None, None, "administrator made", account.username)
-        self.stdout.write(settings.SITE_URL + invitations.login_link(account=account))
+            people.make_administrator(user=COMMAND_LINE, account=account)
+        self.stdout.write(settings.SITE_URL + join_path(invitations.login_token(account=account)))

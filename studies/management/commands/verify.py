@@ -2,6 +2,7 @@ import os
 from argparse import ArgumentParser
 from typing import Any
 
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import damage
 from studies.management.base import PlainCommand, progress_bar
@@ -22,7 +23,7 @@ class Command(PlainCommand):
         with progress_bar("Checking files", total) as advance:
             for study in list(Study.objects.order_by("slug")):
                 steps = verification.verify_now(
-                    user=None, study=study, repair=options["repair"], threads=os.cpu_count() or 1
+                    user=COMMAND_LINE, study=study, repair=options["repair"], threads=os.cpu_count() or 1
                 )
                 for count, repaired in steps:
                     advance(count)

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.studies import find_site
 from studies.management.base import PlainCommand, find_study
@@ -20,7 +21,7 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         site = site_named(find_study(options["study"]), options["site"])
-        person = withdrawal.find_patient(user=None, site=site, patient_id=options["patient"])
+        person = withdrawal.find_patient(user=COMMAND_LINE, site=site, patient_id=options["patient"])
         for image in person.images:
             self.stdout.write(f"{image.code} {image.source_name}")
         for name in person.awaited_names:
@@ -29,7 +30,7 @@ class Command(PlainCommand):
             self.mention(persons.doubts(person))
             self.stdout.write(f"Dry run: nothing was erased. Images that would go: {len(person.images):,}.")
             return
-        erasure = withdrawal.withdraw_patient(user=None, site=site, patient_id=options["patient"])
+        erasure = withdrawal.withdraw_patient(user=COMMAND_LINE, site=site, patient_id=options["patient"])
         self.mention(erasure.left)
         self.stdout.write(erasure.summary)
 

@@ -1,7 +1,6 @@
-"""Paper 2: a random forest that picks the best of an image's candidate borders."""
+"""A random forest that picks the best of an image's candidate borders."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,39 +8,23 @@ import numpy as np
 from analysis.arrays import Floats, Rgb, pack, unpack
 from analysis.borders.features import PAPER_FEATURES, BorderMeasurer, with_size
 from analysis.borders.forest import case_labels, fit_paper_forest, judged_by_auc
-from analysis.borders.names import ALGORITHMS, PAPER
+from analysis.borders.segmenters import THIRTEEN
 from analysis.borders.selector import Selector
 from analysis.evaluation.classification import auc, share
-from analysis.evaluation.overlap import EXACT, GOOD_ENOUGH, overlap_grade, overlap_scores
+from analysis.evaluation.overlap import overlap_grade, overlap_scores
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.formats.overlays import draw_candidate
 from studies.grading.consensus import border_grades
-from studies.images import candidates
+from studies.images import candidates, segmenters
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.border_selection import report
-from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned, versions_read
-from studies.models import Artifact, Border, Cohort, FeatureResult
-from studies.runs.context import ALL_IMAGES, Column, RunContext, Sides, save_results, set_vector, side_name
+from studies.methods.border_selection.parameters import BorderSelectionParameters, Context
+from studies.methods.candidate_pins import MISSING_BORDERS, Pins, check_algorithms, pin_borders, pinned, versions_read
+from studies.models import Artifact, Border, Cohort, FeatureResult, Round
+from studies.runs.context import ALL_IMAGES, Sides, set_vector, side_name
 from studies.runs.method import Method
-from studies.runs.parameters import parameter, seed_parameter
-
-
-@dataclass(frozen=True)
-class Parameters:
-    algorithms: tuple[str, ...] = parameter(
-        (), "The candidates. Empty: those that were graded, or the paper's thirteen."
-    )
-    grades: str = parameter(
-        "automatic",
-        "People's consensus grades, or grades derived from overlap. Automatic: people's, if the cohort has any.",
-        choices=("automatic", "people", "overlap-derived"),
-    )
-    cases: tuple[int, ...] = parameter((1, 2, 3), "The paper's cases. The highest gives the run's selector.", 1, 3)
-    trees: int = parameter(500, "Trees in the forest.", 1, 2000)
-    exact_jaccard: float = parameter(EXACT, "The overlap that derives grade 2.", 0, 1)
-    approximate_jaccard: float = parameter(GOOD_ENOUGH, "The overlap that derives grade 1.", 0, 1)
-    seed: int = seed_parameter()
+from studies.runs.series import Column
 
 
 def grades_by_member(cohort: Cohort, pins: dict[int, dict[str, Any]]) -> dict[int, dict[str, int]]:
@@ -55,11 +38,12 @@ def grades_by_member(cohort: Cohort, pins: dict[int, dict[str, Any]]) -> dict[in
     return found
 
 
-def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
-    check_algorithms(cohort, p.algorithms or PAPER, set(ALGORITHMS))
+def prepare(user: Actor, cohort: Cohort, p: BorderSelectionParameters) -> BorderSelectionParameters:
+    installed = tuple(segmenters.installed())
+    check_algorithms(cohort, p.algorithms or tuple(THIRTEEN), set(installed))
     by_member = {}
     if p.grades != "overlap-derived":
-        by_member = grades_by_member(cohort, pin_borders(cohort, p.algorithms or ALGORITHMS))
+        by_member = grades_by_member(cohort, pin_borders(cohort, p.algorithms or installed))
     graded = {name for grades in by_member.values() for name in grades}
     if p.grades == "people" and not graded:
         raise Refusal(
@@ -68,16 +52,17 @@ def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
     if not p.cases:
         raise Refusal("Name at least one case.")
     offered = {name for names in cohort.study.rounds.values_list("plan__algorithms", flat=True) for name in names or ()}
-    default = tuple(name for name in ALGORITHMS if name in (graded & offered or graded)) or PAPER
-    return replace(
-        p,
-        grades="people" if graded else "overlap-derived",
-        algorithms=p.algorithms or default,
-        cases=tuple(sorted(p.cases)),
+    default = tuple(name for name in installed if name in (graded & offered or graded)) or tuple(THIRTEEN)
+    return p.model_copy(
+        update={
+            "grades": "people" if graded else "overlap-derived",
+            "algorithms": p.algorithms or default,
+            "cases": tuple(sorted(p.cases)),
+        }
     )
 
 
-def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
+def pin(cohort: Cohort, p: BorderSelectionParameters) -> dict[int, dict[str, Any]]:
     pins = pin_borders(cohort, p.algorithms)
     if p.grades == "people":
         for member, grades in grades_by_member(cohort, pins).items():
@@ -85,7 +70,7 @@ def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
     return pins
 
 
-def columns(p: Parameters, splits: list[int]) -> list[Column]:
+def columns(p: BorderSelectionParameters, splits: list[int]) -> list[Column]:
     """First a block of the same length for each candidate and for the manual border, then each split's results."""
     measured = [
         Column(None, {"algorithm": a}, f)
@@ -102,7 +87,7 @@ def columns(p: Parameters, splits: list[int]) -> list[Column]:
     return measured + predicted
 
 
-def measure(context: RunContext, result_ids: list[int]) -> Save:
+def measure(context: Context, result_ids: list[int]) -> Save:
     p, results = context.parameters, context.load(result_ids)
     for result in results:
         (rgb, truth), size, found = context.pixels(result), result.member.metadata["size_mm"], pinned(result)
@@ -119,27 +104,27 @@ def measure(context: RunContext, result_ids: list[int]) -> Save:
         if np.isnan(block[:-1, -1]).all() and not np.isnan(block[:-1, 0]).all():  # no border at all is a failure
             result.excluded = "none of its borders has a consensus grade"
         set_vector(result, np.pad(block.ravel(), (0, len(context.run.columns) - block.size), constant_values=np.nan))
-    return lambda: save_results(results, "vector", "excluded")
+    return lambda: context.save_results(results, "vector", "excluded")
 
 
-def measured(context: RunContext) -> tuple[Floats, Floats]:
+def measured(context: Context) -> tuple[Floats, Floats]:
     """Features (images, borders, 57) and grades (images, borders), NaN where missing. The manual one is last."""
     shape = len(context.parameters.algorithms) + 1, len(PAPER_FEATURES) + 1
     block = context.matrix[:, : shape[0] * shape[1]].reshape(-1, *shape)
     return block[..., :-1], block[..., -1]
 
 
-def trained_cases(p: Parameters) -> dict[int, int]:
+def trained_cases(p: BorderSelectionParameters) -> dict[int, int]:
     """Cases 1 and 2 share a forest."""
     return {case: 3 if case == 3 else 1 for case in p.cases}
 
 
-def plan_forests(context: RunContext) -> list[list[int]]:
+def plan_forests(context: Context) -> list[list[int]]:
     cases = sorted(set(trained_cases(context.parameters).values()))
     return [[split, case] for split in context.plan_splits() for case in cases] + [[ALL_IMAGES, cases[-1]]]
 
 
-def train(context: RunContext, job: list[int]) -> Save | bytes:
+def train(context: Context, job: list[int]) -> Save | bytes:
     (number, case), p, (features, grades) = job, context.parameters, measured(context)
     usable = np.array([not result.excluded for result in context.results])
     images = usable if number == ALL_IMAGES else context.split(number).train
@@ -173,9 +158,11 @@ def choices_of(probability: Floats, grades: Floats) -> Floats:
     return (eligible.argmax(axis=1)[:, None] == np.arange(grades.shape[1])) & (eligible >= 0)
 
 
-def score(context: RunContext, _: None) -> Save:
+def score(context: Context, _: None) -> Save:
     p, (features, grades) = context.parameters, measured(context)
-    predicted = {key: value for output in outputs(context.run.batch) if output for key, value in unpack(output).items()}
+    predicted = {
+        key: value for output in outputs(context.run.batch, "train") if output for key, value in unpack(output).items()
+    }
     grades, returned, series = grades[:, :-1], ~np.isnan(features[:, :-1, 0]), []
     seen = report.trained_learned(context)
 
@@ -213,7 +200,7 @@ def score(context: RunContext, _: None) -> Save:
     return context.save_matrix(context.metric_rows(series))
 
 
-def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
+def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
     (rgb, truth), setting = context.pixels(result), context.chosen_series(choices).setting
     values, split = np.frombuffer(result.vector or b"", "<f8"), context.chosen_split(choices)
     probability = {
@@ -227,10 +214,18 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
     return draw_candidate(rgb, truth, border)
 
 
+CODEBOOK = {
+    "algorithm": "Which borders.",
+    "case": "The paper's case: how grade 1 counts in training and testing.",
+    "grades": "people, or overlap-derived.",
+    "test_good_enough": "The share of test images whose border was a success in this case.",
+    "test_good_enough_unseen": "The same for the selector, without the images that trained `learned`.",
+    "test_chosen": "The share of test images for which the selector chose this algorithm.",
+}
 METHOD = Method(
     title="Border selection",
     summary="A random forest, trained on grades, picks the best of each image's candidate borders.",
-    parameters=Parameters,
+    parameters=BorderSelectionParameters,
     needs_labels=False,
     prepare=prepare,
     pin=pin,
@@ -238,15 +233,21 @@ METHOD = Method(
     columns=columns,
     stages=[
         MISSING_BORDERS,
-        Stage("Collecting features and grades", measure, lambda context: context.plan_images(20)),
-        Stage("Growing forests", train, plan_forests),
-        Stage("Scoring", score),
+        Stage("measure", "Collecting features and grades", measure, lambda context: context.plan_images(20)),
+        Stage("train", "Growing forests", train, plan_forests),
+        Stage("score", "Scoring", score),
     ],
     image_score="good_enough",
+    image_score_title="share of good-enough borders",
+    standard=lambda series: (series.setting["grades"], series.setting["case"] == 1),
+    learns_from=Round.Kind.BORDERS,
+    training_action="Train the selector",
+    inputs=Pins,
+    codebook=CODEBOOK,
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend=lambda context: (
+    overlay_legend=lambda context, result: (
         "Solid line: the manual border. Dashed line: the candidate. The selector's shows on test sides."
     ),
 )

@@ -11,18 +11,19 @@ from analysis.borders.forest import judged_by_auc
 from analysis.evaluation.classification import auc, roc_curve
 from studies.formats import charts
 from studies.formats.sections import Figure, Note, Section, Table, decimal, mean_and_sd, percent, summary, with_interval
-from studies.runs.context import RunContext, Series
+from studies.methods.border_selection.parameters import Context
 from studies.runs.results import still_counted
+from studies.runs.series import Series
 from studies.runs.summaries import main_estimate, scores_of
 
 GRADE_FEATURES = {"people": "grade", "overlap-derived": "overlap_derived_grade"}
 
 
-def of(context: RunContext, algorithm: str, case: int) -> Series:
+def of(context: Context, algorithm: str, case: int) -> Series:
     return next(s for s in context.series if (s.setting["algorithm"], s.setting["case"]) == (algorithm, case))
 
 
-def draw_roc(context: RunContext, figure: Any) -> None:
+def draw_roc(context: Context, figure: Any) -> None:
     p, curves = context.parameters, dict[str, list[Any]]()
     feature = GRADE_FEATURES[p.grades]
     grades = np.array([context.column(None, {"algorithm": name}, feature) for name in p.algorithms])
@@ -39,7 +40,7 @@ def draw_roc(context: RunContext, figure: Any) -> None:
     charts.roc_curves(figure, curves)
 
 
-def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     p, case = context.parameters, context.chosen_series(choices).setting["case"]
     source = "People's consensus grades." if p.grades == "people" else "Overlap-derived grades, not people's."
     stored = source + still_counted(context)
@@ -95,12 +96,12 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     return training_images_apart(context, case) + report
 
 
-def trained_learned(context: RunContext) -> Flags:
+def trained_learned(context: Context) -> Flags:
     """The images that `learned` was trained on, if it is among the candidates."""
     return np.array(context.metadata("trained_shipped_model"), bool) & ("learned" in context.parameters.algorithms)
 
 
-def training_images_apart(context: RunContext, case: int) -> list[Section]:
+def training_images_apart(context: Context, case: int) -> list[Section]:
     if not (seen := trained_learned(context)).any():
         return []
     setting = {"algorithm": "selector", "case": case, "grades": context.parameters.grades}
@@ -115,7 +116,7 @@ def training_images_apart(context: RunContext, case: int) -> list[Section]:
     ]
 
 
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     p = context.parameters
     grades = "people's consensus grades"
     if p.grades != "people":

@@ -1,13 +1,13 @@
-"""Paper 1: relative color histogram analysis over the whole protocol."""
+"""Relative color histogram analysis over the whole protocol."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from typing_extensions import TypedDict
 
 from analysis.arrays import Array, Integers, Mask, Rgb, pack, unpack
 from analysis.color import histogram
@@ -16,39 +16,24 @@ from analysis.color.regions import Layers, bounding_box
 from analysis.color.skin import SkinRule, surrounding_skin
 from analysis.evaluation.classification import balanced_threshold, split_metrics
 from analysis.evaluation.splits import training_share
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.formats.overlays import draw_outline
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.methods.color import report
+from studies.methods.color.parameters import ColorParameters, Context
 from studies.models import Artifact, Cohort, FeatureResult, Metric, Run
-from studies.runs.context import Column, RunContext, Series, Setting, Sides, save_results, set_vector
+from studies.runs.context import RunContext, Sides, set_vector
 from studies.runs.method import Method
-from studies.runs.parameters import parameter, seed_parameter
+from studies.runs.series import Column, Series, Setting
 
 BEST_AREA = 75
 GRIDS = dict(zip(FEATURES, (np.arange(1001) / 10, np.arange(1001) / 1000), strict=True))
 
 
-@dataclass(frozen=True)
-class Parameters:
-    area_percents: tuple[int, ...] = parameter((100, 90, 75, 50, 25, 10), "Regions from the border inward.", 1, 100)
-    offset_percent: int = parameter(10, "The outer share of the lesion that offset regions skip.", 0, 99)
-    offset_area_percents: tuple[int, ...] = parameter((90, 75, 50, 25, 10), "Regions after the offset.", 1, 100)
-    training_percents: tuple[int, ...] = parameter((25, 50, 75), "Reduced training sets, for the whole lesion.", 1, 100)
-    min_bin_share: float = parameter(0.00125, "K: the share of a lesion's pixels that populates a bin.", 0, 1)
-    also_without_minimum: bool = parameter(True, "Also score the whole lesion with K = 0.")
-    bin_width: int = parameter(4, "Relative colors along each side of a bin.", 4, 64)
-    extrapolation_rounds: int = parameter(10, "How often labels spread to unlabelled bins.", 0, 50)
-    melanoma_margin: int = parameter(3, "The lead in neighbors that labels a bin melanoma.", 1, 26)
-    benign_margin: int = parameter(5, "The lead in neighbors that labels a bin benign.", 1, 26)
-    skin_area_multiple: int = parameter(4, "How much skin is averaged, in lesion areas.", 1, 100)
-    skin_min_red: int = parameter(90, "Skin is redder than this.", 0, 254)
-    skin_min_percent: int = parameter(
-        10, "With less skin than this among the lit pixels, all of those are used.", 0, 100
-    )
-    lit_min: int = parameter(40, "A pixel is lit if a channel is above this.", 0, 254)
-    seed: int = seed_parameter()
+class Details(TypedDict):
+    skin: tuple[int, int, int]
+    skin_from_lit_pixels: bool
 
 
 class Labelling(NamedTuple):
@@ -56,7 +41,7 @@ class Labelling(NamedTuple):
     training_percent: int
 
 
-def protocol(p: Parameters) -> list[tuple[Labelling, int, int]]:
+def protocol(p: ColorParameters) -> list[tuple[Labelling, int, int]]:
     """Each setting, as its labelling of the bins, its offset and its area."""
     full = Labelling(p.min_bin_share, 100)
     settings = [(full, 0, area) for area in p.area_percents]
@@ -66,7 +51,7 @@ def protocol(p: Parameters) -> list[tuple[Labelling, int, int]]:
     return list(dict.fromkeys(settings))
 
 
-def labellings(p: Parameters) -> list[Labelling]:
+def labellings(p: ColorParameters) -> list[Labelling]:
     return list(dict.fromkeys(labelling for labelling, _, _ in protocol(p)))
 
 
@@ -74,13 +59,13 @@ def setting_of(labelling: Labelling, offset: int, area: int) -> Setting:
     return {"offset_percent": offset, "area_percent": area, **labelling._asdict()}
 
 
-def prepare(user: Actor, cohort: Cohort, parameters: Parameters) -> Parameters:
+def prepare(user: Actor, cohort: Cohort, parameters: ColorParameters) -> ColorParameters:
     if not protocol(parameters):
         raise Refusal("These parameters leave no setting to run. Give at least one area.")
     return parameters
 
 
-def columns(p: Parameters, splits: list[int]) -> list[Column]:
+def columns(p: ColorParameters, splits: list[int]) -> list[Column]:
     return [
         Column(split, setting_of(*setting), feature)
         for split in splits
@@ -89,12 +74,12 @@ def columns(p: Parameters, splits: list[int]) -> list[Column]:
     ]
 
 
-def lesion_bins(rgb: Rgb, mask: Mask, skin: Any, p: Parameters) -> tuple[Integers, Mask]:
+def lesion_bins(rgb: Rgb, mask: Mask, skin: Any, p: ColorParameters) -> tuple[Integers, Mask]:
     box = bounding_box(mask)
     return histogram.bin_image(rgb[box], skin, p.bin_width), mask[box]
 
 
-def find_colors(context: RunContext, result_ids: list[int]) -> Save:
+def find_colors(context: Context, result_ids: list[int]) -> Save:
     """Each image's skin color, and the bins that it populates, with and without the minimum."""
     p, results, populated = context.parameters, context.load(result_ids), {}
     rule = SkinRule(p.skin_min_red, p.lit_min, p.skin_min_percent, p.skin_area_multiple)
@@ -110,29 +95,30 @@ def find_colors(context: RunContext, result_ids: list[int]) -> Save:
     output = pack(populated, compress=False)
 
     def save() -> bytes:
-        save_results(results, "details", "excluded")
+        context.save_results(results, "details", "excluded")
         return output
 
     return save
 
 
-def trained_on(context: RunContext, sides: Sides, percent: int) -> Mask:
+def trained_on(context: Context, sides: Sides, percent: int) -> Mask:
     return training_share(context.positive, sides.train, percent, (context.parameters.seed, sides.number))
 
 
-def label_split(context: RunContext, number: int) -> Save:
+def label_split(context: Context, number: int) -> Save:
     p, sides, side = context.parameters, context.split(number), histogram.bins_per_side(context.parameters.bin_width)
     context.require_both_classes(sides)
     rows = {str(result.pk): row for row, result in enumerate(context.results)}
     trained = {labelling: trained_on(context, sides, labelling.training_percent) for labelling in labellings(p)}
     counts = {labelling: np.zeros((2, side**3), np.int32) for labelling in trained}
-    for output in outputs(context.run.batch):
+    for output in outputs(context.run.batch, "colors"):
         for key, bins in unpack(output).items():  # a bin that holds less than the minimum is stored as its complement
             for labelling, train in trained.items():
                 if train[rows[key]]:
                     own = bins[bins >= 0] if labelling.min_bin_share else np.maximum(bins, ~bins)
                     counts[labelling][int(context.positive[rows[key]]), own] += 1
-    rule, melanoma, benign = histogram.Extrapolation(p.extrapolation_rounds, p.melanoma_margin, p.benign_margin), [], []
+    rule = histogram.Extrapolation(p.extrapolation_rounds, p.melanoma_margin, p.benign_margin)
+    melanoma, benign = [], []
     for labelling, train in trained.items():
         negatives, positives = np.bincount(context.positive[train]).tolist()
         labels = histogram.label_bins(counts[labelling][1], counts[labelling][0], positives, negatives)
@@ -146,12 +132,12 @@ def label_split(context: RunContext, number: int) -> Save:
 @lru_cache(maxsize=1)
 def melanoma_tables(run_id: int, created_at: datetime) -> Array:
     """A row for each labelling and split. A worker keeps them between a run's jobs; the time tells databases apart."""
-    context = RunContext(Run.objects.get(pk=run_id))
+    context: Context = RunContext(Run.objects.get(pk=run_id))
     by_split = [(context.artifact(f"bins-{number}") or {})["melanoma"] for number in context.plan_splits()]
     return np.stack(by_split, axis=1).reshape(-1, by_split[0].shape[1])
 
 
-def measure(context: RunContext, result_ids: list[int]) -> Save:
+def measure(context: Context, result_ids: list[int]) -> Save:
     p, numbers, results = context.parameters, context.plan_splits(), context.load(result_ids)
     tables = melanoma_tables(context.run.pk, context.run.created_at)
     rows = {labelling: slice(i * len(numbers), (i + 1) * len(numbers)) for i, labelling in enumerate(labellings(p))}
@@ -159,10 +145,10 @@ def measure(context: RunContext, result_ids: list[int]) -> Save:
     for result in results:
         bins, inside = lesion_bins(*context.pixels(result), result.details["skin"], p)
         set_vector(result, np.stack(color_features(bins, inside, tables, wanted), axis=1).ravel())
-    return lambda: save_results(results, "vector")
+    return lambda: context.save_results(results, "vector")
 
 
-def score(context: RunContext, _: None) -> Save:
+def score(context: Context, _: None) -> Save:
     percents = {labelling.training_percent for labelling in labellings(context.parameters)}
     trained = {(sides.number, n): trained_on(context, sides, n) for sides in context.splits for n in percents}
 
@@ -183,7 +169,7 @@ def score(context: RunContext, _: None) -> Save:
     return lambda: Metric.objects.bulk_create(metrics)
 
 
-def main_series(context: RunContext) -> Series:
+def main_series(context: Context) -> Series:
     """The paper's best setting at this run's offset, fixed beforehand: the best of thirty results would flatter."""
     p = context.parameters
     offset = p.offset_percent if p.offset_area_percents else 0
@@ -191,13 +177,19 @@ def main_series(context: RunContext) -> Series:
     return context.find(FEATURES[1], offset_percent=offset, area_percent=nearest) or context.series[1]
 
 
-def overlay_legend(context: RunContext) -> str:
+def overlay_legend(context: Context, result: FeatureResult) -> str:
+    if result.excluded:
+        return "Solid line: the border."
+    skin = f"Skin color: RGB {', '.join(map(str, result.details['skin']))}"
+    skin += ", from all lit pixels." if result.details["skin_from_lit_pixels"] else "."
     if not context.run.artifacts.exists():
-        return "Solid line: the border. There is no tint, since the color bins were erased on withdrawn consent."
-    return "Magenta: melanoma-colored pixels. Dashed line: the region. Solid line: the border."
+        return (
+            f"Solid line: the border. There is no tint, since the color bins were erased on withdrawn consent. {skin}"
+        )
+    return f"Magenta: melanoma-colored pixels. Dashed line: the region. Solid line: the border. {skin}"
 
 
-def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
+def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
     rgb, mask = context.pixels(result)
     setting = context.chosen_series(choices).setting
     if (tables := context.artifact(f"bins-{context.chosen_split(choices)}")) is None or result.excluded:
@@ -213,18 +205,26 @@ def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, st
 METHOD = Method(
     title="Relative color histogram",
     summary="Percent melanoma color and the color clustering ratio, in 15 settings.",
-    parameters=Parameters,
+    parameters=ColorParameters,
     prepare=prepare,
     columns=columns,
     stages=[
-        Stage("Finding skin and lesion colors", find_colors, lambda context: context.plan_images(15)),
-        Stage("Labelling the histogram", label_split, RunContext.plan_splits),
-        Stage("Measuring regions", measure, lambda context: context.plan_images(12)),
-        Stage("Scoring", score),
+        Stage("colors", "Finding skin and lesion colors", find_colors, lambda context: context.plan_images(15)),
+        Stage("label", "Labelling the histogram", label_split, RunContext.plan_splits),
+        Stage("measure", "Measuring regions", measure, lambda context: context.plan_images(12)),
+        Stage("score", "Scoring", score),
     ],
     main_series=main_series,
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
     overlay_legend=overlay_legend,
+    one_setting_at_a_time=True,
+    details=Details,
+    codebook={
+        "offset_percent": "The outer share of the lesion that the region skips.",
+        "area_percent": "The region's share of the lesion.",
+        "min_bin_share": "K: the share of a lesion's pixels that populates a bin.",
+        "training_percent": "The share of the training side that was used.",
+    },
 )

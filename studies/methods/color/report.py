@@ -13,20 +13,21 @@ from analysis.color.histogram import bins_per_side
 from analysis.evaluation.cases import Design
 from studies.formats import charts
 from studies.formats.sections import Figure, Note, Section, Table, decimal, percent, summary
+from studies.methods.color.parameters import Context
 from studies.runs import classifier_report
-from studies.runs.context import RunContext, Series, Setting
 from studies.runs.results import class_names
+from studies.runs.series import Series, Setting
 from studies.runs.summaries import spread
 
 SHORT_NAMES = dict(zip(FEATURES, ("PMC", "CCR"), strict=True))
 
 
-def key_note(context: RunContext) -> str:
+def key_note(context: Context) -> str:
     pooling = "Mean ± SD over the test sides." if context.design is Design.RANDOM else "Over all test images."
     return f"{pooling} PMC: percent melanoma color. CCR: color clustering ratio."
 
 
-def pair(context: RunContext, setting: Setting) -> list[Series]:
+def pair(context: Context, setting: Setting) -> list[Series]:
     return [series for series in context.series if series.setting == setting]
 
 
@@ -41,7 +42,7 @@ def setting_name(setting: Setting) -> str:
     return capfirst(", ".join(form.format(setting[key]) for key, form in forms.items() if key in setting))
 
 
-def bar_figure(context: RunContext, title: str, key: str, x_label: str, show: Callable[[Any], str]) -> list[Section]:
+def bar_figure(context: Context, title: str, key: str, x_label: str, show: Callable[[Any], str]) -> list[Section]:
     """The settings that differ from the whole lesion's, or from the offset regions', in `key` alone."""
     p = context.parameters
     offset = p.offset_percent if key == "offset_percent" else 0
@@ -65,7 +66,7 @@ def bar_figure(context: RunContext, title: str, key: str, x_label: str, show: Ca
     return [Figure(title, draw, key_note(context), about)]
 
 
-def draw_histogram(context: RunContext, split: int, figure: Any) -> None:
+def draw_histogram(context: Context, split: int, figure: Any) -> None:
     tables, side = context.artifact(f"bins-{split}") or {}, bins_per_side(context.parameters.bin_width)
     axes = figure.add_subplot(projection="3d", xlabel="Relative red", ylabel="Relative green", zlabel="Relative blue")
     classes = zip(class_names(context), (tables["melanoma"][0], tables["benign"]), strict=True)
@@ -80,7 +81,7 @@ def draw_histogram(context: RunContext, split: int, figure: Any) -> None:
     figure.legend(loc="upper left", frameon=False)
 
 
-def overview(context: RunContext) -> Table:
+def overview(context: Context) -> Table:
     shows = {"sensitivity": percent, "specificity": percent, "auc": decimal}
     rows = []
     for setting in (series.setting for series in context.series[::2]):
@@ -90,7 +91,7 @@ def overview(context: RunContext) -> Table:
     return Table("All settings", ["Setting", *titles], rows, key_note(context))
 
 
-def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     series, split = context.chosen_series(choices), context.chosen_split(choices)
     both = pair(context, series.setting)
     report = [
@@ -118,7 +119,7 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     return report
 
 
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     p = context.parameters
 
     def listed(percents: tuple[int, ...]) -> str:

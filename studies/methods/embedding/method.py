@@ -1,29 +1,26 @@
 """A pretrained image model's features of the lesion, with logistic regression."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from django.conf import settings
+from typing_extensions import TypedDict
 
 from analysis import embedding
 from analysis.arrays import Floats, pack, unpack
-from analysis.evaluation.regression import fit_tuned
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.core.rights import Actor
-from studies.jobs.pipeline import Save, Stage, outputs
+from studies.jobs.pipeline import Save, Stage
+from studies.methods.embedding.parameters import Context, EmbeddingParameters
 from studies.models import Cohort, Embedding
-from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
-from studies.runs.context import Column, RunContext, save_results
+from studies.runs.context import RunContext
+from studies.runs.measuring import fit_split, score_fits
 from studies.runs.method import Method
-from studies.runs.parameters import parameter, seed_parameter
+from studies.runs.series import Column
 
 
-@dataclass(frozen=True)
-class Parameters:
-    model: str = parameter("facebook/dinov2-small", "A model on Hugging Face, or a folder on the workers.")
-    seed: int = seed_parameter()
+class Details(TypedDict):
+    model: str  # the key of its embeddings
 
 
 def require_extra() -> None:
@@ -31,10 +28,10 @@ def require_extra() -> None:
         raise Refusal('The embedding method needs its extra. In the project\'s folder, run: pip install ".[embedding]"')
 
 
-def prepare(user: Actor, cohort: Cohort, parameters: Parameters) -> Parameters:
+def prepare(user: Actor, cohort: Cohort, parameters: EmbeddingParameters) -> EmbeddingParameters:
     if not settings.CELERY_BROKER_URL:  # with a broker, only the workers need it
         require_extra()
-    if user and not user.is_superuser and parameters.model not in settings.EMBEDDING_MODELS:
+    if not user.is_superuser and parameters.model not in settings.EMBEDDING_MODELS:
         raise Refusal(
             f"This server offers {', '.join(settings.EMBEDDING_MODELS)}."
             " An administrator can add models to DERMASTUDY_EMBEDDING_MODELS."
@@ -42,7 +39,7 @@ def prepare(user: Actor, cohort: Cohort, parameters: Parameters) -> Parameters:
     return parameters
 
 
-def embed(context: RunContext, result_ids: list[int]) -> Save:
+def embed(context: Context, result_ids: list[int]) -> Save:
     require_extra()
     try:
         encoder = embedding.encoder(context.parameters.model)
@@ -66,12 +63,12 @@ def embed(context: RunContext, result_ids: list[int]) -> Save:
 
     def save() -> None:
         Embedding.objects.bulk_create(new, ignore_conflicts=True)
-        save_results(results, "details")
+        context.save_results(results, "details")
 
     return save
 
 
-def feature_sets(context: RunContext) -> list[Floats]:
+def feature_sets(context: Context) -> list[Floats]:
     if len(keys := {result.details["model"] for result in context.results}) > 1:
         raise Refusal("The workers loaded different weights under the model's name. Give them all the same model.")
     found = {}
@@ -81,26 +78,11 @@ def feature_sets(context: RunContext) -> list[Floats]:
     return [np.array([own[name] for own in stored]) for name in sorted(stored[0])]
 
 
-def fit(context: RunContext, number: int) -> bytes:
-    sides, sets = context.split(number), feature_sets(context)
-    context.require_both_classes(sides)
-    groups, train = context.groups, sides.train
-    offered = [features[train] for features in sets]
-    model, chosen, c, held_out = fit_tuned(offered, context.positive[train], groups[train], context.parameters.seed)
-    scores = np.where(sides.test, model.predict(sets[chosen]), np.nan)
-    scores[train] = held_out
-    return pack({"scores": scores, "c": c})
+def fit(context: Context, number: int) -> bytes:
+    return fit_split(context, number, feature_sets(context), context.parameters.seed)
 
 
-def score(context: RunContext, _: None) -> Save:
-    by_split = {}
-    for sides, fitted in zip(context.splits, map(unpack, outputs(context.run.batch)), strict=True):
-        context.matrix[:, sides.number - 1] = fitted["scores"]
-        by_split[sides.number] = score_split(context, fitted["scores"], sides) | {"c": float(fitted["c"])}
-    return context.save_matrix(context.metric_rows([({}, "embedding", by_split)]))
-
-
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     return (
         f"Each lesion was cropped to its border's bounding box with a {embedding.MARGIN:.0%} margin, at"
         f" {' and '.join(map(str, embedding.SIDES))} pixels square. The pretrained model {context.parameters.model},"
@@ -114,15 +96,17 @@ def describe(context: RunContext) -> str:
 METHOD = Method(
     title="Pretrained embedding",
     summary="A modern baseline: a pretrained image model's features of the lesion crop, with logistic regression.",
-    parameters=Parameters,
+    parameters=EmbeddingParameters,
     prepare=prepare,
     columns=lambda parameters, splits: [Column(split, {}, "embedding") for split in splits],
     stages=[
-        Stage("Computing features", embed, lambda context: context.plan_images(10)),
-        Stage("Fitting regressions", fit, RunContext.plan_splits),
-        Stage("Scoring", score),
+        Stage("embed", "Computing features", embed, lambda context: context.plan_images(10)),
+        Stage("fit", "Fitting regressions", fit, RunContext.plan_splits),
+        Stage("score", "Scoring", lambda context, _: score_fits(context, "embedding")),
     ],
     gives_probabilities=lambda context: True,
     report=single_score_sections,
     describe=describe,
+    details=Details,
+    codebook={"c": "The inverse penalty, chosen within the training side."},
 )

@@ -1,26 +1,19 @@
 """Scores from a model that ran elsewhere. `studies.methods.external.uploading` makes these runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from analysis.evaluation.classification import auc, midway_threshold, split_metrics
 from studies.formats.sections import Note, Section
 from studies.jobs.pipeline import Save, Stage
+from studies.methods.external.parameters import Context, ExternalParameters
 from studies.runs.classifier_report import single_score_sections
-from studies.runs.context import Column, RunContext
 from studies.runs.method import Method
-from studies.runs.parameters import parameter
+from studies.runs.series import Column
 
 
-@dataclass(frozen=True)
-class Parameters:
-    threshold: float = parameter(0.5, "Unless typed, used only where the training side has no scores to choose one on.")
-    threshold_typed: bool = parameter(False, "Whether the uploader gave the threshold.")
-
-
-def score(context: RunContext, _: None) -> Save:
+def score(context: Context, _: None) -> Save:
     p, positive, by_split = context.parameters, context.positive, {}
     for sides in context.splits:
         values = context.matrix[:, sides.number - 1]
@@ -33,13 +26,13 @@ def score(context: RunContext, _: None) -> Save:
     return context.save_matrix(context.metric_rows([({}, "score", by_split)]))
 
 
-def gives_probabilities(context: RunContext) -> bool:
+def gives_probabilities(context: Context) -> bool:
     """Not a yes-or-no model's calls."""
     values = context.matrix[~np.isnan(context.matrix)]
     return bool(((values >= 0) & (values <= 1)).all() and not np.isin(values, (0, 1)).all())
 
 
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     p = context.parameters
     threshold = f"The threshold was given as {p.threshold:g}."
     if not p.threshold_typed:
@@ -53,11 +46,11 @@ def describe(context: RunContext) -> str:
     )
 
 
-def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     return [*overfitting(context), *single_score_sections(context, choices)]
 
 
-def overfitting(context: RunContext) -> list[Note]:
+def overfitting(context: Context) -> list[Note]:
     train, test = [], []
     for sides, values in zip(context.splits, context.matrix.T, strict=True):
         sides_scored = (side & ~np.isnan(values) for side in (sides.train, sides.test))
@@ -76,10 +69,13 @@ def overfitting(context: RunContext) -> list[Note]:
 METHOD = Method(
     title="Uploaded scores",
     summary="Per-split scores from your own model.",
-    parameters=Parameters,
+    parameters=ExternalParameters,
     columns=lambda parameters, splits: [Column(split, {}, "score") for split in splits],
-    stages=[Stage("Scoring", score)],
+    stages=[Stage("score", "Scoring", score)],
     gives_probabilities=gives_probabilities,
     report=sections,
     describe=describe,
+    startable=False,
+    inputs=dict[str, float],  # by split
+    codebook={"test_unscored": "Test images for which no score was uploaded."},
 )

@@ -12,8 +12,8 @@ from studies.cohorts import designs
 from studies.cohorts.split_tables import ImageNames, SplitRow, read_split_table
 from studies.cohorts.splits import PARTS
 from studies.core import rights
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.formats.file_names import image_name
 from studies.formats.sheets import number
 from studies.images.columns import is_blank

@@ -1,10 +1,11 @@
-"""Paper 4: starry milia-like cysts."""
+"""Starry milia-like cysts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import fields
+from typing import Any, NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from analysis.arrays import Floats, Integers, Rgb, pack, unpack
 from analysis.evaluation.classification import auc, roc_curve
@@ -14,57 +15,46 @@ from analysis.milia.features import FEATURES
 from analysis.milia.scores import cysts_in_mask, image_score, nearest_mark, untrained_image_score, untrained_scores
 from analysis.milia.settings import Settings
 from studies.core import diagnoses
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
-from studies.core.rights import Actor
 from studies.formats.overlays import draw_circles, draw_outline
 from studies.grading.consensus import cyst_marks
 from studies.images import borders
 from studies.jobs.pipeline import Save, Stage, outputs
-from studies.methods.milia import report
-from studies.models import Artifact, Border, Cohort, FeatureResult
+from studies.methods.milia import report, tables
+from studies.methods.milia.parameters import Context, MiliaParameters
+from studies.models import Artifact, Border, Cohort, FeatureResult, Round
 from studies.models.grading import Value
 from studies.runs.classification import score_split
-from studies.runs.context import ALL_IMAGES, Column, RunContext, save_results, side_name
+from studies.runs.context import ALL_IMAGES, side_name
 from studies.runs.method import Method
-from studies.runs.parameters import parameter
+from studies.runs.series import Column
 
 CYST, MIMIC, UNMARKED = 1, 0, -1
 
 
-@dataclass(frozen=True)
-class Parameters:
-    marks: str = parameter(
-        "automatic",
-        "Whether to train on consensus marks and imported cyst masks. Automatic: if the cohort has any.",
-        choices=("automatic", "trained", "untrained"),
-    )
-    cysts_suggest: str = parameter(
-        "automatic",
-        "The class that cysts speak for. Automatic: the negative one if it alone has keratoses, else the positive.",
-        choices=("automatic", "positive", "negative"),
-    )
-    block: int = parameter(Settings.block, "Side of the blocks whose brightest pixel is a candidate.", 5, 51)
-    brightness: float = parameter(Settings.brightness, "Least 3×3 mean, as a share of the lesion's mean.", 0, 3)
-    local_brightness: float = parameter(Settings.local_brightness, "Or, as a multiple of the 23×23 mean.", 1, 1000)
-    correlation: float = parameter(Settings.correlation, "Least correlation with a star template.", 0, 1)
-    leveled_correlation: float = parameter(Settings.leveled_correlation, "Or, with the patch's slope removed.", 0, 1)
-    range_11: float = parameter(Settings.central_ranges[0], "Least central range of an 11 pixel star.", 0, 1)
-    range_17: float = parameter(Settings.central_ranges[1], "Least central range of a 17 pixel star.", 0, 1)
-    range_23: float = parameter(Settings.central_ranges[2], "Least central range of a 23 pixel star.", 0, 1)
-    recenter: int = parameter(Settings.recenter, "How far a template may shift from the brightest pixel.", 0, 4)
-    bubble_brightness: float = parameter(Settings.bubble_brightness, "A bubble is brighter than this.", 0, 1)
-    bubble_sharpness: float = parameter(Settings.bubble_sharpness, "A bubble's edge is steeper than this.", 0, 1)
-    hair_depth: float = parameter(Settings.hair_depth, "Hair is darker than its sides by this.", 0, 1)
-    most_candidates: int = parameter(Settings.most_candidates, "Candidates kept per image, by correlation.", 1, 1000)
-    stay_p: float = parameter(0.05, "Features stay in the regression while their Wald p is below this.", 0, 1)
+class Inputs(TypedDict):
+    hair: int | None  # a border's id
+    cyst_mask: int | None
+    marks: list[tuple[int, int, str]]
 
 
-def settings_of(p: Parameters) -> Settings:
+class Details(TypedDict):
+    """The first three have an entry for each candidate."""
+
+    places: list[tuple[int, int]]
+    labels: list[int]
+    scores: NotRequired[list[float]]
+    candidates_left: list[int]
+    cysts_left: list[int]
+
+
+def settings_of(p: MiliaParameters) -> Settings:
     shared = {field.name: getattr(p, field.name) for field in fields(Settings) if hasattr(p, field.name)}
     return Settings(central_ranges=(p.range_11, p.range_17, p.range_23), **shared)
 
 
-def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
+def pin(cohort: Cohort, p: MiliaParameters) -> dict[int, dict[str, Any]]:
     images = cohort.members.values("image")
     masks = {
         kind: dict(borders.latest(Border.objects.filter(image__in=images, kind=kind)).values_list("image", "pk"))
@@ -81,26 +71,26 @@ def pin(cohort: Cohort, p: Parameters) -> dict[int, dict[str, Any]]:
     }
 
 
-def prepare(user: Actor, cohort: Cohort, p: Parameters) -> Parameters:
+def prepare(user: Actor, cohort: Cohort, p: MiliaParameters) -> MiliaParameters:
     marked = any(inputs["cyst_mask"] or inputs["marks"] for inputs in pin(cohort, p).values())
     if p.marks == "trained" and not marked:
         raise Refusal("No image in this cohort has cyst marks. Run a marking round, or import ISIC's cyst masks.")
     if p.cysts_suggest == "automatic":
         only_negative = diagnoses.has_keratoses(cohort.negative) and not diagnoses.has_keratoses(cohort.positive)
-        p = replace(p, cysts_suggest="negative" if only_negative else "positive")
-    return replace(p, marks="trained" if marked else "untrained")
+        p = p.model_copy(update={"cysts_suggest": "negative" if only_negative else "positive"})
+    return p.model_copy(update={"marks": "trained" if marked else "untrained"})
 
 
-def class_feature(p: Parameters) -> str:
+def class_feature(p: MiliaParameters) -> str:
     """The score that is high for the positive class, as thresholds and ROC curves need."""
     return "no_milia_score" if p.cysts_suggest == "negative" else "milia_score"
 
 
-def scored_splits(p: Parameters, splits: list[int]) -> list[int | None]:
+def scored_splits(p: MiliaParameters, splits: list[int]) -> list[int | None]:
     return [*splits] if p.marks == "trained" else [None]
 
 
-def columns(p: Parameters, splits: list[int]) -> list[Column]:
+def columns(p: MiliaParameters, splits: list[int]) -> list[Column]:
     features, setting = dict.fromkeys(("milia_score", class_feature(p))), {"scores": p.marks}
     scores = [Column(split, setting, feature) for split in scored_splits(p, splits) for feature in features]
     return [Column(None, setting, "candidate_count"), *scores]
@@ -123,7 +113,7 @@ def label(found: Detection, inputs: dict[str, Any], shape: tuple[int, ...]) -> t
     return labels, [0] * (len(stages) + 1)
 
 
-def find_candidates(context: RunContext, result_ids: list[int]) -> Save:
+def find_candidates(context: Context, result_ids: list[int]) -> Save:
     results = context.load(result_ids)
     for result in results:
         rgb, lesion = context.pixels(result)
@@ -137,10 +127,10 @@ def find_candidates(context: RunContext, result_ids: list[int]) -> Save:
             "cysts_left": cysts_left,
         }
         result.candidates = found.features.astype("<f8").tobytes()
-    return lambda: save_results(results, "details", "candidates")
+    return lambda: context.save_results(results, "details", "candidates")
 
 
-def candidate_table(context: RunContext) -> tuple[Floats, Integers, Integers]:
+def candidate_table(context: Context) -> tuple[Floats, Integers, Integers]:
     """Every candidate's features, label, and the row of its image."""
     blobs = context.run.results.order_by("pk").values_list("candidates", flat=True)
     features = np.frombuffer(b"".join(blob or b"" for blob in blobs), "<f8").reshape(-1, len(FEATURES))
@@ -152,11 +142,11 @@ def candidate_table(context: RunContext) -> tuple[Floats, Integers, Integers]:
     )
 
 
-def plan_fits(context: RunContext) -> list[int]:
+def plan_fits(context: Context) -> list[int]:
     return [ALL_IMAGES, *context.plan_splits()] if context.parameters.marks == "trained" else []
 
 
-def fit(context: RunContext, number: int) -> bytes:
+def fit(context: Context, number: int) -> bytes:
     features, labels, image = candidate_table(context)
     used = (labels != UNMARKED) & (number == ALL_IMAGES or context.split(number).train[image])
     if len(np.unique(labels[used])) < 2:
@@ -171,7 +161,7 @@ def fit(context: RunContext, number: int) -> bytes:
     return pack({"scores": model.predict(features), "wald": np.column_stack([model.weights, wald])})
 
 
-def score_images(context: RunContext, features: Floats, image: Integers, fits: list[dict[str, Floats]]) -> None:
+def score_images(context: Context, features: Floats, image: Integers, fits: list[dict[str, Floats]]) -> None:
     """Fill in each image's scores, and for its page, its candidates' scores by the model of the whole cohort."""
     p, setting = context.parameters, {"scores": context.parameters.marks}
     counts = np.bincount(image, minlength=len(context.results))
@@ -193,9 +183,9 @@ def score_images(context: RunContext, features: Floats, image: Integers, fits: l
         result.details["scores"] = own.tolist()
 
 
-def score(context: RunContext, _: None) -> Save:
+def score(context: Context, _: None) -> Save:
     (features, labels, image), setting = candidate_table(context), {"scores": context.parameters.marks}
-    fits = [unpack(output) for output in outputs(context.run.batch)] if plan_fits(context) else []
+    fits = [unpack(output) for output in outputs(context.run.batch, "fit")] if plan_fits(context) else []
     score_images(context, features, image, fits)
     series, curves, feature = [], [], class_feature(context.parameters)
     if context.run.cohort.labelled:
@@ -214,7 +204,7 @@ def score(context: RunContext, _: None) -> Save:
 
     def save() -> None:
         save_matrix()
-        save_results(context.results, "details")
+        context.save_results(context.results, "details")
         if fits:
             learned = {
                 "wald": np.array([fitted["wald"] for fitted in fits]),
@@ -226,28 +216,43 @@ def score(context: RunContext, _: None) -> Save:
     return save
 
 
-def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
+def sure_places(result: FeatureResult) -> list[list[int]]:
+    return [
+        place for place, score in zip(result.details["places"], result.details["scores"], strict=True) if score >= 0.5
+    ]
+
+
+def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
     rgb, lesion = context.pixels(result)
     found = list(zip(result.details["places"], result.details["scores"], strict=True))
     rgb = draw_circles(draw_outline(rgb, lesion), [place for place, score in found if 0.1 <= score < 0.5], dashed=True)
-    return draw_circles(rgb, [place for place, score in found if score >= 0.5])
+    return draw_circles(rgb, sure_places(result))
 
 
 METHOD = Method(
     title="Starry milia-like cysts",
     summary="Finds tiny bright cysts by template matching, and with marks, learns to tell them from mimics.",
-    parameters=Parameters,
+    parameters=MiliaParameters,
     needs_labels=False,
     prepare=prepare,
     pin=pin,
     columns=columns,
     stages=[
-        Stage("Finding candidates", find_candidates, lambda context: context.plan_images(15)),
-        Stage("Fitting regressions", fit, plan_fits),
-        Stage("Scoring", score),
+        Stage("candidates", "Finding candidates", find_candidates, lambda context: context.plan_images(15)),
+        Stage("fit", "Fitting regressions", fit, plan_fits),
+        Stage("score", "Scoring", score),
     ],
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend=lambda context: "Solid circles: candidates that score 0.5 or more. Dashed circles: 0.1 to 0.5.",
+    places=sure_places,
+    tables={"cysts": tables.cysts},
+    codebook=tables.CODEBOOK,
+    learns_from=Round.Kind.CYSTS,
+    training_action="Train on the marks",
+    inputs=Inputs,
+    details=Details,
+    overlay_legend=lambda context, result: (
+        "Solid circles: candidates that score 0.5 or more. Dashed circles: 0.1 to 0.5."
+    ),
 )

@@ -9,8 +9,8 @@ from analysis.milia.features import FEATURES
 from analysis.milia.settings import STAGES
 from studies.formats import charts
 from studies.formats.sections import MISSING, Figure, Gallery, Note, Section, Table, decimal, summary
+from studies.methods.milia.parameters import Context
 from studies.runs import classifier_report
-from studies.runs.context import RunContext
 from studies.runs.results import class_names, still_counted
 
 FEW_MARKS = 30
@@ -18,7 +18,7 @@ CLUSTERED = " Their variances are clustered by patient, lesion or picture."
 INDEPENDENT = " This run also took one image's candidates as independent. A new run does not."
 
 
-def stage_table(context: RunContext) -> Table:
+def stage_table(context: Context) -> Table:
     left, cysts = (
         np.sum([r.details[key] for r in context.results], axis=0) for key in ("candidates_left", "cysts_left")
     )
@@ -29,7 +29,7 @@ def stage_table(context: RunContext) -> Table:
     return Table("Candidate stages", ["Stage", "Candidates left", "Removed", "True cysts lost"], rows, note)
 
 
-def regression_sections(context: RunContext) -> list[Section]:
+def regression_sections(context: Context) -> list[Section]:
     series, learned = context.find("cyst_against_mimic"), context.artifact("regression")
     if series is None:
         return [Note("These scores are untrained: with no marks to learn from, a fixed rule ranks the candidates.")]
@@ -68,7 +68,7 @@ def regression_sections(context: RunContext) -> list[Section]:
     return report
 
 
-def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     shown = compress(context.results, context.viewable)
     best = sorted(((max(r.details["scores"], default=0), r.member.code) for r in shown), reverse=True)[:12]
     report = [
@@ -87,7 +87,7 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     return report
 
 
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     p = context.parameters
     scoring = (
         "Candidates were scored by a fixed, untrained rule. An image's milia score was the mean of its three best"

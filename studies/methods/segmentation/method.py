@@ -1,47 +1,40 @@
-"""Paper 3's evaluation: how well each algorithm's borders overlap the cohort's."""
+"""How well each algorithm's borders overlap the cohort's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from analysis.arrays import Flags, Rgb
-from analysis.borders.names import ALGORITHMS
 from analysis.evaluation.overlap import SCORES, overlap_scores
-from studies.core.rights import Actor
+from studies.core.actors import Actor
 from studies.formats.overlays import draw_candidate
-from studies.images import candidates
+from studies.images import segmenters
 from studies.images.borders import border_names
 from studies.jobs.pipeline import Save, Stage
-from studies.methods.candidate_pins import MISSING_BORDERS, check_algorithms, pin_borders, pinned, versions_read
+from studies.methods.candidate_pins import MISSING_BORDERS, Pins, check_algorithms, pin_borders, pinned, versions_read
 from studies.methods.segmentation import report
+from studies.methods.segmentation.parameters import Context, SegmentationParameters
 from studies.methods.segmentation.report import TRAINING, UNSEEN
 from studies.models import Border, Cohort, CohortMember, FeatureResult, Metric
-from studies.runs.context import Column, RunContext, Setting, Sides, save_results, set_vector
+from studies.runs.context import Sides, set_vector
 from studies.runs.method import Method
-from studies.runs.parameters import parameter
+from studies.runs.series import Column, Setting
 
 MEASURES = (*SCORES, "no_border")
 
 
-@dataclass(frozen=True)
-class Parameters:
-    algorithms: tuple[str, ...] = parameter((), "Built-in or imported borders to score. Empty: all of them.")
-    poor_dice: float = parameter(0.7, "Images with a Dice score below this are counted.", 0, 1)
-
-
-def prepare(user: Actor, cohort: Cohort, parameters: Parameters) -> Parameters:
-    known = dict.fromkeys([Border.AUTO, *ALGORITHMS, *border_names(cohort.study)])
+def prepare(user: Actor, cohort: Cohort, parameters: SegmentationParameters) -> SegmentationParameters:
+    known = dict.fromkeys([Border.AUTO, *segmenters.installed(), *border_names(cohort.study)])
     algorithms = parameters.algorithms or tuple(name for name in known if name != cohort.borders)
     check_algorithms(cohort, algorithms, set(known))
-    return replace(parameters, algorithms=algorithms)
+    return parameters.model_copy(update={"algorithms": algorithms})
 
 
-def settings(p: Parameters) -> list[Setting]:
+def settings(p: SegmentationParameters) -> list[Setting]:
     return [{"algorithm": name, "images": group} for group in (UNSEEN, TRAINING) for name in p.algorithms]
 
 
-def columns(p: Parameters, splits: list[int]) -> list[Column]:
+def columns(p: SegmentationParameters, splits: list[int]) -> list[Column]:
     return [Column(None, setting, feature) for setting in settings(p) for feature in MEASURES]
 
 
@@ -49,10 +42,10 @@ def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
     """Whether the shipped models, or the study's selector behind this `auto`, learned from the image."""
     if member.metadata["trained_shipped_model"] and found.keys() & {"learned", Border.AUTO}:
         return True
-    return Border.AUTO in found and candidates.selector_saw(found[Border.AUTO])
+    return Border.AUTO in found and found[Border.AUTO].selector_saw_image
 
 
-def measure(context: RunContext, result_ids: list[int]) -> Save:
+def measure(context: Context, result_ids: list[int]) -> Save:
     results, algorithms = context.load(result_ids), context.parameters.algorithms
     for result in results:
         truth, found = result.member.border.pixels(), pinned(result)
@@ -62,10 +55,10 @@ def measure(context: RunContext, result_ids: list[int]) -> Save:
             [*overlap_scores(masks.get(name), truth).values(), name not in masks] for name in algorithms
         ]
         set_vector(result, values)
-    return lambda: save_results(results, "vector")
+    return lambda: context.save_results(results, "vector")
 
 
-def score(context: RunContext, _: None) -> Save:
+def score(context: Context, _: None) -> Save:
     def among(setting: Setting) -> Flags:
         return ~np.isnan(context.column(None, setting, "dice"))
 
@@ -84,15 +77,28 @@ def score(context: RunContext, _: None) -> Save:
     return lambda: Metric.objects.bulk_create(metrics)
 
 
-def overlay(context: RunContext, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
+def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
     border = pinned(result).get(context.chosen_series(choices).setting["algorithm"])
     return draw_candidate(*context.pixels(result), border)
 
 
+CODEBOOK = {
+    "algorithm": "Which borders.",
+    "images": "unseen, or used in training the models behind `learned` or `auto`.",
+    "test_dice": "The mean Dice index on the test side.",
+    "test_jaccard": "The mean Jaccard index on the test side.",
+    "test_thresholded_jaccard": "The same, with values below 0.65 counted as 0.",
+    "test_accuracy": "The mean share of pixels on the right side of the border.",
+    "test_precision": "The mean share of the pixels inside the border that are lesion.",
+    "test_no_border": "The share of test images for which no border was returned.",
+    "test_poor_dice": "The share of test images whose Dice index is below the run's `poor_dice`.",
+    "test_sensitivity": "The mean share of the lesion's pixels that are inside the border.",
+    "test_specificity": "The mean share of the skin's pixels that are outside the border.",
+}
 METHOD = Method(
     title="Segmentation accuracy",
     summary="Dice, Jaccard and more for any algorithms, imported ones included, against the cohort's borders.",
-    parameters=Parameters,
+    parameters=SegmentationParameters,
     needs_labels=False,
     prepare=prepare,
     pin=lambda cohort, parameters: pin_borders(cohort, parameters.algorithms),
@@ -100,13 +106,16 @@ METHOD = Method(
     columns=columns,
     stages=[
         MISSING_BORDERS,
-        Stage("Measuring overlap", measure, lambda context: context.plan_images(20)),
-        Stage("Scoring", score),
+        Stage("measure", "Measuring overlap", measure, lambda context: context.plan_images(20)),
+        Stage("score", "Scoring", score),
     ],
     image_score="jaccard",
+    image_score_title="mean Jaccard index",
+    inputs=Pins,
+    codebook=CODEBOOK,
     other_image_scores=("dice",),
     report=report.sections,
     describe=report.describe,
     overlay=overlay,
-    overlay_legend=lambda context: "Solid line: the cohort's border. Dashed line: the algorithm's.",
+    overlay_legend=lambda context, result: "Solid line: the cohort's border. Dashed line: the algorithm's.",
 )

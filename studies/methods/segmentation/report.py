@@ -20,26 +20,26 @@ from studies.formats.sections import (
     percent,
     with_interval,
 )
-from studies.runs.context import RunContext
+from studies.methods.segmentation.parameters import Context
 from studies.runs.summaries import measure_mean_score
 
 UNSEEN, TRAINING = "unseen", "used in training"
 
 
-def values(context: RunContext, algorithm: str, score: str) -> Floats:
+def values(context: Context, algorithm: str, score: str) -> Floats:
     return np.fmax(
         *(context.column(None, {"algorithm": algorithm, "images": own}, score) for own in (UNSEEN, TRAINING))
     )
 
 
-def mean_with_interval(context: RunContext, scores: Floats, images: Flags) -> str:
+def mean_with_interval(context: Context, scores: Floats, images: Flags) -> str:
     """Nothing is learned from the training sides, so all the images are one test set."""
     own = np.where(images, scores, np.nan)[None]
     cases = Cases.of(Design.ONE_TEST_SET, 0, own, np.zeros(1), context.positive, context.groups)
     return with_interval(interval(cases, measure_mean_score(cases)))
 
 
-def table_1(context: RunContext, title: str, images: Flags) -> Table:
+def table_1(context: Context, title: str, images: Flags) -> Table:
     p = context.parameters
     rows = [
         [
@@ -62,7 +62,7 @@ def table_1(context: RunContext, title: str, images: Flags) -> Table:
     return Table(title, header, rows, note)
 
 
-def dice_by(context: RunContext, key: str, title: str, images: Flags) -> Table:
+def dice_by(context: Context, key: str, title: str, images: Flags) -> Table:
     names = np.array([value or NOT_RECORDED for value in context.metadata(key)])
     groups = {name: images & (names == name) for name in sorted(set(names[images]))}
     rows = [
@@ -77,7 +77,7 @@ def dice_by(context: RunContext, key: str, title: str, images: Flags) -> Table:
     )
 
 
-def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     algorithms = context.parameters.algorithms
     seen = ~np.isnan(context.column(None, {"algorithm": algorithms[0], "images": TRAINING}, "dice"))
     report: list[Section] = []
@@ -106,7 +106,7 @@ def sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
     ]
 
 
-def describe(context: RunContext) -> str:
+def describe(context: Context) -> str:
     return (
         f"The borders of {', '.join(context.parameters.algorithms)} were compared with the cohort's, image by image, by"
         f" the Dice and Jaccard indices, the Jaccard index set to 0 below {GOOD_ENOUGH}, and pixel accuracy, precision,"

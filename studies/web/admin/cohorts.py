@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -9,6 +10,7 @@ from django.utils.html import format_html_join
 from studies.cohorts.description import class_names
 from studies.core import diagnoses
 from studies.models import Cohort, CohortMember, Exclusion, Split, Study
+from studies.runs import registry
 from studies.runs.lifecycle import start_run
 from studies.web.admin.base import OwnedAdmin, own
 from studies.web.admin.images import preview
@@ -27,7 +29,6 @@ class CohortAdmin(OwnedAdmin):
     list_select_related = ["study"]
     list_filter = [own("study")]
     fields = ["name", "study", "classes", "borders", "contents", "recipe", "warnings", "withdrawn", "created_at"]
-    actions = ["run_color"]
 
     def create(self, request: Any, form: Any) -> Cohort:
         return form.freeze(request.user, form.cleaned_data["study"])
@@ -50,11 +51,16 @@ class CohortAdmin(OwnedAdmin):
         )
         return format_html_join(", ", '<a href="{}?cohort__id__exact={}">{} {}</a>', links)
 
-    @admin.action(description="Run the color method with its defaults")
-    def run_color(self, request: Any, cohorts: QuerySet[Cohort]) -> None:
-        self.for_each(
-            request, cohorts, lambda cohort: start_run(user=request.user, cohort=cohort, method="color"), "run queued"
-        )
+    def get_actions(self, request: Any) -> dict[str, Any]:
+        def starter(name: str) -> Callable[..., None]:
+            return lambda _, request, cohorts: self.for_each(
+                request, cohorts, lambda cohort: start_run(user=request.user, cohort=cohort, method=name), "run queued"
+            )
+
+        return {
+            f"run_{name}": (starter(name), f"run_{name}", f"Run {name} with its defaults")
+            for name in registry.startable()
+        }
 
 
 class CohortPartAdmin(OwnedAdmin):

@@ -8,8 +8,8 @@ from studies.formats.sections import decimal
 from studies.jobs import batches
 from studies.models import Cohort, Metric, Run
 from studies.runs import lifecycle, registry
-from studies.runs.context import Series
 from studies.runs.parameters import from_assignments
+from studies.runs.series import Series
 from studies.web.admin.base import OwnedAdmin, own
 
 
@@ -20,7 +20,7 @@ class CohortChoice(forms.ModelChoiceField):
 
 class AdminRunForm(forms.Form):
     cohort = CohortChoice(Cohort.objects.none())
-    method = forms.ChoiceField(choices=[(name, name) for name in registry.STARTABLE])
+    method = forms.ChoiceField(choices=lambda: [(name, name) for name in registry.startable()])
     name = forms.CharField(required=False)
     parameters = forms.CharField(
         required=False, widget=forms.Textarea({"rows": 4}), help_text="One KEY=VALUE to a line."

@@ -42,7 +42,7 @@ class View(GenericViewSet):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         self.check_role()
-        if self.action:
+        if hasattr(self, self.action or ""):  # else the method is not allowed
             inputs.check_request(self)
 
     def check_role(self) -> None:

@@ -42,7 +42,9 @@ class BorderQuery(serializers.Serializer):
 
 
 class SelectorSerializer(serializers.Serializer):
-    run = serializers.CharField(allow_null=True, help_text="A border-selection run, or null for the shipped selector.")
+    run = serializers.CharField(
+        allow_null=True, help_text="A run that trained a selector, or null for the shipped selector."
+    )
 
 
 class BorderViewSet(StudyView):

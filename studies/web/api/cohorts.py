@@ -7,7 +7,6 @@ from rest_framework.response import Response
 from studies.cohorts.drift import drift
 from studies.cohorts.freezing import Recipe, freeze_cohort
 from studies.core import rights
-from studies.images import duplicates
 from studies.models import Cohort, Exclusion, Split
 from studies.web.api.base import StudyView
 from studies.web.api.inputs import endpoint
@@ -72,7 +71,6 @@ class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     def create(self, request: Request, study: str) -> Response:
         data = self.read(NewCohortSerializer)
         name, table = data.pop("name"), data.pop("splits_csv", None)
-        duplicates.start_search(self.study)
         cohort = freeze_cohort(
             user=self.user, study=self.study, name=name, recipe=Recipe(**data), splits_file=table and table.encode()
         )

@@ -9,12 +9,14 @@ from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from studies.cohorts.freezing import NotReady
 from studies.core.errors import Conflict, Refusal
 
 
 class ErrorSerializer(serializers.Serializer):
     detail = serializers.CharField()
     fields = serializers.DictField(required=False)  # type: ignore[assignment]
+    batch = serializers.IntegerField(required=False, help_text="Background work to wait for, before trying again.")
 
 
 def first_message(detail: Any, where: str = "") -> str:
@@ -25,6 +27,8 @@ def first_message(detail: Any, where: str = "") -> str:
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, NotReady):
+        return Response({"detail": str(error), "batch": error.batch.pk}, 400)
     if isinstance(error, Refusal):
         return Response({"detail": str(error)}, 409 if isinstance(error, Conflict) else 400)
     if isinstance(error, SuspiciousOperation):  # Django's limits on a request's size

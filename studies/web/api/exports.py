@@ -9,7 +9,7 @@ from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 
 from studies.core import audit, rights
-from studies.exports.catalog import EXPORTS, export, runs_named
+from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
 from studies.formats.streams import CONTENT_TYPES
 from studies.runs.parameters import from_assignments
@@ -60,7 +60,7 @@ class ExportView(StudyView):
     @endpoint(
         operation_id="export",
         parameters=[
-            OpenApiParameter("table", str, "path", enum=list(EXPORTS)),
+            OpenApiParameter("table", str, "path", description=f"{', '.join(EXPORTS)}, or a method's own."),
             OpenApiParameter("file_type", str, "path", enum=list(CONTENT_TYPES)),
             ExportQuery,
         ],
@@ -70,8 +70,7 @@ class ExportView(StudyView):
     )
     def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
         """Streamed, in a stable order and at full precision. `cohort` and `report` are zips."""
-        if table in EXPORTS:
-            rights.require_role(self.user, self.study, EXPORTS[table].roles)
+        rights.require_role(self.user, self.study, find(table).roles)
         data, user = self.query(ExportQuery), self.user
         rounds = rights.rounds(user).filter(study=self.study)
         uploads = rights.uploads(user).filter(study=self.study)

@@ -1,6 +1,7 @@
 """What a grader's browser talks to. The output serializers list all that a grader can learn."""
 
 from django.db.models import QuerySet
+from django.urls import reverse
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
@@ -17,13 +18,16 @@ from studies.web.api.inputs import endpoint
 
 class BlindItemSerializer(serializers.Serializer):
     token = serializers.CharField()
-    photo = serializers.CharField()
+    photo = serializers.SerializerMethodField()
     width = serializers.IntegerField()
     height = serializers.IntegerField()
     reference = serializers.CharField(help_text="An SVG path.")
     candidate = serializers.CharField(help_text="An SVG path.")
     x = serializers.IntegerField(allow_null=True)
     y = serializers.IntegerField(allow_null=True)
+
+    def get_photo(self, item: dict[str, object]) -> str:
+        return reverse("image-file", args=[item["image"], "photo.jpg"])
 
 
 class QueueSerializer(serializers.Serializer):

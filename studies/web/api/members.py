@@ -8,6 +8,7 @@ from studies.core import rights
 from studies.models import Membership, Role
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
+from studies.web.links import join_path
 
 
 class MemberSerializer(serializers.ModelSerializer):
@@ -36,8 +37,8 @@ class MemberViewSet(mixins.ListModelMixin, StudyView):
         """Make a one-time invitation link."""
         data = self.read(InvitationSerializer)
         site = by_name(self.study.sites.all(), "site", data.get("site"))
-        link = invitations.invite(user=self.user, study=self.study, role=data["role"], site=site)
-        return Response({"link": request.build_absolute_uri(link)}, 201)
+        token = invitations.invite(user=self.user, study=self.study, role=data["role"], site=site)
+        return Response({"link": request.build_absolute_uri(join_path(token))}, 201)
 
     def destroy(self, request: Request, study: str, pk: str) -> Response:
         people.remove_role(user=self.user, membership=self.get_object())

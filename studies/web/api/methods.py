@@ -1,11 +1,9 @@
-import dataclasses
-from typing import Any
-
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.runs import registry
+from studies.runs.parameters import describe
 from studies.web.api.base import View
 
 
@@ -28,12 +26,8 @@ class MethodViewSet(View):
     serializer_class, pagination_class, filter_backends = MethodSerializer, None, []
 
     def list(self, request: Request) -> Response:
-        def described(name: str) -> dict[str, Any]:
-            fields = dataclasses.fields((method := registry.get(name)).parameters)
-            return {
-                "name": name,
-                "summary": method.summary,
-                "parameters": [{"name": f.name, "default": f.default, **f.metadata} for f in fields],
-            }
-
-        return Response(MethodSerializer(map(described, registry.STARTABLE), many=True).data)
+        methods = [
+            {"name": name, "summary": method.summary, "parameters": describe(method.parameters)}
+            for name, method in registry.startable().items()
+        ]
+        return Response(MethodSerializer(methods, many=True).data)

@@ -15,7 +15,7 @@ from studies.exports.query import Query
 from studies.jobs import batches
 from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
 from studies.models import Metric, Run
-from studies.runs import lifecycle, registry
+from studies.runs import lifecycle
 from studies.web.api.base import FiniteField, StudyView, by_name
 from studies.web.api.batches import BatchSerializer
 from studies.web.api.exports import FeatureQuery, feature_filters
@@ -57,7 +57,7 @@ class NamedRunSerializer(NotesSerializer):
 
 
 class NewRunSerializer(NamedRunSerializer):
-    method = serializers.ChoiceField(list(registry.STARTABLE))
+    method = serializers.CharField(help_text="See /api/methods/.")
     parameters = serializers.DictField(default=dict, help_text="See /api/methods/.")
 
 

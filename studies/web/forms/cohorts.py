@@ -3,8 +3,7 @@ from typing import Any
 from django import forms
 
 from studies.cohorts.freezing import Recipe, freeze_cohort
-from studies.core.rights import Actor
-from studies.images import duplicates
+from studies.core.actors import Actor
 from studies.models import Border, Cohort, Study
 
 SUGGESTED = {"list": "diagnoses"}
@@ -38,7 +37,6 @@ class CohortForm(forms.Form):
         classes: dict[str, Any] = {
             key: tuple(term for term in data[key].split("+") if term.strip()) for key in ("positive", "negative")
         }
-        duplicates.start_search(study)
         return freeze_cohort(
             user=user,
             study=study,

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
-from analysis.borders.names import PAPER
+from analysis.borders.segmenters import THIRTEEN
 from studies.grading.rounds import possible_graders
 from studies.images.borders import border_names
 from studies.models import Border, Cohort, Round, Site, Study
@@ -17,7 +17,7 @@ class RoundForm(forms.Form):
         label="At most this many images", required=False, min_value=1, help_text="Drawn at random."
     )
     only_without_border = forms.BooleanField(label="Only images with no manual border", required=False, initial=True)
-    algorithms = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple, initial=PAPER)
+    algorithms = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple, initial=list(THIRTEEN))
     graders = forms.ModelMultipleChoiceField(User.objects.none(), widget=forms.CheckboxSelectMultiple)
     grades_per_item = forms.IntegerField(label="People per item", min_value=1, initial=2)
     adjudicator = forms.ModelChoiceField(

@@ -4,8 +4,7 @@ from django import forms
 
 from studies.methods.external.uploading import THRESHOLD_HELP
 from studies.models import Cohort, Study
-from studies.runs import registry
-from studies.runs.parameters import form_fields
+from studies.runs.parameters import BadParameter, Described, Parameters, describe, resolve
 
 
 class NamedRunForm(forms.Form):
@@ -34,12 +33,40 @@ class ScoresForm(NamedRunForm):
         fields["cohort"].empty_label = "Choose the cohort that the scores were made for"
 
 
+def parameter_field(parameter: Described) -> forms.Field:
+    """It only collects text. The method's model checks it."""
+    default = parameter.default
+    options: dict[str, Any] = {"required": False, "help_text": parameter.help, "initial": default}
+    if parameter.kind == "array":
+        return ListField(**options)
+    if parameter.kind == "boolean":
+        return forms.ChoiceField(choices=[("True", "yes"), ("False", "no")], **options)
+    if parameter.choices:
+        return forms.ChoiceField(choices=[(choice, choice) for choice in parameter.choices], **options)
+    if parameter.kind in ("integer", "number"):
+        bounds = {name: own for name, own in (("min", parameter.low), ("max", parameter.high)) if own is not None}
+        options["widget"] = forms.NumberInput({"step": 1 if parameter.kind == "integer" else "any", **bounds})
+    return forms.CharField(**options)
+
+
+class ListField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 class ParametersForm(forms.Form):
     prefix = "set"
 
-    def __init__(self, method: str, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, model: type[Parameters], *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields = form_fields(registry.get(method).parameters)
+        self.model = model
+        self.fields = {parameter.name: parameter_field(parameter) for parameter in describe(model)}
+
+    def clean(self) -> None:
+        try:
+            resolve(self.model, self.cleaned_data)
+        except BadParameter as bad:
+            self.add_error(bad.name or None, bad.problem)
 
 
 class SweepForm(forms.Form):

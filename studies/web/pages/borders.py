@@ -3,23 +3,15 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from analysis.borders import rag
-from analysis.borders.names import ALGORITHMS, trained_on
 from analysis.borders.scene import Scene
 from analysis.evaluation.overlap import overlap_scores
 from analysis.masks import svg_path
 from studies.core import rights
 from studies.formats import overlays
-from studies.images import borders, candidates, renditions
-from studies.models import Batch, Border, State, Study
+from studies.images import borders, candidates, renditions, segmenters
+from studies.models import Batch, Border, Round, State, Study
+from studies.runs import registry
 from studies.web.pages.base import Request, page, seen, study_action, study_page
-
-RAG_STAGES = {
-    "filtered": "Median filter",
-    "superpixels": "Superpixels",
-    "regions": "Merged regions",
-    "lesion": "Lesion regions",
-}
 
 
 @study_page(rights.RESEARCHERS)
@@ -35,6 +27,8 @@ def border_page(request: Request, study: Study) -> HttpResponse:
         remaining=candidates.remaining(study).count(),
         batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
         selector_run=study.runs.filter(artifacts=study.selector_id).first() if study.selector_id else None,
+        segmenter_count=len(segmenters.installed()),
+        trainers=registry.learning_from(Round.Kind.BORDERS),
         selector_runs=study.runs.filter(artifacts__name=candidates.SELECTOR, batch__state=State.DONE).order_by("-pk"),
     )
 
@@ -59,8 +53,9 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
     found = {
         b.name: b for b in borders.latest(borders.lesion_borders().filter(image=image).exclude(name=Border.MANUAL))
     }
+    installed = segmenters.installed()
     auto, truth = found.pop(Border.AUTO, None), image.border.pixels() if image.border else None
-    scores = candidates.scores(study, image, (border for name, border in found.items() if name in ALGORITHMS))
+    scores = candidates.scores(study, image, (border for name, border in found.items() if name in installed))
     cards = [
         {
             "border": border,
@@ -71,20 +66,30 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
         }
         for name, border in sorted(found.items(), key=lambda pair: (-scores.get(pair[0], -1), pair[0]))
     ]
-    context = {
-        "manual": truth is not None and svg_path(truth),
-        "trained": trained_on(image.source_name, image.pixel_hash),
-    }
-    stages = RAG_STAGES if "rag" in found and found["rag"].area else {}
-    return page(request, "borders/candidates.html", "images", image=image, cards=cards, stages=stages, **context)
+    shown = {name: own for name, own in installed.items() if name in found and found[name].area}
+    return page(
+        request,
+        "borders/candidates.html",
+        "images",
+        image=image,
+        cards=cards,
+        manual=truth is not None and svg_path(truth),
+        trained=[
+            name
+            for name, own in shown.items()
+            if own.trained_on and own.trained_on(image.source_name, image.pixel_hash)
+        ],
+        steps={name: own.steps for name, own in shown.items() if own.steps},
+    )
 
 
 @study_page(rights.RESEARCHERS)
-def rag_stage(request: Request, study: Study, code: str, stage: str) -> HttpResponse:
+def segmenter_step(request: Request, study: Study, code: str, name: str, step: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
-    scene = Scene(renditions.working_image(study.pk, image.pixel_hash))
-    if stage not in RAG_STAGES or scene.problem:
+    scene, segmenter = Scene(renditions.working_image(study.pk, image.pixel_hash)), segmenters.installed().get(name)
+    if not (segmenter and segmenter.draw_step and step in segmenter.steps) or scene.problem:
         raise Http404
-    stages = rag.stages(scene, rag.Settings())
-    picture = stages.filtered if stage == "filtered" else overlays.draw_regions(stages.filtered, getattr(stages, stage))
-    return HttpResponse(overlays.jpeg(picture), "image/jpeg")
+    picture, regions = segmenter.draw_step(scene, step)
+    return HttpResponse(
+        overlays.jpeg(picture if regions is None else overlays.draw_regions(picture, regions)), "image/jpeg"
+    )

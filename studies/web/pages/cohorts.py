@@ -1,4 +1,4 @@
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef
 from django.forms import Select
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -8,9 +8,9 @@ from studies.cohorts.characteristics import characteristics
 from studies.cohorts.drift import drift
 from studies.core import diagnoses, rights
 from studies.formats.sections import Table
-from studies.images import duplicates
 from studies.images.borders import border_names
-from studies.models import Border, Study
+from studies.models import Batch, Border, Study
+from studies.models.job import ACTIVE
 from studies.web.forms.cohorts import CohortForm
 from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
 
@@ -23,14 +23,16 @@ def cohort_list(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.RESEARCHERS)
 def new(request: Request, study: Study) -> HttpResponse:
-    form, names = CohortForm(*posted(request)), sorted(border_names(study), key=lambda name: name != Border.AUTO)
-    form.fields["borders"].widget = Select(choices=[(name, name) for name in (Border.MANUAL, *names)])
+    form = CohortForm(*posted(request))
+    names = dict.fromkeys([Border.MANUAL, Border.AUTO, *border_names(study)])
+    form.fields["borders"].widget = Select(choices=[(name, name) for name in names])
+    needed = study.batches.filter(kind__in=(Batch.Kind.DUPLICATES, Batch.Kind.BORDERS), state__in=ACTIVE)
     return submit(form, lambda _: form.freeze(request.user, study)) or page(
         request,
         "cohorts/new.html",
         "cohorts",
         form=form,
-        search=duplicates.start_search(study),
+        batch=needed.order_by("-kind").first(),
         diagnoses=diagnoses.suggestions(study.images.values_list("diagnosis", flat=True).distinct()),
     )
 
@@ -39,6 +41,7 @@ def new(request: Request, study: Study) -> HttpResponse:
 def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
     cohort = get_object_or_404(study.cohorts, name=name)
     codes = set(cohort.members.values_list("code", flat=True))  # erased images stay in the splits' lists
+    visible = rights.images(request.user).filter(code=OuterRef("code"))
     splits = [
         [f"{s.number} {s.held_out_site}".strip(), len(codes.intersection(s.train)), len(codes.intersection(s.test))]
         for s in cohort.splits.all()
@@ -53,6 +56,6 @@ def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
         characteristics=characteristics(cohort),
         splits=Table("Splits", ["Split", "Train", "Test"], splits),
         drift=drift(cohort),
-        rows=paginate(request, cohort.exclusions.order_by("reason", "code"), 18),
+        rows=paginate(request, cohort.exclusions.annotate(visible=Exists(visible)).order_by("reason", "code"), 18),
         runs=cohort.runs.select_related("batch", "study").defer("columns").order_by("-pk")[:10],
     )

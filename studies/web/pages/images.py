@@ -13,6 +13,7 @@ from studies.images import borders, details
 from studies.images.rejection import reject_image
 from studies.models import Border, FeatureResult, Image, Round, State, Study
 from studies.models.grading import Value
+from studies.runs import registry
 from studies.web.filters import ImageFilter
 from studies.web.forms.editing import EditForm
 from studies.web.pages.base import Request, page, paginate, seen, study_action, study_page, submit, typed
@@ -42,7 +43,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
 
 
 def cysts(request: Request, image: Image) -> dict[str, Any]:
-    """People's marks, and what the latest milia run found."""
+    """People's marks, and what the latest run that looks for cysts found."""
     if request.roles.isdisjoint(rights.RESEARCHERS):
         return {}
     marks = (
@@ -50,14 +51,11 @@ def cysts(request: Request, image: Image) -> dict[str, Any]:
         .filter(item__image=image, value=Value.TWO)
         .values_list("item__x", "item__y")
     )
-    results = FeatureResult.objects.filter(member__image=image, run__method="milia", run__batch__state=State.DONE)
-    result = results.select_related("run").order_by("pk").last()
-    found = zip(result.details["places"], result.details["scores"], strict=True) if result else ()
-    return {
-        "marked": list(marks),
-        "found": [place for place, score in found if score >= 0.5],
-        "run": result and result.run,
-    }
+    results = FeatureResult.objects.filter(member__image=image, run__batch__state=State.DONE, excluded="")
+    for result in results.select_related("run").defer("vector", "candidates", "run__columns").order_by("-pk"):
+        if places := registry.method_of(result.run).places:
+            return {"marked": list(marks), "found": places(result), "run": result.run}
+    return {"marked": list(marks)}
 
 
 def same_person(image: Image) -> QuerySet[Image]:

@@ -10,12 +10,13 @@ from studies.core.studies import create_site
 from studies.models import Study
 from studies.web.forms.people import RoleForm
 from studies.web.forms.studies import SiteForm
+from studies.web.links import join_path
 from studies.web.pages.base import Request, page, study_action, study_page, submit
 
 
-def show_link(request: Request, path: str) -> None:
+def show_link(request: Request, token: str) -> None:
     """Shown once: only its hash is kept."""
-    messages.info(request, request.build_absolute_uri(path), extra_tags="link")
+    messages.info(request, request.build_absolute_uri(join_path(token)), extra_tags="link")
 
 
 @study_page(rights.OWNERS)

@@ -19,9 +19,10 @@ from studies.formats import overlays
 from studies.formats.sections import Figure, Table
 from studies.models import FeatureResult, Run, State, Study
 from studies.runs import comparison
-from studies.runs.context import RunContext, Series
+from studies.runs.context import RunContext
 from studies.runs.lifecycle import annotate_run
 from studies.runs.report import methods_paragraph, report_sections, shown_series
+from studies.runs.series import Series
 from studies.web.forms.editing import EditForm
 from studies.web.pages.base import Request, page, seen, study_page, submit, typed
 
@@ -48,7 +49,7 @@ def downloads(context: RunContext, result: str) -> list[tuple[str, str]]:
         "metrics",
         "features",
         *["baselines"] * has_baselines(context),
-        *["cysts"] * (context.run.method == "milia"),
+        *context.method.tables,
     ]
     return [*((table, result) for table in of_result), *((table, context.run.name) for table in of_run)]
 
@@ -114,7 +115,7 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
     context = context_of(study, name)
     result, split = result_of(context, code), context.chosen_split(request.GET)
     values = np.frombuffer(result.vector or b"", "<f8")
-    chosen = context.chosen_series(request.GET).setting if context.run.method == "color" else None  # it has 15
+    chosen = context.chosen_series(request.GET).setting if context.method.one_setting_at_a_time else None
     rows = [
         [Series(0, {} if chosen else setting, feature, {}).label, f"{value:.5g}"]
         for (own_split, setting, feature), value in zip(context.run.columns, values, strict=False)
@@ -129,7 +130,7 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
         run=context.run,
         method=context.method,
         result=result,
-        legend=context.method.overlay_legend(context),
+        legend=context.method.overlay_legend(context, result),
         part="test" if code in sides.test else "training" if code in sides.train else "",
         table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
         previous=others.filter(pk__lt=result.pk).order_by("pk").last(),

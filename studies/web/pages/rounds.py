@@ -13,9 +13,11 @@ from studies.core import rights
 from studies.core.errors import Refusal
 from studies.grading import agreement, answers, drawing, rounds
 from studies.models import Round, State, Study
+from studies.runs import registry
 from studies.web.forms.rounds import ReassignForm, RoundForm
 from studies.web.pages.base import Request, page, posted, seen, study_action, study_page, submit
 
+DOWNLOADS = {Round.Kind.BORDERS: ("grades", "consensus", "agreement"), Round.Kind.CYSTS: ("marks",)}
 ANSWERS = {
     Round.Kind.BORDERS: [
         ("2", "2", "Exact"),
@@ -77,7 +79,11 @@ def adjudicators(round_: Round) -> QuerySet[User]:
 def round_page(request: Request, study: Study, name: str) -> HttpResponse:
     round_ = get_object_or_404(rights.rounds(request.user), study=study, name=name)
     ready = round_.batch is None or round_.batch.state == State.DONE
-    context = {"sections": agreement.sections(round_) if ready else [], "form": ReassignForm(round_)}
+    context: dict[str, Any] = {"sections": agreement.sections(round_) if ready else [], "form": ReassignForm(round_)}
+    context |= {
+        "downloads": DOWNLOADS.get(Round.Kind(round_.kind), ()),
+        "trainers": registry.learning_from(round_.kind),
+    }
     return page(request, "grading/round.html", "work", round=round_, people=adjudicators(round_), **context)
 
 

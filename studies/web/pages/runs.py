@@ -1,9 +1,10 @@
 import re
-from dataclasses import asdict
 from typing import Any
 
-from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.contrib import messages
+from django.forms import Select
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
 from studies.core import rights
@@ -11,16 +12,20 @@ from studies.core.errors import Refusal
 from studies.methods.external.uploading import import_scores
 from studies.models import Run, Study
 from studies.runs import lifecycle, registry
-from studies.runs.context import RunContext
 from studies.web.filters import RunFilter
 from studies.web.forms.runs import NamedRunForm, ParametersForm, ScoresForm, SweepForm
 from studies.web.pages.base import Request, page, paginate, posted, study_action, study_page, submit
 
 
 def changed_parameters(run: Run) -> dict[str, Any]:
-    context = RunContext(run)
-    defaults = asdict(context.method.parameters())
-    return {key: value for key, value in asdict(context.parameters).items() if value != defaults[key]}
+    defaults = registry.method_of(run).parameters().model_dump(mode="json")
+    return {key: value for key, value in run.parameters.items() if value != defaults.get(key)}
+
+
+def default_method(study: Study, cohort_name: str) -> str:
+    """The first that the cohort can run."""
+    has_classes = not study.cohorts.filter(name=cohort_name, positive="").exists()
+    return next(name for name, method in registry.startable().items() if has_classes or not method.needs_labels)
 
 
 @study_page(rights.RESEARCHERS)
@@ -28,6 +33,8 @@ def run_list(request: Request, study: Study) -> HttpResponse:
     found = RunFilter(
         request.GET, study.runs.select_related("batch", "cohort", "created_by").defer("columns").order_by("-pk")
     )
+    used = study.runs.order_by("method").values_list("method", flat=True).distinct()
+    found.form.fields["method"].widget = Select(choices=[("", "any"), *((name, name) for name in used)])
     rows = paginate(request, found.qs, 30)
     return page(
         request,
@@ -42,13 +49,18 @@ def run_list(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def new(request: Request, study: Study) -> HttpResponse:
     source = get_object_or_404(study.runs, name=request.GET["clone"]) if "clone" in request.GET else None
-    method = source.method if source else request.GET.get("method", "color")
-    if method not in registry.STARTABLE:
-        raise Http404
+    method = (
+        source.method if source else request.GET.get("method") or default_method(study, request.GET.get("cohort", ""))
+    )
+    if method not in (offered := registry.startable()):
+        messages.error(request, f"Runs of {method[:100]} cannot be started here.")
+        return redirect("run-new", study.slug)
     form = NamedRunForm(
         study, *posted(request), initial={"cohort": source.cohort.name if source else request.GET.get("cohort")}
     )
-    parameters = ParametersForm(method, *posted(request), initial=source.parameters if source else None)
+    parameters = ParametersForm(
+        offered[method].parameters, *posted(request), initial=source.parameters if source else None
+    )
     sweep = SweepForm(parameters, *posted(request))
 
     def start(data: dict[str, Any]) -> object:
@@ -64,7 +76,6 @@ def new(request: Request, study: Study) -> HttpResponse:
         )
         return reverse("runs", args=[study.slug])
 
-    offered = {name: registry.get(name) for name in registry.STARTABLE}
     context = {
         "form": form,
         "parameters": parameters,
@@ -72,6 +83,7 @@ def new(request: Request, study: Study) -> HttpResponse:
         "method": method,
         "methods": offered,
         "source": source,
+        "problems": registry.plugin_problems(),
     }
     return submit(form, start) or page(request, "runs/new.html", "runs", has_cohorts=study.cohorts.exists(), **context)
 

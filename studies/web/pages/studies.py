@@ -19,11 +19,11 @@ def home(request: Request) -> HttpResponse:
     studies = rights.studies(request.user).order_by("title")
     counts = dict(rights.images(request.user).filter(rejected="").values_list("study").annotate(Count("pk")))
     rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
-    return render(request, "studies/home.html", {"rows": rows, "may_create": rights.may_create_study(request.user)})
+    return render(request, "studies/home.html", {"rows": rows, "may_create": rights.owns_a_study(request.user)})
 
 
 def new(request: Request) -> HttpResponse:
-    if not rights.may_create_study(request.user):
+    if not rights.owns_a_study(request.user):
         raise PermissionDenied("Only administrators and owners create studies.")
     form = StudyForm(*posted(request))
     created = submit(form, lambda data: create_study(user=request.user, **data))

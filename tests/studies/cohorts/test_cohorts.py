@@ -8,13 +8,26 @@ from django.db import IntegrityError, transaction
 from studies.cohorts.characteristics import characteristics
 from studies.cohorts.description import describe
 from studies.cohorts.drift import drift
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import duplicates
 from studies.images.details import edit_image
 from studies.images.rejection import reject_image
-from studies.models import AuditEvent, Border, Cohort, CohortMember, DuplicatePair, Image, Membership, Signature, Split
+from studies.models import (
+    AuditEvent,
+    Batch,
+    Border,
+    Cohort,
+    CohortMember,
+    DuplicatePair,
+    Image,
+    Membership,
+    Signature,
+    Split,
+)
 from tests import making
 from tests.making import encoded, freeze, ingest, rows, table
+from tests.pages import form_with
 
 
 def parts(cohort):
@@ -30,7 +43,7 @@ def splits_file(test, count=16):
 
 
 def edit(study, name, **cells):
-    return edit_image(user=None, image=study.images.get(source_name=name), cells=cells)
+    return edit_image(user=COMMAND_LINE, image=study.images.get(source_name=name), cells=cells)
 
 
 def test_splits_are_stratified_grouped_and_the_same_in_any_installation(study):
@@ -47,7 +60,7 @@ def test_splits_are_stratified_grouped_and_the_same_in_any_installation(study):
 def test_every_exclusion_has_its_reason(study):
     edit(study, "photo0", diagnosis="")
     edit(study, "photo1", diagnosis="bcc")
-    reject_image(user=None, image=study.images.get(source_name="photo2"), reason="a name label")
+    reject_image(user=COMMAND_LINE, image=study.images.get(source_name="photo2"), reason="a name label")
     ingest(study, {"bare.png": making.photo(90), "t.csv": table(["image", "dx"], ["bare", "nv"])})
     reasons = sorted(row["reason"] for row in rows(study, "exclusions", cohort=freeze(study, per_class=6)))
     assert reasons == [
@@ -156,10 +169,10 @@ def test_a_near_duplicate_is_flagged_and_kept_on_one_side(study):
     assert all(split["photo16"] == split["photo17"] for split in parts(freeze(study, splits=18)))
     straddling = splits_file({1, 16}, 18)
     assert "may be duplicates" in freeze(study, "warned", splits_file=straddling).warnings[0]
-    duplicates.judge_pair(user=None, pair=pair, verdict="confirmed")
+    duplicates.judge_pair(user=COMMAND_LINE, pair=pair, verdict="confirmed")
     with pytest.raises(Refusal, match="confirmed duplicates"):
         freeze(study, "refused", splits_file=straddling)
-    duplicates.judge_pair(user=None, pair=pair, verdict="dismissed")
+    duplicates.judge_pair(user=COMMAND_LINE, pair=pair, verdict="dismissed")
     assert freeze(study, "free", splits_file=straddling).warnings == []
 
 
@@ -185,7 +198,7 @@ def test_a_picture_counts_once(study):
 
 def test_the_description_says_how_many_images_had_which_protection(study):
     for name, cells in (("photo0", {"lesion": "L"}), ("photo1", {}), ("photo2", {})):
-        edit_image(user=None, image=study.images.get(source_name=name), cells={"patient": "", **cells})
+        edit_image(user=COMMAND_LINE, image=study.images.get(source_name=name), cells={"patient": "", **cells})
     assert (
         "by patient for the 13 images with a patient id, by lesion for the 1 image with only a lesion id and only by a"
         " search for duplicate pictures for the 2 images with neither id. Without a patient id,"
@@ -199,3 +212,19 @@ def test_table_1_on_paper(cohort):
     assert found["Age in years, median (quartiles)"][1:] == ["37 (33.5 to 40.5)", "38 (34.5 to 41.5)"]
     assert found["Sex: female"] == ["6 (38%)", "3 (38%)", "3 (38%)"] and found["Known patients"] == ["16", "8", "8"]
     assert ["Class: Melanoma", "8 (50%)", "4 (50%)", "4 (50%)"] in by_site.rows
+
+
+def test_a_page_and_the_api_compute_auto_borders_before_they_freeze_and_a_get_starts_nothing(db, client):
+    study = making.filled_study(6)
+    client.force_login(making.member(study, "analyst"))
+    Signature.objects.update(searched=False)
+    before = Batch.objects.count()
+    form = form_with(client.get("/studies/pilot/new-cohort/"), "Freeze cohort")
+    assert Batch.objects.count() == before
+    for waited_for in ("duplicates", "borders"):
+        assert "under way" in form.send(client, "Freeze cohort", name="c", borders="auto").text
+        refused = client.post("/api/studies/pilot/cohorts/", {"name": "c", "borders": "auto"}, "application/json")
+        assert Batch.objects.get(pk=refused.json()["batch"], state="queued").kind == waited_for
+        making.drain()
+    form.send(client, "Freeze cohort", name="c", borders="auto")
+    assert study.cohorts.get().members.filter(border__name="auto").count() == 6

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from studies.accounts import tokens
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.formats.streams import table_stream
 from studies.formats.table import from_rows
@@ -50,11 +51,11 @@ def test_every_shape_and_format_holds_the_same_values(study, cohort, client):
 
 def test_an_unfinished_run_exports_nothing(study, cohort):
     with pytest.raises(Refusal, match="is queued"):
-        exported(study, "metrics", run=lifecycle.start_run(user=None, cohort=cohort, method="color"))
+        exported(study, "metrics", run=lifecycle.start_run(user=COMMAND_LINE, cohort=cohort, method="color"))
 
 
 def test_a_cohorts_archive_withholds_rejected_images_and_source_names(study, cohort):
-    reject_image(user=None, image=(image := study.images.first()), reason="a name label")
+    reject_image(user=COMMAND_LINE, image=(image := study.images.first()), reason="a name label")
     with zipfile.ZipFile(io.BytesIO(exported(study, "cohort", "zip", cohort=cohort))) as archive:
         assert len(archive.namelist()) == 2 * 15 + 5 and image.code not in str(archive.namelist())
         assert b"photo" not in archive.read("images.csv") and image.code.encode() not in archive.read("splits.csv")
@@ -64,7 +65,9 @@ def test_the_python_example_of_the_manual(live_server, monkeypatch):
     study = making.filled_study(slug="isic")
     making.run(making.freeze(study), name="first")
     monkeypatch.setenv("DERMASTUDY_URL", live_server.url)
-    monkeypatch.setenv("DERMASTUDY_TOKEN", tokens.issue_token(user=None, account=making.member(study, "analyst")))
+    monkeypatch.setenv(
+        "DERMASTUDY_TOKEN", tokens.issue_token(user=COMMAND_LINE, account=making.member(study, "analyst"))
+    )
     example = re.search(r"```python\n(.*?)```", (making.ROOT / "docs" / "api.md").read_text(), re.DOTALL)[1]
     exec(example, names := {})
     assert len(names["features"]) == 16 * 3 * 15 and len(names["rows"]) == 16 * 15 * 2

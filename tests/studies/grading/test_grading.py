@@ -9,6 +9,7 @@ from django.test import Client
 from sklearn.metrics import cohen_kappa_score
 
 from studies.accounts import invitations
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.grading import answers, drawing, rounds
@@ -110,8 +111,8 @@ def test_unfinished_work_is_reassigned_but_never_twice_to_one_person(round_):
     a, b, c = (member(round_.study, "grader", name) for name in "abc")
     grade(own(round_, "a")[0], "1")
     with pytest.raises(Refusal, match="no unfinished work"):
-        rounds.reassign(user=None, round_=round_, giver=a, taker=b)
-    assert rounds.reassign(user=None, round_=round_, giver=a, taker=c) == 11
+        rounds.reassign(user=COMMAND_LINE, round_=round_, giver=a, taker=b)
+    assert rounds.reassign(user=COMMAND_LINE, round_=round_, giver=a, taker=c) == 11
     assert (len(own(round_, "a")), len(answers.queue(user=c, round_=round_)["items"])) == (1, 11)
 
 
@@ -145,7 +146,7 @@ def test_imported_graders_cannot_log_in_and_a_namesake_gains_nothing(db):
     assert [found["g.csv", row][0] for row in range(2, 6)] == ["added", "added", "refused", "refused"]
     assert sorted(user.username for user in invitations.unclaimed_accounts(study)) == ["Rater-2", "rater1@pilot"]
     assert not namesake.memberships.exists()
-    rounds.set_adjudicator(user=None, round_=study.rounds.get(), adjudicator=member(study, "owner"))
+    rounds.set_adjudicator(user=COMMAND_LINE, round_=study.rounds.get(), adjudicator=member(study, "owner"))
     assert Assignment.objects.filter(adjudication=True).count() == 1
 
 
@@ -232,7 +233,9 @@ def test_a_later_round_that_finds_the_manual_border_wrong_voids_the_earlier_grad
     grader, counts = making.member(empty_study, "grader"), []
     for name, tools, value in (("first", ["one", "two"], "2"), ("second", ["one"], "wrong-reference")):
         options = {"kind": "borders", "graders": [grader], "grades_per_item": 1, "algorithms": tools}
-        for assignment in rounds.create_round(user=None, study=empty_study, name=name, **options).assignments.all():
+        for assignment in rounds.create_round(
+            user=COMMAND_LINE, study=empty_study, name=name, **options
+        ).assignments.all():
             making.grade(assignment, value)
         counts.append(len(border_grades(empty_study)))
     assert counts == [2, 0]

@@ -1,6 +1,7 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from studies.core.actors import COMMAND_LINE
 from studies.images.rejection import reject_image
 from studies.models import DuplicatePair, Image
 from studies.runs.context import RunContext
@@ -42,7 +43,7 @@ def test_a_rejected_image_is_neither_shown_nor_counted_nor_cached(study, cohort,
     client.force_login(making.member(study, "owner"))
     assert client.get(f"/api/images/{image}/thumbnail.jpg")["Cache-Control"] == "private, no-store"
     assert image.code in client.get("/studies/pilot/duplicates/").text
-    reject_image(user=None, image=image, reason="a label")
+    reject_image(user=COMMAND_LINE, image=image, reason="a label")
     assert image.code not in most_often_wrong() and image.code not in client.get("/studies/pilot/duplicates/").text
     assert client.get("/studies/pilot/images/").context["rows"].paginator.count == 15
     assert (

@@ -4,6 +4,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from studies.core import diagnoses
+from studies.core.actors import COMMAND_LINE
 from studies.formats import limits
 from studies.images.details import edit_image
 from studies.intake import uploads
@@ -26,7 +27,7 @@ def test_a_preview_changes_nothing_and_abandoning_leaves_nothing(empty_study, se
     upload = preview(empty_study, PARTS)
     assert {outcome for outcome, _ in outcomes(upload).values()} == {"added", "read"}
     assert not (Image.objects.exists() or Patient.objects.exists() or empty_study.sites.exists())
-    uploads.abandon_upload(user=None, upload=upload)
+    uploads.abandon_upload(user=COMMAND_LINE, upload=upload)
     assert stored_files(settings) == [] and not upload.items.exists()
 
 
@@ -68,7 +69,7 @@ def test_a_changed_diagnosis_is_shown_first_and_audited(empty_study):
 def test_a_change_that_the_preview_did_not_show_is_not_applied(empty_study):
     ingest(empty_study, PARTS)
     upload = preview(empty_study, {"rows.csv": ROW})
-    edit_image(user=None, image=Image.objects.get(), cells={"diagnosis": "nevus"})
+    edit_image(user=COMMAND_LINE, image=Image.objects.get(), cells={"diagnosis": "nevus"})
     assert "changed since the preview" in outcomes(confirm(upload))["rows.csv", 2][1]
     assert Image.objects.get().diagnosis == diagnoses.NEVUS
 
@@ -170,7 +171,9 @@ def test_an_unknown_column_is_stored_nowhere_until_it_is_mapped(empty_study):
         empty_study, {"a.png": photo(1), "t.csv": table(["image", "Surname", "Alter"], ["a", "Zzyzx", 41])}
     )
     assert upload.unknown_columns == ["Surname", "Alter"] and "Zzyzx" not in str(list(upload.items.values()))
-    confirm(making.finished(upload, uploads.preview_upload(user=None, upload=upload, column_map={"Alter": "age"})))
+    confirm(
+        making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload, column_map={"Alter": "age"}))
+    )
     assert Image.objects.get().age == 41
 
 
@@ -271,7 +274,7 @@ def test_a_lesion_has_one_patient_and_changes_patient_as_a_whole(empty_study):
     assert outcomes(ingest(empty_study, rows(a="3")))["t.csv", 2][0] == "refused"
     ingest(empty_study, rows(a="3", b="3"))
     assert patients() == ["3", "3", None]
-    edit_image(user=None, image=Image.objects.get(source_name="a"), cells={"patient": "4"})
+    edit_image(user=COMMAND_LINE, image=Image.objects.get(source_name="a"), cells={"patient": "4"})
     assert patients() == ["4", "4", None]
 
 

@@ -4,11 +4,17 @@ import io
 import re
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
+import pandas
 import pytest
+from sklearn.metrics import roc_auc_score
 
+from analysis.borders.segmenters import BUILT_IN
 from analysis.embedding import Normalization
+from dermastudy.contract import check_method
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import candidates
 from studies.models import Border, Embedding, Run
@@ -28,16 +34,32 @@ QUICK = {
     "embedding": {},
 }
 EVERY_METHOD = [
-    pytest.param(name, marks=[pytest.mark.deployment] * (name == "embedding")) for name in registry.STARTABLE
+    pytest.param(name, marks=[pytest.mark.deployment] * (name == "embedding")) for name in registry.startable()
 ]
+
+
+def recomputed_headline(study, done):
+    """From each test image's exported value, without the product's statistics."""
+    frame = pandas.read_csv(io.BytesIO(making.exported(study, "predictions", run=done)))
+    sides = [side for _, side in frame[frame.part == "test"].groupby("split")]
+    if RunContext(done).method.image_score:
+        return np.mean([side.score.mean() for side in sides])
+    return np.mean([roc_auc_score(side.label, side.score) for side in sides])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_every_method_keeps_the_contract(method):
+    check_method(method, **QUICK[method])
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_every_method_runs_repeats_reports_and_exports(method, db, client):
     study = making.filled_study(8)
     first = run(freeze(study, splits=2), method, **QUICK[method])
-    assert 0 <= first.headline <= 1 and not first.batch.jobs.exclude(output=None).exists()
-    again = lifecycle.repeat_run(user=None, run=first)
+    assert first.headline == pytest.approx(recomputed_headline(study, first))
+    assert not first.batch.jobs.exclude(output=None).exists()
+    again = lifecycle.repeat_run(user=COMMAND_LINE, run=first)
     assert finished(again, again.batch).identical
     assert Embedding.objects.count() == (8 if method == "embedding" else 0)
 
@@ -81,7 +103,7 @@ def test_with_shuffled_labels_every_classifier_scores_about_a_half(method, empty
     [
         ("colour", {}, "The methods are color"),
         ("color", {"k": 1}, "no parameter 'k'. The parameters are area_percents"),
-        ("color", {"min_bin_share": "nan"}, "min_bin_share: Enter a number"),
+        ("color", {"min_bin_share": "nan"}, "min_bin_share: Input should be a finite number"),
         ("color", {"area_percents": "50,101"}, "less than or equal to 100"),
         ("segmentation", {"algorithms": "unet"}, "no borders named 'unet'"),
         ("border-selection", {"grades": "people"}, "has a consensus grade"),
@@ -92,7 +114,9 @@ def test_with_shuffled_labels_every_classifier_scores_about_a_half(method, empty
 def test_a_run_that_cannot_work_is_refused_at_once(db, method, parameters, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(Refusal, match=message):
-        lifecycle.start_run(user=None, cohort=freeze(making.filled_study(6)), method=method, parameters=parameters)
+        lifecycle.start_run(
+            user=COMMAND_LINE, cohort=freeze(making.filled_study(6)), method=method, parameters=parameters
+        )
     assert not Run.objects.exists()
 
 
@@ -111,7 +135,14 @@ def test_cysts_speak_for_keratosis_whichever_class_it_is(empty_study):
 
 
 def test_a_sweep_starts_all_its_runs_or_none(cohort):
-    options = {"user": None, "cohort": cohort, "method": "color", "name": "", "parameters": {}, "key": "bin_width"}
+    options = {
+        "user": COMMAND_LINE,
+        "cohort": cohort,
+        "method": "color",
+        "name": "",
+        "parameters": {},
+        "key": "bin_width",
+    }
     with pytest.raises(Refusal):
         lifecycle.sweep(values=[8, 1], **options)
     assert not Run.objects.exists()
@@ -121,8 +152,8 @@ def test_a_sweep_starts_all_its_runs_or_none(cohort):
 def test_the_color_study_runs_on_a_collection_with_no_masks(empty_study):
     files = {name: content for name, content in making.study_files(6).items() if "mask" not in name}
     ingest(empty_study, files | {"blank.png": encoded(np.full((64, 64, 3), 180, np.uint8))})
-    finished(empty_study, candidates.compute_borders(user=None, study=empty_study))
-    finished(empty_study, candidates.compute_borders(user=None, study=empty_study))
+    finished(empty_study, candidates.compute_borders(user=COMMAND_LINE, study=empty_study))
+    finished(empty_study, candidates.compute_borders(user=COMMAND_LINE, study=empty_study))
     assert Border.objects.count() == 7 * 19
     assert Border.objects.get(name="auto", area=None).reason == "the image is blank"
     assert run(freeze(empty_study, borders="auto"), training_percents=[]).results.count() == 6
@@ -138,13 +169,13 @@ def test_a_missing_border_scores_0_and_stays_in_the_mean_and_the_run_is_pinned(s
     )
     assert RunContext(first).method.report(RunContext(first), {})[0].rows[0][1].startswith("0.750 (0.")
     ingest(study, {"photo15_mask.png": files["photo15_mask.png"]}, borders="unet")
-    again = lifecycle.repeat_run(user=None, run=first)
+    again = lifecycle.repeat_run(user=COMMAND_LINE, run=first)
     assert finished(again, again.batch).identical
 
 
 def test_peoples_grades_train_a_selector_that_the_study_adopts(db):
     study = making.filled_study(8)
-    finished(study, candidates.compute_borders(user=None, study=study))
+    finished(study, candidates.compute_borders(user=COMMAND_LINE, study=study))
     given = [
         [f"photo{n}", name, "rater", value]
         for n in range(8)
@@ -156,7 +187,7 @@ def test_peoples_grades_train_a_selector_that_the_study_adopts(db):
     rates = {row["algorithm"]: float(row["test_good_enough"]) for row in rows(study, "metrics", run=trained)}
     assert rates == {"selector": 1, "best possible": 1, "li": 1, "shanbhag": 0}
     assert compare([(trained, None), (trained, 3)]).rows[0].difference.mean == -1
-    finished(study, candidates.adopt_selector(user=None, study=study, run=trained))
+    finished(study, candidates.adopt_selector(user=COMMAND_LINE, study=study, run=trained))
     scored = run(trained.cohort, "segmentation", algorithms="auto")
     assert {row["images"] for row in rows(study, "metrics", run=scored)} == {"used in training"}
     assert {border.started_from.name for border in Border.objects.filter(name="auto").order_by("-pk")[:8]} == {"li"}
@@ -195,7 +226,7 @@ def test_after_an_erasure_the_color_report_counts_only_what_is_left(study, cohor
 def test_a_new_version_of_a_segmenter_is_computed_and_recorded(db, monkeypatch):
     cohort = freeze(making.filled_study(6))
     old = run(cohort, "segmentation", algorithms="li")
-    monkeypatch.setattr(candidates, "VERSION", "2")
+    monkeypatch.setitem(BUILT_IN, "li", replace(BUILT_IN["li"], version="2"))
     new = run(cohort, "segmentation", algorithms="li")
     read = Border.objects.filter(pk__in=[result.inputs["borders"]["li"] for result in new.results.all()])
     assert {border.version for border in read} == {"2"}

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.methods.external.uploading import import_scores
 from studies.models import Run
@@ -18,7 +19,7 @@ from tests.pages import form_with
 
 
 def upload(cohort, listed, name="", header=("split", "image", "score"), **options):
-    started = import_scores(user=None, cohort=cohort, name=name, table=table(header, *listed), **options)
+    started = import_scores(user=COMMAND_LINE, cohort=cohort, name=name, table=table(header, *listed), **options)
     return finished(started, started.batch)
 
 

@@ -11,6 +11,7 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from studies.core import storage
+from studies.core.actors import COMMAND_LINE
 from studies.images import candidates, duplicates
 from studies.intake import uploads
 from studies.models import Damage, Image, Signature, Upload
@@ -124,7 +125,7 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(settings, monkeypatch):
 
 def test_cleanup_abandons_only_what_nobody_confirmed(empty_study, settings):
     forgotten, confirmed = (making.preview(empty_study, {f"{n}.png": photo(n)}) for n in (1, 2))
-    uploads.confirm_upload(user=None, upload=confirmed)
+    uploads.confirm_upload(user=COMMAND_LINE, upload=confirmed)
     Upload.objects.update(created_at=timezone.now() - timedelta(days=8))
     tidy()
     making.drain()

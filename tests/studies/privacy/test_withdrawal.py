@@ -4,6 +4,7 @@ import pytest
 from django.apps import apps
 from django.db import transaction
 
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images.details import edit_image
 from studies.intake import uploads
@@ -22,7 +23,7 @@ def everything_stored():
 
 
 def withdraw(study, patient_id, site="North", **options):
-    return withdraw_patient(user=None, site=making.site_of(study, site), patient_id=patient_id, **options)
+    return withdraw_patient(user=COMMAND_LINE, site=making.site_of(study, site), patient_id=patient_id, **options)
 
 
 def names(study):
@@ -40,11 +41,11 @@ def assert_gone(settings, *traces):
 @pytest.mark.django_db
 def test_erasure_leaves_a_tombstone_and_nothing_else(settings, client):
     w = build_world()
-    edit_image(user=None, image=w.image, cells={"age": "77.125"})
+    edit_image(user=COMMAND_LINE, image=w.image, cells={"age": "77.125"})
     pending = {"t.csv": table(["image", "patient", "dx"], ["not-yet", SECRET, "nv"], ["typo", SECRET, "??"])}
     ingest(w.study, pending, site="North")
     making.preview(w.study, pending, site="North")
-    unfinished = lifecycle.start_run(user=None, cohort=w.cohort, method="color")
+    unfinished = lifecycle.start_run(user=COMMAND_LINE, cohort=w.cohort, method="color")
     assert SECRET.lower() in everything_stored() and w.run.results.filter(member__image=w.image).exists()
 
     tombstone = making.withdraw(Image.objects.get(pk=w.image.pk), w.contributor)
@@ -63,7 +64,7 @@ def test_erasure_leaves_a_tombstone_and_nothing_else(settings, client):
         + making.exported(w.study, "splits", run=w.run).decode()
     )
     with pytest.raises(Refusal, match="withdrew consent"):
-        batches.retry(user=None, batch=unfinished.batch)
+        batches.retry(user=COMMAND_LINE, batch=unfinished.batch)
     client.force_login(w.analyst)
     for run in w.study.runs.all():
         assert "erased on withdrawn consent" in client.get(run.get_absolute_url()).text
@@ -143,14 +144,14 @@ def test_an_unfinished_upload_goes_on_without_the_patient(empty_study, settings,
     rows.append(["c", "South", SECRET, 9] if step == "previewed" else ["c", "South", "p3", 9])
     files = {"a.jpg": theirs, "b.png": photo(2), "c.png": photo(3), "t.csv": table(*rows)}
     contributor, north = making.member(empty_study, "contributor", site="North"), making.site_of(empty_study, "North")
-    upload = uploads.open_upload(user=None, study=empty_study, site=None)
-    uploads.add_files(user=None, upload=upload, files=[("z.zip", lambda: io.BytesIO(making.zipped(files)))])
+    upload = uploads.open_upload(user=COMMAND_LINE, study=empty_study, site=None)
+    uploads.add_files(user=COMMAND_LINE, upload=upload, files=[("z.zip", lambda: io.BytesIO(making.zipped(files)))])
     if step != "receiving":
-        uploads.preview_upload(user=None, upload=upload)
+        uploads.preview_upload(user=COMMAND_LINE, upload=upload)
     if step not in ("receiving", "reading"):
         making.drain()
     if step in ("applying", "halfway"):
-        uploads.confirm_upload(user=None, upload=upload)
+        uploads.confirm_upload(user=COMMAND_LINE, upload=upload)
     if step == "halfway":  # a worker has stored the images, and not yet said so
         job = attempts.claim(upload.batch.jobs.get().pk, "slow")
         result = attempts.compute(job)
@@ -162,7 +163,7 @@ def test_an_unfinished_upload_goes_on_without_the_patient(empty_study, settings,
         attempts.finish(job, result)
     making.drain()
     if step in ("receiving", "reading", "previewed"):
-        making.finished(upload, uploads.preview_upload(user=None, upload=upload, column_map={"Alter": "age"}))
+        making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload, column_map={"Alter": "age"}))
         making.confirm(upload)
         assert sorted(empty_study.images.values_list("age", flat=True)) == [8, 9]
     assert names(empty_study) == ["b", "c"] and len(stored_files(settings)) == 8
@@ -263,10 +264,12 @@ def test_photos_from_their_folder_or_at_no_site_yet_are_named(empty_study):
 
 def test_an_unread_upload_for_another_site_keeps_its_patient_of_the_same_id(study):
     files = {"m.png": photo(90), "t.csv": table(["image", "patient"], ["m", "chart0"])}
-    upload = uploads.open_upload(user=None, study=study, site=None)
-    uploads.add_files(user=None, upload=upload, files=[(n, lambda c=c: io.BytesIO(c)) for n, c in files.items()])
+    upload = uploads.open_upload(user=COMMAND_LINE, study=study, site=None)
+    uploads.add_files(
+        user=COMMAND_LINE, upload=upload, files=[(n, lambda c=c: io.BytesIO(c)) for n, c in files.items()]
+    )
     withdraw(study, "chart0")
-    making.confirm(making.finished(upload, uploads.preview_upload(user=None, upload=upload)))
+    making.confirm(making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload)))
     assert study.images.get(patient__source_id="chart0").site.name == "main"
 
 

@@ -18,12 +18,14 @@ from knox.models import AuthToken
 
 from studies.accounts import invitations, people, tokens
 from studies.core import diagnoses
+from studies.core.actors import COMMAND_LINE
 from studies.core.studies import describe_study
 from studies.images import duplicates
 from studies.images.details import edit_image
 from studies.images.rejection import reject_image
 from studies.models import DuplicatePair, Image, Run, Submission
 from studies.runs import lifecycle
+from studies.web.links import join_path
 from tests import making
 from tests.pages import form_with, forms_in
 from tests.studies.web.test_rights import OTHER_URLS, STUDY_URLS, arguments
@@ -44,9 +46,9 @@ def cases(w):
     making.ingest(w.study, {"t.csv": making.table(["image", "patient"], ["lost", "nobody"])}, site="North")
     unmapped = making.preview(w.study, {"t.csv": making.table(["image", "Alter"], ["photo0", 5])}, site="North")
     making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
-    queued = lifecycle.start_run(user=None, cohort=w.cohort, method="milia")
+    queued = lifecycle.start_run(user=COMMAND_LINE, cohort=w.cohort, method="milia")
     scores = [[s.number, code, n] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
-    link = invitations.invite(user=w.owner, study=w.study, role="grader")
+    link = join_path(invitations.invite(user=w.owner, study=w.study, role="grader"))
     making.member(w.study, "grader", "third")
     w.administrator = User.objects.create_superuser("administrator", password=making.PASSWORD)
     cohort = {"name": "again", "splits": 2, "study": w.study.pk}
@@ -83,7 +85,7 @@ def cases(w):
         Case(url("run", "first"), "Save notes", {"notes": "Promising"}),
         Case(queued.get_absolute_url(), "Cancel"),
         Case(url("jobs"), "Retry"),
-        Case("/admin/", "Log out"),
+        *(Case(f"/admin/{page}", "Log out") for page in ("", "password_change/", "password_change/done/")),
         Case("/admin/password_change/", "Change my password", CHANGE),
         Case("/admin/studies/study/add/", "Save", {"title": "Second", "slug": "second"}),
         Case("/admin/studies/site/add/", "Save", {"name": "West", "study": w.study.pk}),
@@ -186,7 +188,7 @@ def owner(study, client):
 def test_old_details_revert_nothing(study, owner):
     image = study.images.get(source_name="photo0")
     form = form_with(owner.get(image.get_absolute_url()), "Save details")
-    edit_image(user=None, image=image, cells={"diagnosis": "nevus", "size_mm": "4"})
+    edit_image(user=COMMAND_LINE, image=image, cells={"diagnosis": "nevus", "size_mm": "4"})
     assert form.send(owner, "Save details", age="77").status_code == 302
     assert Image.objects.values_list("diagnosis", "age").get(pk=image.pk) == (diagnoses.NEVUS, 77)
 
@@ -198,9 +200,9 @@ def test_old_details_revert_nothing(study, owner):
 
 
 def test_notes_do_not_overwrite_each_other(cohort, owner):
-    run = lifecycle.start_run(user=None, cohort=cohort, method="milia", notes="one\r\ntwo")
+    run = lifecycle.start_run(user=COMMAND_LINE, cohort=cohort, method="milia", notes="one\r\ntwo")
     form = form_with(owner.get(run.get_absolute_url()), "Save notes")
-    lifecycle.annotate_run(user=None, run=run, notes="theirs")
+    lifecycle.annotate_run(user=COMMAND_LINE, run=run, notes="theirs")
     form.send(owner, "Save notes")
     refused = form.send(owner, "Save notes", notes="mine")
     assert Run.objects.get().notes == "theirs" and "“theirs”" in refused.text
@@ -213,7 +215,7 @@ def test_old_admin_forms_revert_nothing(study, client):
     account = form_with(client.get(f"/admin/auth/user/{analyst.pk}/change/"), "Save")
     described = form_with(client.get(f"/admin/studies/study/{study.pk}/change/"), "Save")
     User.objects.filter(pk=analyst.pk).update(is_active=False)
-    describe_study(user=None, study=study, title="Theirs", description="")
+    describe_study(user=COMMAND_LINE, study=study, title="Theirs", description="")
     account.send(client, "Save", is_superuser="on")
     described.send(client, "Save", description="Mine")
     assert "someone changed the title" in described.send(client, "Save", title="Mine").text
@@ -225,7 +227,7 @@ def test_old_admin_forms_revert_nothing(study, client):
 def test_old_buttons_revert_nothing(study, owner):
     first, second, third = study.images.order_by("pk")[:3]
     pair = DuplicatePair.objects.create(first=first, second=second, matches=20)
-    reject_image(user=None, image=third, reason="blurred")
+    reject_image(user=COMMAND_LINE, image=third, reason="blurred")
     membership = making.member(study, "analyst").memberships.get()
     pages = {
         "Different lesions": "/studies/pilot/duplicates/",
@@ -233,9 +235,9 @@ def test_old_buttons_revert_nothing(study, owner):
         "Remove role": "/studies/pilot/people/",
     }
     forms = {button: form_with(owner.get(page), button) for button, page in pages.items()}
-    duplicates.judge_pair(user=None, pair=pair, verdict="confirmed")
-    reject_image(user=None, image=third, reason="a name shows")
-    people.remove_role(user=None, membership=membership)
+    duplicates.judge_pair(user=COMMAND_LINE, pair=pair, verdict="confirmed")
+    reject_image(user=COMMAND_LINE, image=third, reason="a name shows")
+    people.remove_role(user=COMMAND_LINE, membership=membership)
     for button, form in forms.items():
         assert "notice error" in owner.get(form.send(owner, button).url).text
     assert DuplicatePair.objects.get(pk=pair.pk).verdict == "confirmed"
@@ -243,7 +245,7 @@ def test_old_buttons_revert_nothing(study, owner):
 
 
 def test_a_part_of_a_page_never_becomes_the_login_page(cohort, client):
-    run = lifecycle.start_run(user=None, cohort=cohort, method="milia")
+    run = lifecycle.start_run(user=COMMAND_LINE, cohort=cohort, method="milia")
     reply = client.get(f"/studies/pilot/jobs/{run.batch_id}/", headers={"HX-Request": "true"})
     assert (reply.status_code, reply["HX-Refresh"], reply.text) == (200, "true", "")
 
@@ -256,7 +258,7 @@ def test_a_new_password_revokes_tokens(study, owner, way):
     pages = {
         "account": "/account/",
         "admin": "/admin/password_change/",
-        "link": invitations.login_link(account=account),
+        "link": join_path(invitations.login_token(account=account)),
     }
     owner.post(pages[way], CHANGE | {"action": "password"})
     assert Client().get("/api/studies/", headers=token).status_code == 401

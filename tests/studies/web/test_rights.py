@@ -14,7 +14,8 @@ from django.urls import URLResolver, get_resolver, reverse
 from PIL import Image, PngImagePlugin
 
 from studies.accounts import invitations
-from studies.exports.catalog import EXPORTS
+from studies.core.actors import COMMAND_LINE
+from studies.exports.catalog import every_export
 from studies.images.rejection import reject_image
 from studies.models import DuplicatePair
 from tests import making
@@ -46,7 +47,7 @@ STUDY_URLS = {
     "image-reject": [OWN_SITE, "image"],
     "image-withdraw": [OWN_SITE, "image"],
     "candidates": [RESEARCH, "image"],
-    "rag-stage": [RESEARCH, "image", "stage"],
+    "segmenter-step": [RESEARCH, "image", "segmenter", "step"],
     "patient-withdraw": [UPLOAD],
     "files": [UPLOAD],
     "files-verify": [OWNER],
@@ -176,12 +177,13 @@ def arguments(w):
         "pair": DuplicatePair.objects.get().pk,
         "unsigned": w.unsigned.pk,
         "assignment": w.round.assignments.filter(grader=w.grader).first().token,
-        "link": invitations.login_link(account=User.objects.create_user("new")).split("/")[2],
+        "link": invitations.login_token(account=User.objects.create_user("new")),
         "user": w.analyst.pk,
         "round": "borders",
         "cohort": "main",
         "run": "first",
-        "stage": "regions",
+        "segmenter": "rag",
+        "step": "regions",
         "figure": "roc-curves",
         "svg": "svg",
         "table": "images",
@@ -218,7 +220,7 @@ def test_every_url_with_every_visitor():
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
     tables = {"images": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": UPLOAD}
-    for name, export in EXPORTS.items():
+    for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
         urls.append(
             (
@@ -278,7 +280,7 @@ def test_no_metadata_of_an_original_reaches_anyone_else(empty_study, client):
 
 def test_a_rejected_image_is_withheld_from_everyone(study, cohort, client):
     run, image = making.run(cohort, "milia"), study.images.first()
-    reject_image(user=None, image=image, reason="a name label")
+    reject_image(user=COMMAND_LINE, image=image, reason="a name label")
     client.force_login(making.member(study, "owner"))
     files = [f"/api/images/{image}/{name}" for name in ("working.png", "photo.jpg", "thumbnail.jpg", "original")]
     for url in [

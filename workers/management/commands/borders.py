@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from studies.core.actors import COMMAND_LINE
 from studies.images import borders, candidates
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Border
@@ -12,16 +13,14 @@ class Command(PlainCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")
-        parser.add_argument(
-            "--selector", metavar="RUN", help="first adopt this border-selection run's selector, or `shipped`"
-        )
+        parser.add_argument("--selector", metavar="RUN", help="first adopt this run's selector, or `shipped`")
 
     def handle(self, *args: Any, **options: Any) -> None:
         study = find_study(options["study"])
         if name := options["selector"]:
             run = None if name == "shipped" else named(study.runs.all(), "run", name)
-            candidates.adopt_selector(user=None, study=study, run=run)
-        complete(candidates.compute_borders(user=None, study=study))
+            candidates.adopt_selector(user=COMMAND_LINE, study=study, run=run)
+        complete(candidates.compute_borders(user=COMMAND_LINE, study=study))
         images = study.images.filter(rejected="")
         chosen = borders.latest(Border.objects.filter(image__in=images, name=Border.AUTO))
         for code, reason in chosen.filter(area=None).values_list("image__code", "reason"):

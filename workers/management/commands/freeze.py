@@ -2,13 +2,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from analysis.borders.names import ALGORITHMS
 from studies.cohorts.description import flow_table, protection, site_table
-from studies.cohorts.freezing import Recipe, check_recipe, freeze_cohort
-from studies.images import candidates, duplicates
+from studies.cohorts.freezing import NotReady, Recipe, freeze_cohort
+from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
-from studies.models import Border
 from workers.waiting import complete
 
 
@@ -39,14 +37,16 @@ class Command(PlainCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         study, path = find_study(options["study"]), options["splits_file"]
         plain = {key: options[key] for key in ("per_class", "splits", "test_percent", "seed", "by_site")}
-        recipe = Recipe(tuple(options["positive"]), tuple(options["negative"]), options["borders"].lower(), **plain)
+        recipe = Recipe(tuple(options["positive"]), tuple(options["negative"]), options["borders"], **plain)
         splits_file = path.read_bytes() if path else None
-        check_recipe(study, options["cohort"], recipe, path is not None)
-        while search := duplicates.start_search(study):
-            complete(search)
-        if recipe.borders in (Border.AUTO, *ALGORITHMS):
-            complete(candidates.compute_borders(user=None, study=study))
-        cohort = freeze_cohort(user=None, study=study, name=options["cohort"], recipe=recipe, splits_file=splits_file)
+        cohort = None
+        while cohort is None:
+            try:
+                cohort = freeze_cohort(
+                    user=COMMAND_LINE, study=study, name=options["cohort"], recipe=recipe, splits_file=splits_file
+                )
+            except NotReady as waiting:
+                complete(waiting.batch)
         for warning in cohort.warnings:
             self.say(f"Warning: {warning}")
         print_table(self.stdout, flow_table(cohort))

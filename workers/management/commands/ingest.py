@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from studies.core import leftovers, processes
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
 from studies.intake import uploads
@@ -42,13 +43,13 @@ class Command(PlainCommand):
         files: list[Any] = [(name, partial(path.open, "rb")) for name, path in walk(options["paths"])]
         with transaction.atomic():
             known = Study.objects.filter(slug=options["study"]).first()
-            study = known or create_study(user=None, slug=options["study"])
+            study = known or create_study(user=COMMAND_LINE, slug=options["study"])
             known_site = find_site(study, options["site"]) if options["site"] else None
             site = known_site or (
-                create_site(user=None, study=study, name=options["site"]) if options["site"] else None
+                create_site(user=COMMAND_LINE, study=study, name=options["site"]) if options["site"] else None
             )
             upload = uploads.open_upload(
-                user=None,
+                user=COMMAND_LINE,
                 study=study,
                 site=site,
                 borders=options["borders"],
@@ -60,12 +61,12 @@ class Command(PlainCommand):
             if not options["dry_run"]:
                 self.finish_interrupted(study)
             with own_workers(batch__upload=upload.pk):  # they start up while the files are copied
-                uploads.add_files(user=None, upload=upload, files=files)
-                wait_for(uploads.preview_upload(user=None, upload=upload))
+                uploads.add_files(user=COMMAND_LINE, upload=upload, files=files)
+                wait_for(uploads.preview_upload(user=COMMAND_LINE, upload=upload))
                 usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
                 names_withdrawn = upload.items.exclude(withdrawal=None).exists()
                 if (usable or names_withdrawn) and not options["dry_run"]:
-                    wait_for(uploads.confirm_upload(user=None, upload=upload))
+                    wait_for(uploads.confirm_upload(user=COMMAND_LINE, upload=upload))
             refused = self.report(upload, options["dry_run"])
         finally:
             upload.refresh_from_db()
@@ -86,7 +87,7 @@ class Command(PlainCommand):
 
     def take_back(self, upload: Upload, *, new_study: bool, new_site: bool) -> None:
         """Leave nothing half-made. Whatever had been recorded when an upload was interrupted stays."""
-        uploads.abandon_upload(user=None, upload=upload)
+        uploads.abandon_upload(user=COMMAND_LINE, upload=upload)
         if new_study:
             delete_if_unused(upload.study)
         elif new_site and upload.site:

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.printing import print_run
 from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
@@ -22,6 +23,6 @@ class Command(PlainCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         cohort = named(find_study(options["study"]).cohorts.all(), "cohort", options["cohort"])
         details = {key: options[key] for key in ("name", "threshold", "notes")}
-        run = import_scores(user=None, cohort=cohort, table=options["file"].read_bytes(), **details)
+        run = import_scores(user=COMMAND_LINE, cohort=cohort, table=options["file"].read_bytes(), **details)
         complete(run.batch, processes=1)
         print_run(self.stdout, run)

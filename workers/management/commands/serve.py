@@ -4,8 +4,9 @@ from typing import Any
 
 from django.conf import settings
 
-from studies.accounts.invitations import first_administrator_link
+from studies.accounts.invitations import first_administrator_token
 from studies.management.base import PlainCommand
+from studies.web.links import join_path
 from workers.management.serving import serve
 
 
@@ -22,6 +23,6 @@ class Command(PlainCommand):
     def greet(self, address: str) -> None:
         address = settings.SITE_URL if os.environ.get("DERMASTUDY_URL") else address
         self.stdout.write(f"Serving on {address} (Ctrl-C stops it)")
-        if link := first_administrator_link():
-            self.stdout.write(f"Create the first administrator at {address}{link}")
+        if token := first_administrator_token():
+            self.stdout.write(f"Create the first administrator at {address}{join_path(token)}")
         self.stdout.flush()

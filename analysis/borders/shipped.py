@@ -1,12 +1,7 @@
-"""The names of the built-in algorithms, and of the images that trained them. Cheap to import."""
+"""Where the shipped models are, and which images trained them."""
 
 from functools import cache
 from importlib.resources import files
-
-PAPER = (*(f"gac-{number}" for number in range(1, 8)), "histo-1", "histo-2", "huang", "li", "shanbhag", "pct")
-BASELINES = ("otsu", "region-growing", "chan-vese")
-ALGORITHMS = (*PAPER, "rag", *BASELINES, "learned")
-VERSION = "1"  # raise it when a change to a segmenter or to the features changes results
 
 MODELS = files("analysis.borders") / "models"
 

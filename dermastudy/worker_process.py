@@ -1,4 +1,7 @@
-"""The entry point of a worker process. It is spawned, so it sets Django up before it imports any model."""
+"""The entry point of a worker process. It is spawned, so it sets Django up before it imports any model.
+
+It lies in this package so that the new process claims our packages' names before it imports one of them.
+"""
 
 import os
 import signal

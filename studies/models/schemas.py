@@ -1,0 +1,151 @@
+"""The shapes of stored JSON. A value is checked when its row is saved, and is read back as plain dicts and lists."""
+
+from functools import cache
+from typing import Any, Literal, NotRequired
+
+from django.db import models
+from pydantic import ConfigDict, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+strict = with_config(ConfigDict(extra="forbid"))
+Scalar = str | int | float | bool | None
+
+
+@cache
+def adapter(schema: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(schema)
+
+
+class SchemaField(models.JSONField):
+    """To migrations it is a plain JSONField, so a schema can grow without one."""
+
+    def __init__(self, schema: Any = object, **options: Any) -> None:
+        super().__init__(**options)
+        self.schema = schema
+
+    def deconstruct(self) -> Any:
+        name, _, arguments, options = super().deconstruct()
+        return name, "django.db.models.JSONField", arguments, options
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> Any:
+        value = super().pre_save(model_instance, add)
+        if value is not None:
+            adapter(self.schema).validate_python(value)
+        return value
+
+
+@strict
+class Details(TypedDict, total=False):
+    diagnosis: str
+    age: float | None
+    sex: str
+    body_site: str
+    skin_type: str
+    size_mm: float | None
+    license: str
+    attribution: str
+    site: str
+    patient: str
+    lesion: str
+
+
+@strict
+class FrozenDetails(Details):
+    """`patient` and `lesion` are issued codes."""
+
+    width: int
+    height: int
+    border_area: int
+    trained_shipped_model: bool
+
+
+@strict
+class RowContent(Details, total=False):
+    """`patient` and `lesion` are the site's own ids."""
+
+    patient_link: str
+    lesion_link: str
+
+
+@strict
+class PhotoContent(TypedDict):
+    height: int
+    width: int
+    orientation: int
+    original_hash: str
+    original_suffix: str
+    checksum: NotRequired[str]
+
+
+@strict
+class MaskContent(TypedDict):
+    kind: Literal["lesion", "hair", "cysts"]
+    area: int
+    shape: tuple[int, int]
+    full_shape: tuple[int, int]
+    frame: Literal["", "upright", "stored"]
+
+
+class GradeContent(TypedDict):
+    method: str
+    grader: str
+    grade: str
+    role: NotRequired[str]
+    stale: NotRequired[bool]
+
+
+class WithdrawalContent(TypedDict):
+    their_site: str
+    withdrawal: str
+    check: str
+    date: NotRequired[str]
+    images: NotRequired[str]
+    fingerprints: NotRequired[str]
+    glances: NotRequired[str]
+
+
+ItemContent = RowContent | PhotoContent | MaskContent | GradeContent | WithdrawalContent
+
+
+@strict
+class FrozenRecipe(TypedDict):
+    positive: list[str]
+    negative: list[str]
+    borders: str
+    per_class: int | None
+    splits: int
+    test_percent: int
+    seed: int
+    by_site: bool
+    from_file: bool
+
+
+@strict
+class RoundPlan(TypedDict, total=False):
+    algorithms: list[str]
+    images: list[int]
+    imported: bool
+
+
+@strict
+class Stroke(TypedDict):
+    points: list[tuple[float, float]]
+    width: int
+    erase: bool
+
+
+Drawing = list[list[tuple[float, float]]] | list[Stroke]
+Setting = dict[str, Scalar]
+Columns = list[tuple[int | None, Setting, str]]
+
+
+@strict
+class MethodRecord(TypedDict, total=False):
+    """What keeps a run readable without its method."""
+
+    title: str
+    description: str
+    main_series: int | None
+    image_score: str
+    gives_probabilities: bool
+    codebook: dict[str, str]

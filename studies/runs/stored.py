@@ -1,0 +1,44 @@
+"""Showing a run from what it stored alone, for when its method is gone or can no longer read it."""
+
+from typing import TYPE_CHECKING, Any
+
+from studies.formats.sections import Note, Section, Table, summary
+from studies.models import Run
+from studies.runs.method import Method
+from studies.runs.parameters import Parameters
+from studies.runs.series import Series
+
+if TYPE_CHECKING:
+    from studies.runs.context import RunContext
+
+
+def stored_sections(context: "RunContext[Any]", why: str) -> list[Section]:
+    names = sorted({name for series in context.series for scores in series.scores.values() for name in scores})
+    rows = [[series.label, *(summary(series.values(name)) for name in names)] for series in context.series]
+    header = ["Result", *(name.replace("_", " ").capitalize() for name in names)]
+    return [
+        Note(f"{why} So this page shows only what the run stored. Its tables can still be downloaded."),
+        Table("Stored metrics", header, rows, "Mean ± SD over the splits."),
+    ]
+
+
+def stand_in(run: Run, why: str) -> Method[Parameters]:
+    record = run.method_record
+
+    def main_series(context: "RunContext[Parameters]") -> Series | None:
+        return next((series for series in context.series if series.number == record.get("main_series", 0)), None)
+
+    return Method(
+        title=record.get("title", run.method),
+        summary=why,
+        parameters=Parameters,
+        startable=False,
+        columns=lambda parameters, splits: run.columns,
+        stages=[],
+        main_series=main_series,
+        image_score=record.get("image_score", ""),
+        gives_probabilities=lambda context: record.get("gives_probabilities", False),
+        report=lambda context, choices: stored_sections(context, why),
+        describe=lambda context: record.get("description", ""),
+        codebook=record.get("codebook", {}),
+    )

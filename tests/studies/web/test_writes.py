@@ -1,0 +1,137 @@
+"""Every write, with a valid body, from every kind of visitor. One that is refused has to change nothing."""
+
+import io
+import uuid
+from collections import namedtuple
+from functools import partial
+from urllib.parse import urljoin, urlsplit
+
+import pytest
+from django.db import transaction
+from django.test import Client
+from django.urls import resolve
+from drf_spectacular.generators import SchemaGenerator
+
+from studies.intake import uploads
+from studies.jobs import batches
+from studies.models import DuplicatePair
+from studies.runs import lifecycle
+from tests import making
+from tests.pages import form_with
+from tests.studies.web.test_forms import cases, everything
+from tests.studies.web.test_rights import ANY_OWNER, LOGGED_IN, OTHER_URLS, RESEARCH, STUDY_URLS, VISITORS, WRITERS
+from tests.world import SECRET, TRIANGLE, build_world
+
+Write = namedtuple("Write", "path body verb", defaults=({}, "post"))
+STROKE = {"points": [[10, 10], [50, 50]], "width": 4, "erase": False}
+OWN_ACCOUNT = ("login", "logout", "join", "account", "admin:logout", "admin:password_change")
+
+
+def api_writes(w):
+    queued = lifecycle.start_run(user=w.owner, cohort=w.cohort, method="milia")
+    empty, filled = (uploads.open_upload(user=w.contributor, study=w.study, site=w.image.site) for _ in range(2))
+    uploads.add_files(user=w.contributor, upload=filled, files=[("a.png", lambda: io.BytesIO(making.photo(80)))])
+    working, stopped = (uploads.open_upload(user=w.contributor, study=w.study, site=w.image.site) for _ in range(2))
+    for upload in (working, stopped):
+        uploads.add_files(user=w.contributor, upload=upload, files=[("b.png", lambda: io.BytesIO(making.photo(81)))])
+        uploads.preview_upload(user=w.contributor, upload=upload)
+        upload.refresh_from_db()
+    batches.cancel(user=w.contributor, batch=stopped.batch)
+    assignments = w.grader.assignments.order_by("pk")
+    border, cysts = (assignments.filter(item__round__name=name).last().token for name in ("borders", "cysts"))
+    scores = [[s.number, code, n] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
+    once, run = {"request_id": str(uuid.uuid4())}, {"cohort": "main", "method": "color"}
+    return [
+        Write("/api/studies/", {"slug": "second", "title": "Second"}),
+        Write(f"assignments/{cysts}/cyst/", {"x": 60, "y": 50} | once),
+        Write(f"assignments/{border}/grade/", {"value": "1"} | once),
+        Write(f"batches/{working.batch_id}/cancel/"),
+        Write(f"batches/{stopped.batch_id}/retry/"),
+        Write("borders/compute/"),
+        Write("borders/selector/", {"run": None}),
+        Write("cohorts/", {"name": "again", "splits": 2}),
+        Write(f"drawings/{w.drawn.image}/hair/", {"base": None, "strokes": [STROKE]}),
+        Write(f"drawings/{w.image}/lesion/", {"base": w.image.border_id, "outlines": TRIANGLE}),
+        Write(f"duplicates/{DuplicatePair.objects.get().pk}/", {"verdict": "confirmed"}, "put"),
+        Write(f"images/{w.image}/", {"age": "61"}, "patch"),
+        Write(f"images/{w.image}/reject/", {"reason": "a label"}),
+        Write(f"images/{w.image}/withdraw/"),
+        Write("members/", {"role": "grader"}),
+        Write(f"members/{w.analyst.memberships.get().pk}/", {}, "delete"),
+        Write("runs/", run),
+        Write("runs/first/", {"notes": "Promising"}, "patch"),
+        Write(f"runs/{queued}/cancel/"),
+        Write("runs/first/rerun/"),
+        Write(f"runs/{w.cancelled}/retry/"),
+        Write("scores/", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
+        Write("sites/", {"name": "West"}),
+        Write("sweeps/", run | {"key": "bin_width", "values": [8, 16]}),
+        Write("uploads/", {"site": "North"}),
+        Write(f"uploads/{empty.pk}/abandon/"),
+        Write(f"uploads/{w.upload.pk}/confirm/"),
+        Write(f"uploads/{empty.pk}/files/", {"files": making.photo(82)}),
+        Write(f"uploads/{filled.pk}/preview/"),
+        Write("verification/", {"repair": True}),
+        Write("withdrawals/", {"site": "North", "patient": SECRET}),
+    ]
+
+
+def send(client, write, url):
+    if files := {name: io.BytesIO(value) for name, value in write.body.items() if isinstance(value, bytes)}:
+        return client.post(url, write.body | files)
+    return getattr(client, write.verb)(url, write.body, "application/json")
+
+
+def who_changes_anything(w, request):
+    """Each visitor's attempt is rolled back."""
+    changing = set()
+    for visitor in VISITORS:
+        with transaction.atomic():
+            client = Client()
+            if visitor in LOGGED_IN:
+                client.force_login(getattr(w, visitor))
+            before = everything()
+            request(client)
+            changing |= {visitor} if everything() != before else set()
+            transaction.set_rollback(True)
+    return changing
+
+
+def may_write(name):
+    special = {"api-study-list": ANY_OWNER, "steer": RESEARCH}  # the forms steer runs, and the matrix an upload
+    return special.get(name) or WRITERS.get(name) or (STUDY_URLS | OTHER_URLS)[name][0]
+
+
+@pytest.mark.django_db
+def test_every_write_of_the_api():
+    w, wrong = build_world(), []
+    writes = api_writes(w)
+    for write in writes:
+        url = urljoin("/api/studies/pilot/", write.path)
+        name = resolve(url).view_name
+        allowed = may_write(name) - ({"neighbor"} if write.body.get("site") == "North" else set())
+        if (changing := who_changes_anything(w, partial(send, write=write, url=url))) != allowed:
+            wrong.append((write.path, changing))
+    assert not wrong, str(wrong)
+    operations = [verb for path in SchemaGenerator().get_schema(public=True)["paths"].values() for verb in path]
+    assert len(writes) == len(operations) - operations.count("get")
+
+
+@pytest.mark.django_db
+def test_every_form(client):
+    w, wrong = build_world(), []
+    for case in cases(w):
+        client.logout()
+        if case.who:
+            client.force_login(getattr(w, case.who))
+        form = form_with(client.get(case.page), case.button)
+        name = resolve(urlsplit(form.action).path).view_name
+        if name not in OWN_ACCOUNT:
+            changing = who_changes_anything(w, partial(form.send, button=case.button, **case.typed))
+            # The admin's forms name a row of this study, which is not the other study's owner's to touch.
+            allowed = may_write(name) - (
+                {"stranger"} if name.startswith("admin:") and "study_add" not in name else set()
+            )
+            if changing - allowed or (case.who in VISITORS and case.who not in changing):
+                wrong.append((case.page, case.button, changing))
+    assert not wrong, str(wrong)

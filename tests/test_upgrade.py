@@ -1,0 +1,98 @@
+"""An installation that release 0.1 made, opened in place by today's code."""
+
+import io
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from contextlib import closing
+
+import pytest
+
+from dermastudy.upgrading import COPY
+from tests import making
+from tests.installation import ROOT, Installation
+from tests.servers import new_database
+
+pytestmark = pytest.mark.slow
+RELEASE = "b3958af"
+RUNS = ("first", "cysts", "selector", "mine", "borders")
+TABLES = [
+    *((name,) for name in ("images", "grades", "consensus", "marks", "agreement", "audit")),
+    *((name, "--cohort", "main") for name in ("images", "splits", "exclusions")),
+    *((name, "--run", run) for name in ("features", "metrics") for run in RUNS),
+    ("baselines", "--run", "first"),
+    ("cysts", "--run", "cysts"),
+]
+EXPORT = """
+import django, json, sys
+django.setup()
+from django.core.management import call_command
+for number, table in enumerate(json.loads(sys.argv[1])):
+    call_command("export", "pilot", *table, "-o", f"{sys.argv[2]}/{number}.csv")
+"""
+
+
+@pytest.fixture
+def old(tmp_path):
+    """Its `folder` is the release's source, and so is first on the path."""
+    site = Installation(tmp_path / "home", None, DJANGO_SETTINGS_MODULE="dermastudy.settings", PYTHONPATH="")
+    if server := os.environ.get("TEST_DATABASE_URL"):
+        site.env["DATABASE_URL"] = new_database(server)
+    site.folder = tmp_path / "release"
+    source = subprocess.run(["git", "archive", "--format=zip", RELEASE], cwd=ROOT, capture_output=True, check=True)
+    zipfile.ZipFile(io.BytesIO(source.stdout)).extractall(site.folder)
+    assert site.run("--version").strip() == "0.1.0"
+    site.run("migrate")
+    return site
+
+
+def python(site, code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=site.folder, env=site.env, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def tables(site, folder):
+    folder.mkdir()
+    python(site, EXPORT, json.dumps(TABLES), folder)
+    return {table: making.parsed((folder / f"{n}.csv").read_text()) for n, table in enumerate(TABLES)}
+
+
+def test_every_table_keeps_its_values_and_an_unfinished_run_finishes(old, tmp_path):
+    python(old, (ROOT / "tests" / "release_1.py").read_text())
+    before = tables(old, tmp_path / "before")
+    old.folder = ROOT
+    if "DATABASE_URL" in old.env:
+        old.run("migrate")
+    assert "whole" in old.run("verify")
+    assert not (old.home / COPY).exists()
+    after = tables(old, tmp_path / "after")
+    for table, rows in before.items():
+        found = [{column: row[column] for column in rows[0]} for row in after[table]]
+        assert rows and rows == (found[: len(rows)] if table == ("audit",) else found), table
+
+    old.run("experiment", "pilot", "main", "color", "--name", "unfinished")
+    digests = dict(old.sql("SELECT name, digest FROM studies_run"))
+    assert digests["unfinished"] == digests["first"] != ""
+    saw = old.sql("SELECT DISTINCT selector_saw_image FROM studies_border WHERE version LIKE '1-selector-%'")
+    assert sorted(saw) == [(False,), (True,)]
+
+
+def test_a_sqlite_home_is_copied_aside_until_its_upgrade_succeeds(old):
+    old.env.pop("DATABASE_URL", None)
+    old.run("user", "someone")
+    old.sql("CREATE INDEX job_once_in_stage ON auth_user (email)")  # in the way of a late migration
+    old.folder = ROOT
+    for _ in range(2):
+        assert str(old.home / COPY) in old.run("token", "someone", ok=False)
+        with closing(sqlite3.connect(old.home / COPY)) as copy:
+            assert copy.execute("SELECT name FROM django_migrations WHERE app = 'studies'").fetchall() == [
+                ("0001_initial",)
+            ]
+            assert copy.execute("SELECT username FROM auth_user").fetchall() == [("someone",)]
+    assert (old.home / COPY).stat().st_mode & 0o077 == 0
+    old.sql("DROP INDEX job_once_in_stage")
+    old.run("token", "someone")
+    assert not (old.home / COPY).exists()

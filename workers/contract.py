@@ -1,0 +1,95 @@
+"""The checks behind `check_method`. They need an empty installation."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from django.conf import settings
+
+from studies.cohorts.freezing import Recipe, freeze_cohort
+from studies.core.actors import COMMAND_LINE
+from studies.core.studies import create_study
+from studies.exports.catalog import export
+from studies.exports.query import Query
+from studies.formats.sections import Note
+from studies.images.details import edit_image
+from studies.intake import uploads
+from studies.models import Cohort, Run, State, Study
+from studies.runs import lifecycle, summaries
+from studies.runs.context import RunContext
+from workers.execution import work_off_queue
+from workers.synthetic import write_synthetic
+
+IMAGES = 14
+OPPOSITE = {True: "nevus", False: "melanoma"}
+
+
+def check(name: str, parameters: Mapping[str, Any]) -> None:
+    study = synthetic_study()
+    cohort = freeze(study, "first", splits=2)
+    run = finished(lifecycle.start_run(user=COMMAND_LINE, cohort=cohort, method=name, parameters=parameters))
+    assert finished(lifecycle.repeat_run(user=COMMAND_LINE, run=run)).identical, "a rerun gives other numbers"
+    check_report(run)
+    if not RunContext(run).method.image_score:
+        check_no_leak(run, parameters)
+
+
+def synthetic_study() -> Study:
+    study, folder = create_study(user=COMMAND_LINE, slug="contract", synthetic=True), settings.HOME / "photos"
+    folder.mkdir()
+    write_synthetic(folder, IMAGES)
+    upload = uploads.open_upload(user=COMMAND_LINE, study=study, site=None)
+    files: list[Any] = [(path.name, partial(path.open, "rb")) for path in folder.iterdir()]
+    uploads.add_files(user=COMMAND_LINE, upload=upload, files=files)
+    for step in (uploads.preview_upload, uploads.confirm_upload):
+        step(user=COMMAND_LINE, upload=upload)
+        work_off_queue()
+    return study
+
+
+def freeze(study: Study, name: str, splits_file: bytes | None = None, **options: Any) -> Cohort:
+    recipe = Recipe(("melanoma",), ("nevus",), test_percent=30, **options)
+    return freeze_cohort(user=COMMAND_LINE, study=study, name=name, recipe=recipe, splits_file=splits_file)
+
+
+def finished(run: Run) -> Run:
+    work_off_queue()
+    run = Run.objects.get(pk=run.pk)
+    assert run.batch.state == State.DONE, f"the run {run.batch.state}: {run.batch.error}"
+    return run
+
+
+def check_report(run: Run) -> None:
+    context: RunContext[Any] = RunContext(run)
+    method, result = context.method, run.results.filter(excluded="").earliest("pk")
+    assert run.headline is not None, "it has no main result"
+    assert any(not isinstance(section, Note) for section in method.report(context, {})), "its report is empty"
+    assert method.overlay_legend(context, result), "its overlay has no legend"
+    if method.overlay:
+        assert method.overlay(context, result, {}).shape == context.pixels(result)[0].shape, "its overlay is no photo"
+    report = b"".join(export(query=Query(COMMAND_LINE, run.study, run=run), name="report", file_type="zip"))
+    with zipfile.ZipFile(io.BytesIO(report)) as archive:
+        codebook = csv.DictReader(archive.read("data/codebook.csv").decode().splitlines())
+    unexplained = [row["column"] for row in codebook if not row["meaning"]]
+    assert not unexplained, f"its codebook lacks {', '.join(unexplained)}"
+
+
+def check_no_leak(run: Run, parameters: Mapping[str, Any]) -> None:
+    """With the classes of a test side swapped, that side's scores and threshold have to stay as they were."""
+    split = run.cohort.splits.get(number=1)
+    for member in run.cohort.members.filter(code__in=split.test):
+        edit_image(user=COMMAND_LINE, image=member.image, cells={"diagnosis": OPPOSITE[bool(member.label)]})
+    rows = [f"1,{code},{part}" for part in ("train", "test") for code in getattr(split, part)]
+    swapped = freeze(run.study, "swapped", "\n".join(["split,image,part", *rows]).encode())
+    again = finished(lifecycle.start_run(user=COMMAND_LINE, cohort=swapped, method=run.method, parameters=parameters))
+    assert np.allclose(first_split(run), first_split(again), equal_nan=True), "a test side's classes change its scores"
+
+
+def first_split(run: Run) -> list[float]:
+    context: RunContext[Any] = RunContext(run)
+    series = context.chosen_series({})
+    return [*summaries.scores_of(context, series).values[0], summaries.thresholds_of(series)[0]]
