@@ -1,4 +1,4 @@
-"""Borders by active contours: paper 2's seven geodesic ones, and paper 3's Chan–Vese baseline."""
+"""Borders by active contours: the border-selection paper's seven geodesic ones, and Chan–Vese as a baseline."""
 
 from collections.abc import Callable
 

@@ -9,7 +9,7 @@ from analysis.arrays import Flags, Floats, Integers
 
 
 def case_labels(grades: Integers, case: int) -> tuple[Flags, Flags]:
-    """For paper 2's case: which grades are trained on, and which count as good when testing."""
+    """For one of the paper's cases: which grades are trained on, and which count as good when testing."""
     return (grades != 1) | (case == 3), grades >= (2 if case == 1 else 1)
 
 

@@ -1,4 +1,4 @@
-"""Paper 3: superpixels merged along a region adjacency graph. Also its region-growing baseline."""
+"""Borders by superpixels merged along a region adjacency graph, and by region growing as a baseline."""
 
 import heapq
 import math

@@ -1,4 +1,4 @@
-"""Borders by histogram thresholds: six of paper 2's candidates, and paper 3's Otsu baseline."""
+"""Borders by histogram thresholds: six of the border-selection paper's candidates, and Otsu's as a baseline."""
 
 from collections.abc import Callable
 

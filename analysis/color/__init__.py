@@ -1,1 +1,1 @@
-"""Relative color histogram analysis (paper 1; see docs/methods.md)."""
+"""Relative color histogram analysis (see docs/methods.md)."""

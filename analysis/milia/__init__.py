@@ -1,1 +1,1 @@
-"""Starry milia-like cysts by template matching (paper 4; see docs/methods.md)."""
+"""Starry milia-like cysts by template matching (see docs/methods.md)."""

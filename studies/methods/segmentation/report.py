@@ -1,4 +1,4 @@
-"""The report of a `segmentation` run: paper 3's Table 1, by site and body location, and the worst cases."""
+"""The report of a `segmentation` run: the superpixel paper's Table 1, by site and body location, and the worst cases."""
 
 from collections.abc import Mapping
 
