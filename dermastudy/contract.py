@@ -25,7 +25,7 @@ def check_method(name: str, **parameters: object) -> None:
             *assignments,
         ]
         done = subprocess.run(command, env=empty_installation(home), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
+    assert done.returncode == 0, f"{done.stderr.splitlines()[-1]}\n\n{done.stderr[-2000:]}"
 
 
 def main(name: str, *assignments: str) -> None:

@@ -10,7 +10,7 @@ set_up()
 
 from pydantic import Field
 
-from analysis.arrays import Mask, Rgb
+from analysis.arrays import Mask, Rgb, pack, unpack
 from analysis.borders.contract import check_segmenter
 from analysis.borders.scene import NoBorder, Scene
 from analysis.borders.segmenters import Segmenter
@@ -18,11 +18,11 @@ from dermastudy.contract import check_method
 from studies.core.errors import Refusal
 from studies.formats.sections import Figure, Gallery, Note, Table
 from studies.formats.table import from_rows
-from studies.jobs.pipeline import Stage, outputs
+from studies.jobs.pipeline import Save, Stage, outputs
 from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext, set_vector
-from studies.runs.measuring import classifier
+from studies.runs.measuring import classifier, fit_split, score_fits
 from studies.runs.method import Method
 from studies.runs.parameters import Parameters, Seed
 from studies.runs.series import Column
@@ -40,6 +40,7 @@ __all__ = [
     "Refusal",
     "Rgb",
     "RunContext",
+    "Save",
     "Scene",
     "Seed",
     "Segmenter",
@@ -48,9 +49,13 @@ __all__ = [
     "check_method",
     "check_segmenter",
     "classifier",
+    "fit_split",
     "from_rows",
     "outputs",
+    "pack",
+    "score_fits",
     "score_split",
     "set_vector",
     "single_score_sections",
+    "unpack",
 ]

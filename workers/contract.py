@@ -13,8 +13,9 @@ from django.conf import settings
 from studies.cohorts.freezing import Recipe, freeze_cohort
 from studies.core.actors import COMMAND_LINE
 from studies.core.studies import create_study
-from studies.exports.catalog import export
+from studies.exports.catalog import EXPORTS, export
 from studies.exports.query import Query
+from studies.exports.run_tables import own_table
 from studies.formats.sections import Note
 from studies.images.details import edit_image
 from studies.intake import uploads
@@ -71,6 +72,9 @@ def check_report(run: Run) -> None:
     assert method.overlay_legend(context, result), "its overlay has no legend"
     if method.overlay:
         assert method.overlay(context, result, {}).shape == context.pixels(result)[0].shape, "its overlay is no photo"
+    for name in method.tables:
+        assert name not in EXPORTS, f"every run has a table named {name} already"
+        own_table(context, name)
     report = b"".join(export(query=Query(COMMAND_LINE, run.study, run=run), name="report", file_type="zip"))
     with zipfile.ZipFile(io.BytesIO(report)) as archive:
         codebook = csv.DictReader(archive.read("data/codebook.csv").decode().splitlines())

@@ -6,8 +6,10 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -76,7 +78,10 @@ def describe(job: Job, error: Exception) -> str:
     """An upload's errors may quote file names or cells, and a job's error is beyond the reach of erasure."""
     if job.batch.kind in (Batch.Kind.PREVIEW, Batch.Kind.APPLY):
         return f"{type(error).__name__} (the worker's log has the details)."
-    return f"{type(error).__name__}: {str(error)[:1000].rstrip('.')}."
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"{type(error).__name__}: {str(error)[:1000].rstrip('.')} ({Path(place.filename).name}, line {place.lineno})."
+    )
 
 
 @contextmanager

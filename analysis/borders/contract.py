@@ -11,6 +11,7 @@ from analysis.synthetic import synthetic_lesion
 
 def check_segmenter(segmenter: Segmenter) -> None:
     """Raises AssertionError, or the segmenter's own error, unless it keeps the contract on synthetic images."""
+    assert isinstance(segmenter, Segmenter), "give the Segmenter itself, not its name"
     assert isinstance(segmenter.version, str) and 0 < len(segmenter.version) <= 60, "its version is up to 60 characters"
     rgb, truth = synthetic_lesion(3, "nevus", 0, (384, 512))
     scene = Scene(rgb.copy())

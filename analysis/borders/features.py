@@ -1,4 +1,4 @@
-"""The border-selection paper's 57 features of a candidate border, and ours that compare it with the other candidates."""
+"""The border-selection paper's 57 features of a candidate border, and ours that compare it with the others."""
 
 import math
 

@@ -42,6 +42,8 @@ def accuracy(cases: Cases) -> dict[str, Estimate]:
         "specificity_at_95_sensitivity": specificity_at_high_sensitivity(cases),
         "prevalence": everyone and Estimate(everyone.value),
     }
+    if not (sensitivity and specificity):  # with one class, these would only repeat the prevalence
+        del figures["ppv"], figures["npv"]
     return {name: estimate for name, estimate in figures.items() if estimate}
 
 

@@ -154,7 +154,16 @@ def difference(cases: Cases, reference: Measured | None, other: Measured | None)
         return Difference(paired.value)
     t, margin = paired.value / error, critical_value(freedom) * error
     tail = special.ndtr(-abs(t)) if np.isinf(freedom) else special.stdtr(freedom, -abs(t))
-    return Difference(paired.value, max(paired.value - margin, -1), min(paired.value + margin, 1), t, float(2 * tail))
+    p = mcnemar(paired) if paired.binary and paired.normal and cases.design is not Design.RANDOM else float(2 * tail)
+    return Difference(paired.value, max(paired.value - margin, -1), min(paired.value + margin, 1), t, p)
+
+
+def mcnemar(paired: Measured) -> float:
+    """The exact p of a difference between two shares of the same independent cases."""
+    count = paired.images
+    discordant = round((paired.parts**2).sum() * count * (count - 1) + count * paired.value**2)
+    fewer = (discordant - round(count * abs(paired.value))) // 2
+    return min(1.0, 2 * float(special.bdtr(fewer, discordant, 0.5)))
 
 
 def test_name(cases: Cases, *, of_auc: bool) -> str:
@@ -164,6 +173,12 @@ def test_name(cases: Cases, *, of_auc: bool) -> str:
         return "t with variance by group"
     name = "Obuchowski's clustered form of DeLong's method" if cases.clustered else "DeLong's method"
     return f"{name}, within sites" if cases.design is Design.BY_SITE else name
+
+
+def share_test_name(cases: Cases) -> str:
+    """For a difference in sensitivity, specificity or another counted share."""
+    is_exact = cases.design is not Design.RANDOM and not cases.clustered
+    return "McNemar's exact test" if is_exact else test_name(cases, of_auc=False)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

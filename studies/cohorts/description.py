@@ -26,7 +26,15 @@ class FlowStep(NamedTuple):
     losses: list[tuple[str, int]]  # before the next step
 
 
-def flow(cohort: Cohort, run: Run | None) -> list[FlowStep]:
+class Testing(NamedTuple):
+    """Of the images that a run analyzed."""
+
+    never_tested: int
+    unscored: int
+    tested: Counter[bool | None]  # by class
+
+
+def flow(cohort: Cohort, run: Run | None, testing: Testing | None) -> list[FlowStep]:
     by_reason = cohort.exclusions.values_list("reason").annotate(count=Count("pk")).order_by("-count", "reason")
     losses = [(f"Excluded: {reason}", count) for reason, count in by_reason]
     losses += [("Erased since, on withdrawn consent", cohort.withdrawn)] if cohort.withdrawn else []
@@ -37,21 +45,28 @@ def flow(cohort: Cohort, run: Run | None) -> list[FlowStep]:
         FlowStep("In the study at the freeze", members + sum(count for _, count in losses), losses),
         FlowStep("In the cohort", members, dropped),
     ]
-    return [*steps, FlowStep("Analyzed", members - sum(count for _, count in dropped), [])] if dropped else steps
+    analyzed = members - sum(count for _, count in dropped)
+    steps += [FlowStep("Analyzed", analyzed, [])] if dropped else []
+    if testing and testing.tested.total() < analyzed:
+        reasons = {"Never on a test side": testing.never_tested, "Given no score": testing.unscored}
+        steps[-1].losses.extend((reason, count) for reason, count in reasons.items() if count)
+        steps.append(FlowStep("Tested", testing.tested.total(), []))
+    return steps
 
 
-def flow_table(cohort: Cohort, run: Run | None = None) -> Table:
-    rows = [row for step in flow(cohort, run) for row in [(step.title, step.images), *step.losses]]
+def flow_table(cohort: Cohort, run: Run | None = None, testing: Testing | None = None) -> Table:
+    rows = [row for step in flow(cohort, run, testing) for row in [(step.title, step.images), *step.losses]]
     return Table("Flow of images", ["Step", "Images"], [(title, f"{count:,}") for title, count in rows])
 
 
-def flow_diagram(run: Run) -> Figure:
+def flow_diagram(run: Run, testing: Testing | None) -> Figure:
     def draw(figure: Any) -> None:
         boxes = [
             (f"{step.title}\n{step.images:,} images", [f"{why} ({count:,})" for why, count in step.losses])
-            for step in flow(run.cohort, run)
+            for step in flow(run.cohort, run, testing)
         ]
         analyzed = Counter(run.results.filter(excluded="").values_list("member__label", flat=True))
+        analyzed = testing.tested if testing else analyzed
         if run.cohort.labelled:
             names = class_names(run.cohort).items()
             boxes.append(("\n".join(f"{shorten(name, 30)}: {analyzed[label]:,}" for label, name in names), []))

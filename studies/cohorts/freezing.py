@@ -17,7 +17,7 @@ from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
 from studies.core.names import check_name
 from studies.core.studies import lock
-from studies.images import borders, candidates, damage, duplicates, segmenters
+from studies.images import borders, candidates, damage, duplicates
 from studies.models import Batch, Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study
 
 
@@ -91,8 +91,11 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     check_recipe(study, name, recipe, splits_file is not None)
     if search := duplicates.start_search(study):
         raise NotReady("The duplicate search has to finish, so that copies stay on one side of each split.", search)
-    if segmenters.is_automatic(recipe.borders) and candidates.remaining(study).exists():
-        raise NotReady("Some images have no automatic borders yet.", candidates.compute_borders(user=user, study=study))
+    if candidates.is_awaited(study, recipe.borders):
+        raise NotReady(
+            f"Some images have no up-to-date {recipe.borders} border yet.",
+            candidates.compute_borders(user=user, study=study),
+        )
     return freeze(user, study, name, recipe, splits_file)
 
 

@@ -13,6 +13,7 @@ from django.template.loader import render_to_string
 from studies.cohorts import description as cohort_report
 from studies.cohorts.characteristics import characteristics
 from studies.core import storage
+from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports import result_tables, run_tables, study_tables
 from studies.exports.codebook import codebook
@@ -23,14 +24,16 @@ from studies.formats.table import Table
 from studies.images import renditions
 from studies.runs.comparison import chosen_series
 from studies.runs.context import RunContext
-from studies.runs.report import attribution_table, methods_paragraph, report_sections, shown_series
+from studies.runs.report import attribution_table, methods_paragraph, report_sections, shown_series, testing
 
 File = tuple[str, Iterable[bytes]]
 
 
-def data_files(tables: dict[str, Table], of_method: Mapping[str, str], folder: str = "") -> Iterator[File]:
+def data_files(
+    tables: dict[str, Table], of_method: Mapping[str, str], features: Iterable[str] = (), folder: str = ""
+) -> Iterator[File]:
     yield from ((f"{folder}{name}.csv", csv_stream(table)) for name, table in tables.items())
-    yield f"{folder}codebook.csv", csv_stream(codebook(tables, of_method))
+    yield f"{folder}codebook.csv", csv_stream(codebook(tables, of_method, features))
 
 
 def cohort_tables(query: Query) -> dict[str, Table]:
@@ -68,7 +71,12 @@ def manuscript(query: Query) -> Iterator[bytes]:
     tables = cohort_tables(query) | {"exclusions": study_tables.exclusions(query)}
     tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
     tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
-    tables |= {name: make(context) for name, make in context.method.tables.items()}
+    lacking = []
+    for name in context.method.tables:
+        try:
+            tables.setdefault(name, run_tables.own_table(context, name))
+        except Refusal as refusal:
+            lacking.append(sections.Note(str(refusal)))
     choices = {"split": str(query.splits[0])} if query.splits else {}
     if query.series is not None:
         choices["series"] = str(chosen_series(context, query.series).number)
@@ -77,8 +85,9 @@ def manuscript(query: Query) -> Iterator[bytes]:
         tables |= {} if context.method.image_score else {"predictions": result_tables.predictions(query)}
     results = report_sections(context, choices)
     leads = [part for part in results if isinstance(part, sections.Note) and part.lead]
-    cohort = [cohort_report.flow_diagram(run), cohort_report.flow_table(run.cohort, run), *characteristics(run.cohort)]
-    parts = [*leads, *cohort, *results[len(leads) :], attribution_table(context)]
+    tested = testing(context, choices)
+    flow = [cohort_report.flow_diagram(run, tested), cohort_report.flow_table(run.cohort, run, tested)]
+    parts = [*leads, *flow, *characteristics(run.cohort), *results[len(leads) :], attribution_table(context), *lacking]
     figures = [part for part in parts if isinstance(part, sections.Figure)]
     drawn = {figure.slug: render(figure, "svg") for figure in figures}
     style = Path(str(finders.find("studies/site.css"))).read_text("utf-8")
@@ -98,6 +107,7 @@ def manuscript(query: Query) -> Iterator[bytes]:
         for figure in figures:
             yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
             yield f"figures/{figure.slug}.png", [render(figure, "png")]
-        yield from data_files(tables, context.method.codebook, "data/")
+        features = dict.fromkeys(feature for _, _, feature in run.columns)
+        yield from data_files(tables, context.method.codebook, features, "data/")
 
     return zip_stream(files())

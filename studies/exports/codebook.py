@@ -1,6 +1,6 @@
 """What each exported column means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from studies.formats.table import Table, from_rows
 
@@ -37,6 +37,7 @@ MEANINGS = {
     "test_specificity": "The share of the test side's negatives called negative.",
     "test_auc": "The area under the ROC curve on the test side.",
 }
+OF_THE_COHORT = ("images", "splits", "exclusions", "summary", "predictions")  # no method gives their columns a meaning
 BY_TABLE = {
     "scores": {
         "cohort": "The fingerprint of the cohort's classes and splits. Leave it in, so that no other takes the scores.",
@@ -58,10 +59,11 @@ BY_TABLE = {
 }
 
 
-def codebook(tables: dict[str, Table], of_method: Mapping[str, str]) -> Table:
-    rows = [
-        (f"{name}.csv", column, TYPE_NAMES[kind], (MEANINGS | dict(of_method) | BY_TABLE.get(name, {})).get(column, ""))
-        for name, table in tables.items()
-        for column, kind in table.columns.items()
-    ]
+def codebook(tables: dict[str, Table], of_method: Mapping[str, str], features: Iterable[str]) -> Table:
+    """A line for each column, and for each of the features that the method explains."""
+    rows = []
+    for name, table in tables.items():
+        meanings = MEANINGS | ({} if name in OF_THE_COHORT else dict(of_method)) | BY_TABLE.get(name, {})
+        rows += [(f"{name}.csv", key, TYPE_NAMES[kind], meanings.get(key, "")) for key, kind in table.columns.items()]
+    rows += [("features.csv", f"feature = {name}", "number", of_method[name]) for name in features if name in of_method]
     return from_rows(dict.fromkeys(("file", "column", "type", "meaning"), str), rows)

@@ -62,7 +62,7 @@ def comparison(query: Query) -> Table:
             raise Refusal(f"{run} cannot be compared with {reference}. {row.not_paired}")
         main = [reference.name, run.name, *bounds(row.difference), row.test, found.metric]
         details = [row.difference and row.difference.t, row.holm_p, row.reference_mean, row.mean]
-        labels = [row.images, found.reference, row.label]
+        labels = [row.images, found.reference, row.label, row.dropped, row.share_test]
         rows.append([*main, *details, *bounds(row.sensitivity), *bounds(row.specificity), *labels])
     rates = [f"{rate}_{bound}" for rate in ("sensitivity", "specificity") for bound in BOUNDS]
     columns: dict[str, type] = {
@@ -73,4 +73,5 @@ def comparison(query: Query) -> Table:
         "metric": str,
     }
     columns |= dict.fromkeys(("statistic", "holm_p", "reference_value", "run_value", *rates), float)
-    return from_rows(columns | {"images": int, "reference_result": str, "result": str}, rows)
+    columns |= {"images": int, "reference_result": str, "result": str, "dropped": int, "share_test": str}
+    return from_rows(columns, rows)

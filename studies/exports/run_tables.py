@@ -1,6 +1,7 @@
 """The tables of a run."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from studies.runs import registry
 from studies.runs.classification import BASELINES, baseline
 from studies.runs.context import RunContext
 from studies.runs.series import Column, Series, Setting
+from studies.runs.stored import cannot_read
 
 VALUES_PER_QUERY = 200_000
 
@@ -149,4 +151,16 @@ def method_table(query: Query, name: str) -> Table:
     context: RunContext[Any] = RunContext(finished_run(query))
     if name not in context.method.tables:
         raise Refusal(f"A run of {context.run.method} has no table {name}.")
-    return context.method.tables[name](context)
+    return own_table(context, name)
+
+
+def own_table(context: RunContext[Any], name: str) -> Table:
+    """Its first page is read at once, since the method may have changed so that it cannot read this run."""
+    try:
+        table = context.method.tables[name](context)
+        pages = iter(table.pages)
+        return Table(table.columns, chain(list(islice(pages, 1)), pages))
+    except Refusal:
+        raise
+    except Exception as error:
+        raise Refusal(f"The table {name} cannot be made. {cannot_read(context.run, error)}") from error

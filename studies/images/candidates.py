@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
 
 from analysis.arrays import Floats
 from analysis.borders.candidates import all_candidates
@@ -60,6 +60,22 @@ def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]
 def remaining(study: Study) -> QuerySet[Image]:
     usable = study.images.filter(rejected="").exclude(pk__in=damage.unreadable(study.images.all()))
     return lacking_candidates(study, usable)
+
+
+def is_awaited(study: Study, name: str) -> bool:
+    """Whether some image lacks today's version of these automatic borders."""
+    if name == Border.AUTO:
+        return remaining(study).exists()
+    current = algorithm_borders().filter(name=name, image=OuterRef("pk"))
+    return name in segmenters.installed() and remaining(study).exclude(Exists(current)).exists()
+
+
+def plugin_failures(study: Study, names: Iterable[str] | None = None) -> list[str]:
+    """A sentence for each added segmenter that gave some images no border."""
+    failed = algorithm_borders().filter(image__study=study, area=None).exclude(name__in=BUILT_IN)
+    failed = failed if names is None else failed.filter(name__in=names)
+    counts = failed.values_list("name").annotate(Count("pk"), Max("reason")).order_by("name")
+    return [f"{name} gave {count:,} images no border, for example because {why}." for name, count, why in counts]
 
 
 @transaction.atomic

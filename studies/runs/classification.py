@@ -9,6 +9,7 @@ from studies.runs.series import Series
 from studies.runs.summaries import Scores, scores_of
 
 BASELINES = {"size": "lesion size alone", "site": "site alone"}
+CHANCE = 0.5  # a site baseline can lie below it, since what a test side takes is missing from its training side
 
 
 def score_split(context: RunContext, values: Floats, sides: Sides) -> dict[str, float | None]:

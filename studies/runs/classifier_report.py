@@ -49,11 +49,14 @@ def cells(figures: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     return [with_interval(figures.get(name), FIGURES[name][1]) for name in names]
 
 
-def accuracy_table(context: RunContext, overall: Summary) -> Table:
+def accuracy_table(context: RunContext, series: Series, overall: Summary) -> Table:
     rows = [[title, *cells(overall.figures, [name])] for name, (title, _) in FIGURES.items() if name in overall.figures]
+    thresholds = summaries.thresholds_of(series)
+    cuts = " to ".join(dict.fromkeys(f"{cut:.3g}" for cut in (thresholds.min(), thresholds.max())))
     note = (
-        f"PPV and NPV hold at the test images' prevalence of {class_names(context)[0]},"
+        f"The threshold was {cuts}. PPV and NPV hold at the test images' prevalence of {class_names(context)[0]},"
         f" {percent(overall.figures['prevalence'].value)}%. {how_estimated(context, overall.cases)}"
+        " Specificity at 95% sensitivity is read off the ROC curve shown, and needs 72 positives for a lower limit."
     )
     return Table("Accuracy", ["Figure", "Value (95% interval)"], rows, note)
 
@@ -62,7 +65,10 @@ def confusion_table(context: RunContext, cases: Cases) -> Table:
     names, shared_out = class_names(context), cases.count() < len(cases.images)
     counts = accuracy.confusion(cases)
     rows = [[name, *(f"{n:,.{int(shared_out)}f}" for n in own)] for name, own in zip(names, counts, strict=True)]
-    note = "Each image counts once. If several splits tested it, it is shared out among their calls." * shared_out
+    note = shared_out * (
+        "Each image counts once. If several splits tested it, it is shared out among their calls."
+        " So rates from this table differ somewhat from the means over the test sides."
+    )
     return Table("Confusion matrix", ["Truth", *(f"Called {name}" for name in names)], rows, note)
 
 
@@ -165,7 +171,7 @@ def overall_sections(context: RunContext, series: Series, beside: Sequence[Serie
     scores += [baseline(context, name, series) for name in BASELINES]
     rivals = {own.series.feature.replace("_", " "): summaries.cases_of(context, own) for own in scores}
     sections = [
-        accuracy_table(context, overall),
+        accuracy_table(context, series, overall),
         roc_figure(context, rivals),
         confusion_table(context, overall.cases),
         *([calibration_figure(context, overall.cases)] if "brier_score" in overall.figures else []),

@@ -13,7 +13,7 @@ from analysis.evaluation.intervals import Difference
 from studies.core.errors import Refusal
 from studies.models import Run, Study
 from studies.runs import summaries
-from studies.runs.classification import BASELINES, baseline
+from studies.runs.classification import BASELINES, CHANCE, baseline
 from studies.runs.context import RunContext
 from studies.runs.series import Series
 from studies.runs.summaries import Scores
@@ -26,6 +26,7 @@ class Entry:
     label: str
     context: RunContext
     scores: Scores
+    is_baseline: bool = False
 
     @property
     def metric(self) -> str:
@@ -41,6 +42,7 @@ class Row:
     sensitivity: Difference | None = None
     specificity: Difference | None = None
     test: str = ""
+    share_test: str = ""
     holm_p: float | None = None
     images: int = 0
     dropped: int = 0
@@ -58,6 +60,10 @@ class Comparison:
     @property
     def tests(self) -> list[str]:
         return list(dict.fromkeys(row.test for row in self.rows if row.test))
+
+    @property
+    def share_tests(self) -> list[str]:
+        return list(dict.fromkeys(row.share_test for row in self.rows if row.share_test))
 
 
 def comparable_series(context: RunContext) -> list[Series]:
@@ -94,7 +100,8 @@ def entries(chosen: Sequence[Choice], with_baselines: bool) -> list[Entry]:
         raise Refusal("Choose the runs to compare.")
     if with_baselines and (first := made[0]).metric == "auc":
         for name, title in BASELINES.items():
-            made.append(Entry(title.capitalize(), first.context, baseline(first.context, name, first.scores.series)))
+            scores = baseline(first.context, name, first.scores.series)
+            made.append(Entry(title.capitalize(), first.context, scores, is_baseline=True))
     return made
 
 
@@ -149,14 +156,19 @@ def pair(reference: Entry, entry: Entry) -> Row:
     ours, other = (summaries.measure_main(context, cases) for cases in (first, second))
     if ours is None or other is None:
         raise Refusal("Too few test images were scored by both.")
+    if entry.is_baseline and other.value < CHANCE:
+        raise Refusal("It does no better than chance, so beating it would show nothing.")
     row = Row(entry.label, other.value, ours.value, intervals.difference(first, ours, other))
     if not context.method.image_score:
         row.sensitivity, row.specificity = (
             intervals.difference(first, measure(first), measure(second))
             for measure in (accuracy.measure_sensitivity, accuracy.measure_specificity)
         )
+    if ours.binary or not context.method.image_score:
+        row.share_test = intervals.share_test_name(first)
     either = tested_codes(reference, reference.scores.values) | tested_codes(entry, entry.scores.values)
     row.test, row.splits = summaries.interval_name(context, first), int(both.any(axis=1).sum())
+    row.test = row.share_test if ours.binary else row.test
     row.images, row.dropped = first.count(), len(either) - first.count()
     return row
 
@@ -171,7 +183,12 @@ def compare(chosen: Sequence[Choice], *, with_baselines: bool = True) -> Compari
         except Refusal as reason:
             alone = summaries.main_estimate(entry.context, entry.scores)
             rows.append(Row(entry.label, alone.value if alone else None, not_paired=str(reason)))
+    for of_baselines in (False, True):  # apart, so that a run's p is the same whether or not they are shown
+        adjust([row for row, entry in zip(rows, others, strict=True) if entry.is_baseline == of_baselines])
+    return Comparison(reference.label, reference.metric, reference.context.design.value, rows)
+
+
+def adjust(rows: list[Row]) -> None:
     tested = [(row, row.difference.p) for row in rows if row.difference and row.difference.p is not None]
     for (row, _), adjusted in zip(tested, intervals.holm([p for _, p in tested]), strict=True):
         row.holm_p = adjusted
-    return Comparison(reference.label, reference.metric, reference.context.design.value, rows)

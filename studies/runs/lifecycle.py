@@ -24,8 +24,9 @@ from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Cohort, FeatureResult, Metric, Run, State
 from studies.models.schemas import MethodRecord, adapter
 from studies.runs import registry, summaries
-from studies.runs.context import RunContext
+from studies.runs.context import RunContext, column_key
 from studies.runs.parameters import Parameters, resolve
+from studies.runs.series import Column
 
 MOST_SWEPT = 20
 
@@ -41,6 +42,16 @@ def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Ma
     if method.needs_labels and not cohort.labelled:
         raise Refusal(f"{method_name} needs a cohort with a positive and a negative class, and {cohort} is unlabelled.")
     return method.prepare(user, cohort, resolve(method.parameters, given))
+
+
+def check_columns(method_name: str, columns: list[Column]) -> None:
+    """Each feature has to get a column of its own in the wide table."""
+    constant = {column_key(None, setting, feature) for split, setting, feature in columns if split is None}
+    for split, setting, feature in columns:
+        if feature in ("image", "split", *setting) or (split and column_key(None, setting, feature) in constant):
+            raise Refusal(
+                f"{method_name} cannot have a feature named {feature}: its tables have such a column already."
+            )
 
 
 def create_run(
@@ -62,6 +73,8 @@ def create_run(
     check_name(name, "a run", longest=100)
     if name in taken:
         raise Refusal(f"The study has a run named {name} already.")
+    columns = method.columns(parameters, list(cohort.splits.values_list("number", flat=True)))
+    check_columns(method_name, columns)
     run = study.runs.create(
         cohort=cohort,
         name=name,
@@ -69,7 +82,7 @@ def create_run(
         parameters=parameters.model_dump(mode="json"),
         versions=versions(method_name),
         batch=study.batches.create(kind=Batch.Kind.RUN),
-        columns=method.columns(parameters, list(cohort.splits.values_list("number", flat=True))),
+        columns=columns,
         created_by=account_of(user),
         **details,
     )

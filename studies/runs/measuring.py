@@ -91,5 +91,5 @@ def classifier(
         gives_probabilities=lambda context: True,
         report=single_score_sections,
         describe=describe,
-        codebook={**features, "c": "The inverse penalty, chosen within the training side."},
+        codebook={"c": "The inverse penalty, chosen within the training side.", **features},
     )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -20,17 +20,28 @@ class Parameters(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_max_length=300
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        for name in (name for name, field in cls.model_fields.items() if field.is_required()):
+            raise TypeError(f"the parameter {name} needs a default")
+
     @field_validator("*", mode="before")
     @classmethod
     def as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         """A list may be text with commas or spaces between its items. Repeats count once."""
         field = cls.model_fields[info.field_name or ""]
         if get_origin(field.annotation) is not tuple:
-            return None if value == "" and field.default is None else value
+            return None if value == "" and field.default is None else as_choice(field.annotation, value)
         items = value if isinstance(value, list | tuple) else re.findall(r"[^,\s\[\]]+", str(value or ""))
         if len(items) > MOST_ITEMS:
             raise ValueError(f"give at most {MOST_ITEMS} values")
-        return tuple(dict.fromkeys(map(str, items)))
+        return tuple(as_choice(get_args(field.annotation)[0], item) for item in dict.fromkeys(map(str, items)))
+
+
+def as_choice(annotation: Any, value: Any) -> Any:
+    """Forms and commands send text, which pydantic does not take for a number among a Literal's."""
+    choices = get_args(annotation) if get_origin(annotation) is Literal else ()
+    return next((choice for choice in choices if str(choice) == value), value)
 
 
 P = TypeVar("P", bound=Parameters)
@@ -61,7 +72,7 @@ def describe(parameters: type[Parameters]) -> list[Described]:
         item = schema.get("items", schema)
         bounds = item.get("minimum"), item.get("maximum")
         about = schema.get("default"), schema.get("description", ""), schema.get("type", "string")
-        described.append(Described(name, *about, *bounds, item.get("enum", [])))
+        described.append(Described(name, *about, *bounds, list(map(str, item.get("enum", [])))))
     return described
 
 

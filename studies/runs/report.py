@@ -3,13 +3,17 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
+
+import numpy as np
 
 from studies.cohorts import description as cohort_report
+from studies.core.errors import Refusal
 from studies.formats.sections import NOT_RECORDED, Section, Table
 from studies.runs import results
 from studies.runs.context import RunContext
 from studies.runs.series import Series
-from studies.runs.stored import stored_sections
+from studies.runs.stored import cannot_read, stored_sections
 from studies.runs.summaries import cases_of, scores_of
 
 logger = logging.getLogger(__name__)
@@ -19,6 +23,16 @@ def shown_series(context: RunContext, choices: Mapping[str, str]) -> Series | No
     """The result that a report is about, if it has a value for each image."""
     scored = context.run.digest and context.series and any(not result.excluded for result in context.results)
     return series if scored and context.has_values(series := context.chosen_series(choices)) else None
+
+
+def testing(context: RunContext, choices: Mapping[str, str]) -> cohort_report.Testing | None:
+    """For the flow of images."""
+    if (series := shown_series(context, choices)) is None:
+        return None
+    listed, scored = context.test.any(axis=0), ~np.isnan(scores_of(context, series).values).all(axis=0)
+    analyzed = sum(not result.excluded for result in context.results)
+    tested = Counter(member.label for member in compress(context.members, np.ravel(scored)))
+    return cohort_report.Testing(analyzed - int(listed.sum()), int((listed & ~scored).sum()), tested)
 
 
 def described(context: RunContext) -> str:
@@ -41,9 +55,11 @@ def report_sections(context: RunContext, choices: Mapping[str, str]) -> list[Sec
     lead = results.lead(context, series) if series else []
     try:
         return [*lead, *context.method.report(context, choices)]
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except Refusal:
+        raise
+    except Exception as error:
         logger.exception("The report of %s failed", context.run)
-        return [*lead, *stored_sections(context, f"Today's {context.run.method} cannot read this run.")]
+        return [*lead, *stored_sections(context, cannot_read(context.run, error))]
 
 
 def attribution_table(context: RunContext) -> Table:

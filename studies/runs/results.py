@@ -1,20 +1,23 @@
 """A run's main result in a sentence, and how its intervals were made."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from analysis.evaluation import intervals
 from analysis.evaluation.cases import Cases, Design
+from analysis.evaluation.intervals import Estimate
 from studies.cohorts import description as cohort_report
 from studies.formats.sections import Note, decimal
 from studies.runs import summaries
-from studies.runs.classification import BASELINES, baseline
+from studies.runs.classification import BASELINES, CHANCE, baseline
 from studies.runs.context import RunContext
 from studies.runs.series import Series
 
 POOLING = {
     Design.RANDOM: "Figures are means over the test sides",
     Design.ONE_TEST_SET: "Figures are of one test set, with an image's scores averaged over the splits that tested it",
-    Design.BY_SITE: "Each site was a test set, and the pooled AUC ranks images only against those of their own site",
+    Design.BY_SITE: "Sites were left out in turn, and the pooled AUC ranks images only against those of their own site",
 }
 
 
@@ -32,7 +35,7 @@ def how_estimated(context: RunContext, cases: Cases) -> str:
     one_split = context.design is Design.ONE_TEST_SET and len(context.splits) == 1
     pooling = "Figures are of the one test side" if one_split else POOLING[context.design]
     if context.method.image_score and context.design is Design.BY_SITE:
-        pooling = "Each site was a test set, and figures are over all their images"
+        pooling = "Sites were left out in turn, and figures are over all their images"
     others = "shares near 0 or 1" if context.design is Design.RANDOM else "counted shares, and figures near 0 or 1,"
     return (
         f"{pooling}. The 95% intervals and tests use {summaries.interval_name(context, cases)};"
@@ -54,11 +57,26 @@ def lead(context: RunContext, series: Series) -> list[Note]:
     result = (
         f"On {cases.count():,} test images, the {series.label} told {positive} from {negative} with an AUC of {figure}."
     )
-    verdicts = [verdict(context, series, name) for name in BASELINES]
-    return [Note(f"{result} It {verdicts[0]}, and {verdicts[1]}.", lead=True)]
+    verdicts = [verdict(context, series, name, found) for name in BASELINES]
+    sentences = [result, f"It {verdicts[0]}, and {verdicts[1]}.", *cautions(context, scores, cases, found)]
+    return [Note(" ".join(sentences), lead=True)]
 
 
-def verdict(context: RunContext, series: Series, name: str) -> str:
+def cautions(context: RunContext, scores: summaries.Scores, cases: Cases, found: Estimate) -> Iterator[str]:
+    """What a reader has to know before quoting the result."""
+    scored = ~np.isnan(scores.values)
+    if unscored := int((context.test & ~scored).any(axis=0).sum()):
+        yield f"Test images that lack a score are left out: {unscored:,} of {int(context.test.any(axis=0).sum()):,}."
+    if context.design is Design.ONE_TEST_SET and scored.sum(axis=0).max() > 1:
+        alone = summaries.without_erased(context, scores.series).mean("test_auc")
+        yield f"That is for scores averaged over {len(scored)} splits. One split alone had a mean of {decimal(alone)}."
+    if found.high is not None and found.high < CHANCE:
+        yield f"That is worse than chance: check that a higher score means {class_names(context)[0]}."
+    if len(np.unique(cases.called)) == 1:
+        yield f"At its threshold, every image is called {class_names(context)[not cases.called[0]]}."
+
+
+def verdict(context: RunContext, series: Series, name: str, estimate: Estimate) -> str:
     rival = baseline(context, name, series)
     own = summaries.scores_of(context, series)
     own.values[np.isnan(rival.values)] = np.nan
@@ -68,6 +86,9 @@ def verdict(context: RunContext, series: Series, name: str) -> str:
     if theirs is None or found is None:
         return f"cannot be set against {BASELINES[name]}"
     words = "does not clearly beat"
+    if theirs.value < CHANCE:
+        words = "beats" if (estimate.low or 0) > CHANCE else words
+        return f"{words} {BASELINES[name]} (no better than chance)"
     if found.p is None and found.mean > 0:
         words = "scores higher, with no test possible, than"
     elif found.p is not None and found.p < 0.05:

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from studies.runs.context import RunContext
 
 
+def cannot_read(run: Run, error: Exception) -> str:
+    return f"Today's {run.method} cannot read this run ({type(error).__name__}: {str(error)[:200]})."
+
+
 def stored_sections(context: "RunContext[Any]", why: str) -> list[Section]:
     names = sorted({name for series in context.series for scores in series.scores.values() for name in scores})
     rows = [[series.label, *(summary(series.values(name)) for name in names)] for series in context.series]

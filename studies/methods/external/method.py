@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from analysis.arrays import Flags
 from analysis.evaluation.classification import auc, midway_threshold, split_metrics
 from studies.formats.sections import Note, Section
 from studies.jobs.pipeline import Save, Stage
@@ -13,14 +14,18 @@ from studies.runs.method import Method
 from studies.runs.series import Column
 
 
+def is_chosen(context: Context, train: Flags) -> bool:
+    """Whether a split's threshold comes from the scores of these training images."""
+    return not context.parameters.threshold_typed and len(np.unique(context.positive[train])) == 2
+
+
 def score(context: Context, _: None) -> Save:
     p, positive, by_split = context.parameters, context.positive, {}
     for sides in context.splits:
         values = context.matrix[:, sides.number - 1]
         values[:] = [result.inputs.get(str(sides.number), np.nan) for result in context.results]
         train, test = sides.train & ~np.isnan(values), sides.test & ~np.isnan(values)
-        is_chosen = not p.threshold_typed and len(np.unique(positive[train])) == 2
-        threshold = midway_threshold(values[train], positive[train]) if is_chosen else p.threshold
+        threshold = midway_threshold(values[train], positive[train]) if is_chosen(context, train) else p.threshold
         scores = split_metrics(values, positive, train, test, threshold)
         by_split[sides.number] = scores | {"test_unscored": int(sides.test.sum() - test.sum())}
     return context.save_matrix(context.metric_rows([({}, "score", by_split)]))
@@ -33,13 +38,13 @@ def gives_probabilities(context: Context) -> bool:
 
 
 def describe(context: Context) -> str:
-    p = context.parameters
-    threshold = f"The threshold was given as {p.threshold:g}."
-    if not p.threshold_typed:
-        threshold = (
-            "Where training-side scores were given, the threshold was chosen on them (sensitivity closest to"
-            f" specificity); otherwise it was {p.threshold:g}."
-        )
+    p, given = context.parameters, ~np.isnan(context.matrix.T)
+    chosen = sum(is_chosen(context, sides.train & own) for sides, own in zip(context.splits, given, strict=True))
+    threshold = f"The threshold was {p.threshold:g}."
+    if chosen:
+        threshold = "The threshold was chosen on the training-side scores (sensitivity closest to specificity)."
+    if 0 < chosen < len(given):
+        threshold += f" In the {len(given) - chosen} splits with none, it was {p.threshold:g}."
     return (
         "Scores for each split came from a model that was trained and run elsewhere, so this report cannot vouch that"
         f" it saw the training sides only. {threshold}"

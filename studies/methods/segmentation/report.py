@@ -1,4 +1,4 @@
-"""The report of a `segmentation` run: the superpixel paper's Table 1, by site and body location, and the worst cases."""
+"""The report of a `segmentation` run: its paper's Table 1, by site and body location, and the worst cases."""
 
 from collections.abc import Mapping
 
@@ -20,6 +20,7 @@ from studies.formats.sections import (
     percent,
     with_interval,
 )
+from studies.images.candidates import plugin_failures
 from studies.methods.segmentation.parameters import Context
 from studies.runs.summaries import measure_mean_score
 
@@ -80,7 +81,7 @@ def dice_by(context: Context, key: str, title: str, images: Flags) -> Table:
 def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     algorithms = context.parameters.algorithms
     seen = ~np.isnan(context.column(None, {"algorithm": algorithms[0], "images": TRAINING}, "dice"))
-    report: list[Section] = []
+    report: list[Section] = [Note(text) for text in plugin_failures(context.run.study, algorithms)]
     if seen.any():
         report.append(
             Note(

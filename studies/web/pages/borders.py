@@ -27,6 +27,7 @@ def border_page(request: Request, study: Study) -> HttpResponse:
         remaining=candidates.remaining(study).count(),
         batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
         selector_run=study.runs.filter(artifacts=study.selector_id).first() if study.selector_id else None,
+        failures=candidates.plugin_failures(study),
         segmenter_count=len(segmenters.installed()),
         trainers=registry.learning_from(Round.Kind.BORDERS),
         selector_runs=study.runs.filter(artifacts__name=candidates.SELECTOR, batch__state=State.DONE).order_by("-pk"),

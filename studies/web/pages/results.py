@@ -21,7 +21,7 @@ from studies.models import FeatureResult, Run, State, Study
 from studies.runs import comparison
 from studies.runs.context import RunContext
 from studies.runs.lifecycle import annotate_run
-from studies.runs.report import methods_paragraph, report_sections, shown_series
+from studies.runs.report import methods_paragraph, report_sections, shown_series, testing
 from studies.runs.series import Series
 from studies.web.forms.editing import EditForm
 from studies.web.pages.base import Request, page, seen, study_page, submit, typed
@@ -75,7 +75,7 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         run=context.run,
         method=context.method,
         sections=report_sections(context, request.GET),
-        flow=flow_table(context.run.cohort, context.run),
+        flow=flow_table(context.run.cohort, context.run, testing(context, request.GET)),
         paragraph=methods_paragraph(context),
         drift=drift(context.run.cohort),
         result=result,

@@ -178,7 +178,7 @@ def test_a_near_duplicate_is_flagged_and_kept_on_one_side(study):
 
 def test_a_freeze_waits_for_the_duplicate_search(study):
     Signature.objects.first().delete()
-    with pytest.raises(Refusal, match="duplicate search has 1 image to go"):
+    with pytest.raises(Refusal, match="duplicate search has to finish"):
         freeze(study)
 
 

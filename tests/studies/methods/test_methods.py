@@ -40,11 +40,17 @@ EVERY_METHOD = [
 
 def recomputed_headline(study, done):
     """From each test image's exported value, without the product's statistics."""
-    frame = pandas.read_csv(io.BytesIO(making.exported(study, "predictions", run=done)))
-    sides = [side for _, side in frame[frame.part == "test"].groupby("split")]
-    if RunContext(done).method.image_score:
-        return np.mean([side.score.mean() for side in sides])
-    return np.mean([roc_auc_score(side.label, side.score) for side in sides])
+    if not RunContext(done).method.image_score:
+        frame = pandas.read_csv(io.BytesIO(making.exported(study, "predictions", run=done)))
+        return np.mean([roc_auc_score(side.label, side.score) for _, side in frame.groupby("split")])
+    series = RunContext(done).chosen_series({})
+    setting = {key: str(value) for key, value in series.setting.items()}
+    listed = rows(study, "features", run=done, features=[series.feature], setting=setting)
+    means = []
+    for split in done.cohort.splits.all():
+        own = [row for row in listed if row["image"] in split.test and row["split"] in ("", str(split.number))]
+        means.append(np.mean([float(row["value"]) for row in own]))
+    return np.mean(means)
 
 
 @pytest.mark.slow
@@ -76,7 +82,7 @@ def test_every_method_runs_repeats_reports_and_exports(method, db, client):
     assert all(row["meaning"] for row in making.parsed(files["data/codebook.csv"].decode()))
     page = files["report.html"].decode()
     assert page.count('src="data:image/svg') == page.count("src=") == sum(name.endswith(".png") for name in files) > 0
-    assert "Flow of images" in page and "href=" not in page
+    assert "Flow of images" in page and "cannot read" not in page and "href=" not in page
     assert not any(
         b"photo1" in content or b"chart1" in content for name, content in files.items() if name.startswith("data/")
     )

@@ -6,10 +6,12 @@ import zipfile
 import numpy as np
 import pytest
 
+from studies.cohorts.description import flow_table
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.methods.external.uploading import import_scores
 from studies.models import Run
+from studies.runs import report
 from studies.runs.comparison import compare
 from studies.runs.context import RunContext
 from studies.runs.report import methods_paragraph, report_sections
@@ -204,3 +206,47 @@ def test_delongs_reference_values_through_the_commands(data, installation, tmp_p
     (row,) = making.parsed(installation.run("export", "s", "comparison", "--run", "s100b", "--run", "wfns"))
     found = [round(float(row[name]), 6) for name in ("statistic", "p", "low", "high")]
     assert found == [2.208984, 0.027176, 0.010406, 0.174214]
+
+
+def lead(run):
+    return sections(run)["note"].text
+
+
+def test_the_lead_and_the_flow_count_test_images_that_have_no_score(study):
+    cohort = with_tests(study, "c", range(8))
+    whole = upload(cohort, listed := scored(cohort, lambda member, _: 0.2 + 0.6 * member.label))
+    partial = upload(cohort, listed[:5])
+    assert "left out: 3 of 8" in lead(partial) and "left out" not in lead(whole)
+    flow = flow_table(cohort, partial, report.testing(RunContext(partial), {})).rows
+    assert flow[-3:] == [("Never on a test side", "8"), ("Given no score", "3"), ("Tested", "5")]
+    assert rows(study, "comparison", run=whole, compared=[(partial, None)])[0]["dropped"] == "3"
+
+
+def test_the_lead_warns_of_ensembles_reversed_scores_and_a_useless_threshold(study):
+    cohort = with_tests(study, "c", range(12), range(12))
+    reversed_ = upload(cohort, scored(cohort, lambda member, _: 0.8 - 0.6 * member.label), threshold=50)
+    for words in ("averaged over 2 splits", "higher score means Melanoma", "every image is called Nevus"):
+        assert words in lead(reversed_)
+    assert "The threshold was 50." in sections(reversed_)["Accuracy"].note
+
+
+def test_a_constant_score_beats_no_site_baseline(study):
+    cohort = freeze(study, splits=18, test_percent=25)
+    constant = upload(cohort, scored(cohort, lambda *_: 0.5))
+    assert "does not clearly beat site alone (no better than chance)" in lead(constant)
+    assert compare([(constant, None)]).rows[1].difference is None
+
+
+def test_sensitivities_get_mcnemars_p_and_holms_is_the_same_with_baselines(study):
+    cohort, random = with_tests(study, "c", range(14)), np.random.default_rng(0)
+    missed = {member.code for member in cohort.members.filter(label=True, code__in=cohort.splits.get().test)[:5]}
+    first = upload(cohort, scored(cohort, lambda member, _: 0.9 * member.label))
+    second = upload(
+        cohort, scored(cohort, lambda m, _: 0.9 if m.label and m.code not in missed else random.random() / 3)
+    )
+    (exported,) = rows(study, "comparison", run=first, compared=[(second, None)])
+    assert (float(exported["sensitivity_p"]), exported["share_test"]) == (
+        pytest.approx(2 / 2**5),
+        "McNemar's exact test",
+    )
+    assert compare([(first, None), (second, None)]).rows[0].holm_p == float(exported["holm_p"])

@@ -3,9 +3,12 @@
 import importlib
 import io
 import os
+import re
 import shutil
+import statistics
 import sys
 import zipfile
+from typing import Literal
 
 import pytest
 from django.core import checks
@@ -20,6 +23,7 @@ from studies.images import candidates
 from studies.jobs import batches
 from studies.models import Border, Run
 from studies.runs import lifecycle
+from studies.runs.parameters import Parameters, resolve
 from tests import making
 from tests.pages import form_with
 from tests.plugging import declare
@@ -143,7 +147,9 @@ def test_a_segmenter_is_computed_alone_when_it_is_added_or_changed(install, db):
 
     before = compute()
     install(f"{CHANGING}DARK = Segmenter(lambda scene: 1 / 0, '1')")
-    assert compute() == before + 6 and "ZeroDivisionError" in Border.objects.filter(name="dark").first().reason
+    assert (candidates.is_awaited(study, "dark"), candidates.is_awaited(study, "li")) == (True, False)
+    assert compute() == before + 6
+    assert "dark gave 6 images no border" in (failure := candidates.plugin_failures(study)[0]) and "Zero" in failure
     install(SOURCE.replace('version="1"', 'version="2"'))
     assert compute() == compute() == before + 12
     cohort = making.freeze(study, borders="dark", splits=2)
@@ -183,3 +189,37 @@ def test_the_contract_catches_a_bad_method(install, source, complaint):
 def test_the_contract_catches_a_bad_segmenter(find, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_segmenter(Segmenter(find, "1"))
+
+
+def test_the_documented_table_and_report_work_and_a_change_to_them_breaks_no_old_run(install, study, cohort, owner):
+    extended = SOURCE + re.findall(r"```python\n(.*?)```", (making.ROOT / "docs" / "plugins.md").read_text(), re.S)[1]
+    install(extended)
+    run, _ = making.run(cohort, "contrast"), making.run(cohort, training_percents=[])
+    mean = statistics.mean(float(row["contrast"]) for row in making.rows(study, "contrasts", run=run))
+    assert f"<td>{mean:.1f}</td>" in owner.get(run.get_absolute_url()).text
+    with zipfile.ZipFile(io.BytesIO(making.exported(study, "report", "zip", run=run))) as report:
+        assert b"feature = unevenness,number,SD of" in report.read("data/codebook.csv")
+    before = readable(owner, study, run)
+    install(extended.replace('context.column(None, {}, "contrast")', "(1 / 0)"))
+    assert readable(owner, study, run) == before and "ZeroDivisionError" in owner.get(run.get_absolute_url()).text
+    assert "ZeroDivisionError" in owner.get(f"{API}/exports/contrasts.csv?run={run}").json()["detail"]
+
+
+@pytest.mark.parametrize("name", ["image", "split", "score"])
+def test_a_feature_cannot_take_another_columns_name(install, cohort, name):
+    install(SOURCE.replace('"unevenness"', f'"{name}"'))
+    with pytest.raises(Refusal, match=f"feature named {name}"):
+        making.run(cohort, "contrast")
+
+
+def test_choices_of_numbers_are_read_from_text_and_every_parameter_has_a_default():
+    class Bins(Parameters):
+        one: Literal[8, 16] = 8
+        several: tuple[Literal[8, 16], ...] = ()
+
+    assert resolve(Bins, {"one": "16", "several": "16, 8"}) == Bins(one=16, several=(16, 8))
+    assert resolve(Bins, {"several": [8]}).several == (8,)
+    with pytest.raises(TypeError, match="size needs a default"):
+
+        class Sized(Parameters):
+            size: int

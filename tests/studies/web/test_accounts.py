@@ -35,14 +35,14 @@ def test_an_expired_link_is_dead(empty_study, client):
 
 
 def test_the_first_administrator_is_made_once(db, client):
-    client.post(invitations.first_administrator_token(), SIGN_UP)
+    client.post(join_path(invitations.first_administrator_token()), SIGN_UP)
     assert User.objects.get().is_superuser and invitations.first_administrator_token() is None
 
 
 def test_an_owners_login_link_dies_when_the_account_gains_another_study(empty_study):
     account = people.create_account(username="rater")
     member(empty_study, "grader", "rater")
-    token = invitations.invite_account(user=COMMAND_LINE, study=empty_study, account=account).split("/")[2]
+    token = invitations.invite_account(user=COMMAND_LINE, study=empty_study, account=account)
     assert invitations.open_invitation(token)
     member(new_study("other"), "owner", "rater")
     assert invitations.open_invitation(token) is None

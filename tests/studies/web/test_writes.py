@@ -12,6 +12,7 @@ from django.test import Client
 from django.urls import resolve
 from drf_spectacular.generators import SchemaGenerator
 
+from studies.grading import rounds
 from studies.intake import uploads
 from studies.jobs import batches
 from studies.models import DuplicatePair
@@ -28,6 +29,9 @@ OWN_ACCOUNT = ("login", "logout", "join", "account", "admin:logout", "admin:pass
 
 
 def api_writes(w):
+    making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    undrawn = w.study.images.get(source_name="fresh")
+    rounds.create_round(user=w.owner, study=w.study, name="more", kind="drawing", graders=[w.grader], grades_per_item=1)
     queued = lifecycle.start_run(user=w.owner, cohort=w.cohort, method="milia")
     empty, filled = (uploads.open_upload(user=w.contributor, study=w.study, site=w.image.site) for _ in range(2))
     uploads.add_files(user=w.contributor, upload=filled, files=[("a.png", lambda: io.BytesIO(making.photo(80)))])
@@ -51,7 +55,7 @@ def api_writes(w):
         Write("borders/selector/", {"run": None}),
         Write("cohorts/", {"name": "again", "splits": 2}),
         Write(f"drawings/{w.drawn.image}/hair/", {"base": None, "strokes": [STROKE]}),
-        Write(f"drawings/{w.image}/lesion/", {"base": w.image.border_id, "outlines": TRIANGLE}),
+        Write(f"drawings/{undrawn}/lesion/", {"base": None, "outlines": TRIANGLE}),
         Write(f"duplicates/{DuplicatePair.objects.get().pk}/", {"verdict": "confirmed"}, "put"),
         Write(f"images/{w.image}/", {"age": "61"}, "patch"),
         Write(f"images/{w.image}/reject/", {"reason": "a label"}),

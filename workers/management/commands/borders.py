@@ -25,6 +25,8 @@ class Command(PlainCommand):
         chosen = borders.latest(Border.objects.filter(image__in=images, name=Border.AUTO))
         for code, reason in chosen.filter(area=None).values_list("image__code", "reason"):
             self.stdout.write(f"{code}: no border: {reason}.")
+        for failure in candidates.plugin_failures(study):
+            self.stdout.write(failure)
         self.stdout.write(
             f"{chosen.exclude(area=None).count():,} of {images.count():,} images have an automatic border."
         )
