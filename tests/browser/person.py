@@ -34,9 +34,8 @@ class Person:
 
     def click(self, *names):
         for name in names:
-            self.page.locator("a, button, summary").filter(
-                has_text=re.compile(rf"^\s*{re.escape(name)}\s*$")
-            ).first.click()
+            words = r"\s+".join(map(re.escape, name.split()))
+            self.page.locator("a, button, summary").filter(has_text=re.compile(rf"^\s*{words}\s*$")).first.click()
             self.page.wait_for_load_state()
 
     def fill(self, **fields):
