@@ -20,6 +20,7 @@ NAMES = (
     "intake",
     "search",
     "pages",
+    "rules",
     "workers",
     "workbench",
     "export",

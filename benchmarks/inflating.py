@@ -1,6 +1,7 @@
 """Makes an installation's one study large, by copying rows. The copies share their originals' files."""
 
 import sys
+from typing import Any
 
 import numpy as np
 from django.contrib.auth.models import User
@@ -14,8 +15,9 @@ from studies.core.actors import COMMAND_LINE
 from studies.core.paging import chunks
 from studies.grading import rounds
 from studies.images import borders
+from studies.images.definitions import define_variable
 from studies.jobs import batches
-from studies.models import Border, Image, Signature, State, Study, codes
+from studies.models import Border, Image, Lesion, Patient, Signature, State, Study, codes
 from studies.runs import lifecycle
 from studies.runs.context import RunContext, set_vector
 
@@ -69,6 +71,37 @@ def grading_round(study: Study, items: str) -> None:
     selection, graders = rounds.Selection(limit=int(items) // 10), [User.objects.get(username="grader")]
     options = {"graders": graders, "grades_per_item": 1, "algorithms": list(BUILT_IN)[:10], "selection": selection}
     print(rounds.create_round(user=COMMAND_LINE, study=study, name="long", kind="borders", **options).items.count())  # type: ignore[arg-type]
+
+
+def variables(study: Study, count: str) -> None:
+    """That many images with 40 variables, a tenth of whose values are missing. They share one picture."""
+    random, first = np.random.default_rng(0), study.images.values()[0]
+    site, choices = study.sites.earliest("pk"), ["first choice", "second choice", "third choice"]
+    levels = {"image": range(30), "lesion": range(30, 35), "patient": range(35, 40)}
+    for of, numbers in levels.items():
+        for n in numbers:
+            details: dict[str, Any] = {"type": "choice", "choices": choices} if n % 2 else {"type": "number"}
+            define_variable(user=COMMAND_LINE, study=study, name=f"variable_{n}", of=of, **details)
+
+    def values(of: str) -> dict[str, Any]:
+        drawn = zip(levels[of], random.random(len(levels[of])).round(3).tolist(), strict=True)
+        return {f"variable_{n}": choices[int(x * 3) % 3] if n % 2 else x for n, x in drawn if x > 0.1}
+
+    patients = Patient.objects.bulk_create(
+        Patient(site=site, source_id=f"p{n}", values=values("patient")) for n in range(int(count) // 4)
+    )
+    lesions = Lesion.objects.bulk_create(
+        Lesion(site=site, source_id=f"l{n}", patient=patients[n // 2], values=values("lesion"))
+        for n in range(int(count) // 2)
+    )
+    for chunk in chunks(range(int(count)), 5000):
+        rows = (
+            first
+            | {"id": None, "code": codes.image_code(), "name_key": str(n), "border_id": None, "values": values("image")}
+            | {"patient_id": patients[n // 4].pk, "lesion_id": lesions[n // 2].pk, "age": n % 90, "site_id": site.pk}
+            for n in chunk
+        )
+        Image.objects.bulk_create(Image(**row) for row in rows)
 
 
 def queries(study: Study, username: str, *urls: str) -> None:

@@ -22,6 +22,7 @@ from studies.jobs.pipeline import Save, Stage, outputs
 from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext, set_vector
+from studies.runs.many_classes import save_class_scores
 from studies.runs.measuring import classifier, fit_split, score_fits
 from studies.runs.method import Method
 from studies.runs.parameters import Parameters, Seed
@@ -53,6 +54,7 @@ __all__ = [
     "from_rows",
     "outputs",
     "pack",
+    "save_class_scores",
     "score_fits",
     "score_split",
     "set_vector",

@@ -15,6 +15,7 @@ from PIL import Image
 from analysis.synthetic import synthetic_lesion
 from studies.accounts import people
 from studies.cohorts import freezing
+from studies.cohorts.recipes import Recipe
 from studies.core import storage
 from studies.core.actors import COMMAND_LINE, sender_of
 from studies.core.studies import create_site, create_study, find_site
@@ -132,7 +133,7 @@ def filled_study(count=16, slug="pilot", shape=SHAPE):
 
 
 def freeze(study, name="main", splits_file=None, user=COMMAND_LINE, **options):
-    recipe = freezing.Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
+    recipe = Recipe(**{"positive": ("melanoma",), "negative": ("nevus",), "splits": 3} | options)
     return freezing.freeze_cohort(user=user, study=study, name=name, recipe=recipe, splits_file=splits_file)
 
 

@@ -6,6 +6,7 @@ from studies.accounts import invitations, tokens
 from studies.core.actors import COMMAND_LINE
 from studies.grading import drawing, rounds
 from studies.images import candidates
+from studies.images.definitions import define_variable
 from studies.jobs import batches
 from studies.methods.external.uploading import import_scores
 from studies.models import Embedding, Round
@@ -27,6 +28,7 @@ def build_world():
     w.grader, second = making.member(study, "grader"), making.member(study, "grader", "second")
     w.stranger = making.member(making.new_study("other"), "owner", "stranger")
     making.ingest(study, making.study_files(12), user=w.owner)
+    define_variable(user=w.owner, study=study, name="remark", type="text", of="patient")
     rgb, lesion = making.lesion(50, "seborrheic keratosis", (192, 256))
     own = {
         f"{SECRET}.jpg": making.encoded(rgb, "JPEG", comment=SECRET),
@@ -34,7 +36,9 @@ def build_world():
         "copy.jpg": making.encoded(rgb, "JPEG", quality=90),
         "gone.png": making.photo(60),
         "rows.csv": making.table(
-            ["image", "patient", "lesion", "diagnosis"], [SECRET, SECRET, SECRET, "nevus"], ["later", "p", "l", "nv"]
+            ["image", "patient", "lesion", "diagnosis", "remark"],
+            [SECRET, SECRET, SECRET, "nevus", f"Is {SECRET}"],
+            ["later", "p", "l", "nv"],
         ),
     }
     making.ingest(study, own, user=w.contributor, site="North")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from django.conf import settings
 
-from studies.cohorts.freezing import Recipe, freeze_cohort
+from studies.cohorts.freezing import freeze_cohort
+from studies.cohorts.recipes import Recipe
 from studies.core.actors import COMMAND_LINE
 from studies.core.studies import create_study
 from studies.exports.catalog import EXPORTS, export

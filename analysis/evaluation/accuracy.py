@@ -36,7 +36,7 @@ def accuracy(cases: Cases) -> dict[str, Estimate]:
         "auc": interval(cases, measure_auc(cases)),
         "sensitivity": sensitivity,
         "specificity": specificity,
-        "balanced_accuracy": sensitivity and specificity and midway(sensitivity, specificity),
+        "balanced_accuracy": sensitivity and specificity and mean_of(sensitivity, specificity),
         "ppv": interval(cases, measure_mean(cases, cases.positive, cases.called)),
         "npv": interval(cases, measure_mean(cases, ~cases.positive, ~cases.called)),
         "specificity_at_95_sensitivity": specificity_at_high_sensitivity(cases),
@@ -56,9 +56,10 @@ def around(value: float, distances: Floats) -> Estimate:
     return Estimate(value, max(value - float(distances[0]), 0), min(value + float(distances[1]), 1))
 
 
-def midway(first: Estimate, second: Estimate) -> Estimate:
-    """The mean of two independent figures, with Newcombe's square-and-add interval."""
-    return around((first.value + second.value) / 2, np.hypot(reach(first), reach(second)) / 2)
+def mean_of(*figures: Estimate) -> Estimate:
+    """Of independent figures, with Newcombe's square-and-add interval."""
+    distances = np.linalg.norm([reach(figure) for figure in figures], axis=0) / len(figures)
+    return around(sum(figure.value for figure in figures) / len(figures), distances)
 
 
 def specificity_at_high_sensitivity(cases: Cases) -> Estimate | None:

@@ -31,12 +31,41 @@ def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
     return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
 
 
+def inner_folds(groups: Integers, seed: int) -> Integers:
+    return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_SPLITS
+
+
+def class_chances(
+    sets: list[Floats], classes: Integers, groups: Integers, train: Flags, seed: int
+) -> tuple[Floats, float]:
+    """For every row, by a multinomial regression in which the classes weigh the same, tuned as `fit_tuned` is."""
+
+    def chances(features: Floats, rows: Flags, c: float) -> Floats:
+        scaled = np.nan_to_num(features - features[rows].mean(axis=0)) / np.maximum(features[rows].std(axis=0), 1e-9)
+        model = LogisticRegression(C=c, max_iter=2000, class_weight="balanced").fit(scaled[rows], classes[rows])
+        return model.predict_proba(scaled)
+
+    fold, sizes = inner_folds(groups, seed), np.bincount(classes[train])
+    usable = [n for n in np.unique(fold[train]) if len(np.unique(classes[train & (fold != n)])) == len(sizes)]
+
+    def loss(option: tuple[int, float]) -> float:
+        total = 0.0
+        for number in usable:
+            held = train & (fold == number)
+            right = chances(sets[option[0]], train & ~held, option[1])[held, classes[held]]
+            total -= (np.log(right + 1e-12) / sizes[classes[held]]).sum()
+        return total
+
+    index, c = min(product(range(len(sets)), STRENGTHS), key=loss)
+    return chances(sets[index], train, c), c
+
+
 def fit_tuned(sets: list[Floats], positive: Flags, groups: Integers, seed: int) -> tuple[Linear, int, float, Floats]:
     """The model, the feature set and c with the least log loss on inner grouped splits, and the held-out scores.
 
     A wide model fits its training rows perfectly, so a threshold has to be chosen on held-out scores.
     """
-    fold = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_SPLITS
+    fold = inner_folds(groups, seed)
     options = list(product(range(len(sets)), STRENGTHS))
     held_out = np.full((len(options), len(positive)), positive.mean())
     for number in np.unique(fold):

@@ -1,6 +1,7 @@
 """Who is in a cohort, and who is not."""
 
 from collections import Counter
+from collections.abc import Iterator
 from textwrap import shorten
 from typing import Any, NamedTuple
 
@@ -8,16 +9,16 @@ from django.db.models import Count
 from django.template.defaultfilters import pluralize
 from django.utils.text import get_text_list
 
-from studies.core import diagnoses
+from studies.cohorts import inclusion
 from studies.formats import charts
 from studies.formats.sections import Figure, Table
+from studies.images import rules
 from studies.models import Cohort, Run
 
 
-def class_names(cohort: Cohort) -> dict[bool | None, str]:
-    if not cohort.labelled:
-        return {None: "Images"}
-    return {True: diagnoses.class_name(cohort.positive), False: diagnoses.class_name(cohort.negative)}
+def class_names(cohort: Cohort) -> dict[int | None, str]:
+    """By a member's `class_number`."""
+    return dict(enumerate(cohort.classes)) or {None: "Images"}
 
 
 class FlowStep(NamedTuple):
@@ -31,11 +32,21 @@ class Testing(NamedTuple):
 
     never_tested: int
     unscored: int
-    tested: Counter[bool | None]  # by class
+    tested: Counter[int | None]  # by class
+
+
+def lost_to_rules(cohort: Cohort) -> Iterator[tuple[str, int]]:
+    """Every rule has a line, and another if it met missing values."""
+    counts = Counter(dict(cohort.exclusions.values_list("step").annotate(Count("pk"))))
+    for number, rule in enumerate(cohort.recipe.get("where", ())):
+        yield inclusion.reason(rule, had_value=True), counts[2 * number + 1]
+        if counts[2 * number]:
+            yield inclusion.reason(rule, had_value=False), counts[2 * number]
 
 
 def flow(cohort: Cohort, run: Run | None, testing: Testing | None) -> list[FlowStep]:
-    by_reason = cohort.exclusions.values_list("reason").annotate(count=Count("pk")).order_by("-count", "reason")
+    others = cohort.exclusions.filter(step=None).values_list("reason").annotate(count=Count("pk"))
+    by_reason = [*lost_to_rules(cohort), *others.order_by("-count", "reason")]
     losses = [(f"Excluded: {reason}", count) for reason, count in by_reason]
     losses += [("Erased since, on withdrawn consent", cohort.withdrawn)] if cohort.withdrawn else []
     members = cohort.members.count()
@@ -65,43 +76,53 @@ def flow_diagram(run: Run, testing: Testing | None) -> Figure:
             (f"{step.title}\n{step.images:,} images", [f"{why} ({count:,})" for why, count in step.losses])
             for step in flow(run.cohort, run, testing)
         ]
-        analyzed = Counter(run.results.filter(excluded="").values_list("member__label", flat=True))
+        analyzed = Counter(run.results.filter(excluded="").values_list("member__class_number", flat=True))
         analyzed = testing.tested if testing else analyzed
-        if run.cohort.labelled:
+        if run.cohort.classes:
             names = class_names(run.cohort).items()
-            boxes.append(("\n".join(f"{shorten(name, 30)}: {analyzed[label]:,}" for label, name in names), []))
+            lines = [f"{shorten(name, 30)}: {analyzed[label]:,}" for label, name in names]
+            boxes.append(("\n".join(lines if len(lines) <= 2 else [f"In {len(lines)} classes"]), []))
         charts.flow(figure, boxes)
 
     return Figure("Flow diagram", draw)
 
 
 def site_table(cohort: Cohort) -> Table:
-    members = list(cohort.members.values_list("metadata__site", "label", "group_number"))
+    members = list(cohort.members.values_list("metadata__site", "class_number", "group_number"))
     names, counts = class_names(cohort), Counter((str(site), label) for site, label, _ in members)
     groups = Counter(str(site) for site, _ in {(site, group) for site, _, group in members})
     rows = [[site, *(counts[site, label] for label in names), groups[site]] for site in sorted(groups)]
-    total = ["All", *(sum(own is label for _, own, _ in members) for label in names), len({g for _, _, g in members})]
+    total = ["All", *(sum(own == label for _, own, _ in members) for label in names), len({g for _, _, g in members})]
     note = "A group is the images of one patient, lesion or duplicate picture. It never straddles a split."
     return Table("The cohort by site", ["Site", *names.values(), "Groups"], rows, note, [total], half=True)
 
 
 def describe(cohort: Cohort) -> str:
-    recipe, members = cohort.recipe, Counter(cohort.members.values_list("label", flat=True))
-    counts = " and ".join(f"{members[label]:,} of {name}" for label, name in class_names(cohort).items())
+    recipe, members = cohort.recipe, Counter(cohort.members.values_list("class_number", flat=True))
+    counts = get_text_list([f"{members[number]:,} of {name}" for number, name in class_names(cohort).items()], "and")
+    size = f"{members.total():,} images" + (f" ({counts})" if cohort.classes else "")
+    size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent," if cohort.withdrawn else ""
+    borders = f"{cohort.borders} borders" if cohort.has_borders else "no borders"
+    sentences = [f"The cohort held {size} with {borders}, at a long side of at most 1024 pixels."]
+    if where := recipe.get("where"):
+        sentences.append(f"Images had to meet these rules: {'; '.join(map(rules.as_text, where))}.")
+    if unit := recipe.get("one_per"):
+        sentences.append(f"One image per {unit} was drawn at random.")
+    return " ".join([*sentences, how_split(cohort)])
+
+
+def how_split(cohort: Cohort) -> str:
+    recipe = cohort.recipe
+    if cohort.test_only:
+        return "All of them were one test set."
     if recipe["from_file"]:
         how = "given in a file"
     elif recipe["by_site"]:
         how = "that each left one site out"
     else:
-        stratified = "stratified by class, " if cohort.labelled else ""
+        stratified = "stratified by class, " if cohort.classes else ""
         how = f"drawn at random ({stratified}{recipe['test_percent']}% test, seed {cohort.seed})"
-    splits = f"{recipe['splits']} split{pluralize(recipe['splits'])}"
-    size = f"{members.total():,} images" + (f" ({counts})" if cohort.labelled else "")
-    size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent," if cohort.withdrawn else ""
-    return (
-        f"The cohort held {size} with {cohort.borders}"
-        f" borders, at a long side of at most 1024 pixels. It had {splits} {how}. {protection(cohort)}"
-    )
+    return f"It had {recipe['splits']} split{pluralize(recipe['splits'])} {how}. {protection(cohort)}"
 
 
 def protection(cohort: Cohort) -> str:

@@ -11,11 +11,14 @@ from analysis.evaluation.cases import Design, design_of
 from studies.models import Cohort
 
 
+def part_of(cohort: Cohort, part: str, codes: Sequence[str]) -> Flags:
+    """Which of these images are in that part, as (splits, images)."""
+    sides = map(set, cohort.splits.values_list(part, flat=True))
+    return np.array([[code in side for code in codes] for side in sides], bool)
+
+
 def sides_of(cohort: Cohort, codes: Sequence[str]) -> tuple[Flags, Flags]:
-    """Which of these images are on the training side and on the test side, each as (splits, images)."""
-    listed = [[set(side) for side in sides] for sides in cohort.splits.values_list("train", "test")]
-    flags = np.array([[[code in side for code in codes] for side in sides] for sides in listed], bool)
-    return flags[:, 0], flags[:, 1]
+    return part_of(cohort, "train", codes), part_of(cohort, "test", codes)
 
 
 def design(cohort: Cohort, train: Flags, test: Flags, sites: Sequence[str]) -> Design:
@@ -32,4 +35,5 @@ def design(cohort: Cohort, train: Flags, test: Flags, sites: Sequence[str]) -> D
 def fingerprint(cohort: Cohort) -> str:
     """Of the classes and the splits. The letter keeps spreadsheets from seeing a number."""
     frozen = [cohort.positive, cohort.negative, list(cohort.splits.values_list("train", "test"))]
+    frozen += [] if cohort.positive else [cohort.classes]
     return "c" + hashlib.sha256(json.dumps(frozen).encode()).hexdigest()[:11]

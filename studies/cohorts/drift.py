@@ -2,8 +2,8 @@
 
 from django.db.models import Q
 
-from studies.images import borders
-from studies.models import Border, Cohort, DuplicatePair, Image
+from studies.images import borders, variables
+from studies.models import Border, Cohort, DuplicatePair, Image, Variable
 
 
 def drift(cohort: Cohort) -> list[str]:
@@ -17,11 +17,17 @@ def drift(cohort: Cohort) -> list[str]:
     codes = {pk: (a or "", b or "") for pk, a, b in images.values_list("pk", "patient__code", "lesion__code")}
     pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
     group = dict(cohort.members.values_list("image", "group_number"))
+    frozen_variables = [Variable(**definition) for definition in cohort.variables]
+    holders = images.filter(cohort_members__cohort=cohort).select_related("patient", "lesion__patient")
+    values = (
+        {image.pk: variables.known_values(image, frozen_variables) for image in holders} if frozen_variables else {}
+    )
     counts = {
         "images added to the study": images.filter(created_at__gt=cohort.created_at).count(),
         "members with edited details": sum(
             any(frozen[field] != now[pk][field] for field in Image.DETAILS)
             or (frozen["site"], frozen["patient"], frozen["lesion"]) != (now[pk]["site__name"], *codes[pk])
+            or frozen.get("values", {}) != values.get(pk, {})
             for pk, _, frozen in members
         ),
         "members with a newer border": sum(border != current.get(pk) for pk, border, _ in members),

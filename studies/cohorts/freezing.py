@@ -1,8 +1,6 @@
 """Freezing a cohort: who is in it, who is not and why, and its splits."""
 
-from collections import defaultdict
-from collections.abc import Container
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,71 +8,18 @@ from django.db import transaction
 
 from analysis.borders.shipped import trained_on
 from analysis.evaluation.groups import connected_groups
-from studies.cohorts import splits
-from studies.cohorts.split_tables import MOST_SPLITS
-from studies.core import audit, diagnoses, rights
+from analysis.evaluation.splits import MIN_GROUPS
+from studies.cohorts import inclusion, splits
+from studies.cohorts.exclusions import exclusions
+from studies.cohorts.recipes import Checked, Recipe, check_recipe
+from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
-from studies.core.names import check_name
 from studies.core.studies import lock
-from studies.images import borders, candidates, damage, duplicates
-from studies.models import Batch, Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study
+from studies.images import borders, candidates, duplicates, variables
+from studies.models import Batch, Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study, Variable
 
-
-@dataclass(frozen=True)
-class Recipe:
-    positive: tuple[str, ...] = ()
-    negative: tuple[str, ...] = ()
-    borders: str = Border.MANUAL
-    per_class: int | None = None
-    splits: int = 18
-    test_percent: int = 20
-    seed: int = 0
-    by_site: bool = False
-
-
-@dataclass(frozen=True)
-class Classes:
-    positive: list[str]
-    negative: list[str]
-
-    def label(self, image: Image) -> bool | None:
-        for label, paths in ((True, self.positive), (False, self.negative)):
-            if any(diagnoses.within(image.diagnosis, path) for path in paths):
-                return label
-        return None
-
-    def names(self) -> dict[bool | None, str]:
-        if not self.positive:
-            return {None: "the cohort"}
-        return {
-            True: diagnoses.class_name("|".join(self.positive)),
-            False: diagnoses.class_name("|".join(self.negative)),
-        }
-
-
-def check_recipe(study: Study, name: str, recipe: Recipe, has_file: bool) -> Classes:
-    check_name(name, "a cohort")
-    if study.cohorts.filter(name=name).exists():
-        raise Refusal(f"The study has a cohort named {name} already, and a cohort never changes. Choose another name.")
-    if bool(recipe.positive) != bool(recipe.negative):
-        raise Refusal("Give both a positive and a negative class, or neither for an unlabelled cohort.")
-    if not 1 <= recipe.splits <= MOST_SPLITS:
-        raise Refusal(f"A cohort has 1 to {MOST_SPLITS} splits.")
-    if not 5 <= recipe.test_percent <= 50:
-        raise Refusal("The test side takes 5 to 50 percent.")
-    if not 0 <= recipe.seed < 2**31:
-        raise Refusal(f"The seed is a whole number from 0 to {2**31 - 1}.")
-    if recipe.per_class is not None and recipe.per_class < 1:
-        raise Refusal("The number of images per class is at least 1.")
-    if has_file and (recipe.per_class or recipe.by_site):
-        raise Refusal(
-            "A splits file defines the cohort, so it goes with neither a number per class nor splits by site."
-        )
-    classes = Classes(diagnoses.resolve_class(recipe.positive), diagnoses.resolve_class(recipe.negative))
-    if any(diagnoses.within(a, b) or diagnoses.within(b, a) for a in classes.positive for b in classes.negative):
-        raise Refusal("The positive and the negative class overlap.")
-    return classes
+NO_BORDER = (None, None)
 
 
 class NotReady(Refusal):
@@ -88,7 +33,7 @@ class NotReady(Refusal):
 def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None = None) -> Cohort:
     rights.require_role(user, study, rights.RESEARCHERS)
     recipe = replace(recipe, borders=recipe.borders.lower())
-    check_recipe(study, name, recipe, splits_file is not None)
+    check_recipe(user, study, name, recipe, splits_file is not None)
     if search := duplicates.start_search(study):
         raise NotReady("The duplicate search has to finish, so that copies stay on one side of each split.", search)
     if candidates.is_awaited(study, recipe.borders):
@@ -102,7 +47,7 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
 @transaction.atomic
 def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Cohort:
     lock(study)
-    classes = check_recipe(study, name, recipe, splits_file is not None)
+    checked = check_recipe(user, study, name, recipe, splits_file is not None)
     duplicates.require_searched(study)
     # Codes and ids are arbitrary. In order of content, the same files and seed give the same splits anywhere.
     images = list(study.images.select_related("site", "patient", "lesion__patient"))
@@ -110,56 +55,44 @@ def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: by
     if not images:
         raise Refusal("The study has no images yet.")
     border_of = reference_borders(study, recipe.borders)
-    reasons = {image.pk: exclusion(image, classes, border_of, recipe.borders) for image in images}
-    for pk in damage.unreadable(study.images.all()).values_list("pk", flat=True):
-        reasons[pk] = reasons[pk] or "stored files lost"
-    groups = group_images(study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
-    labels = {image.pk: classes.label(image) for image in images}
     listed = splits.read_file(user, splits_file, images) if splits_file is not None else None
-    reasons |= surplus_copies(images, reasons, preferred=listed.spelled if listed else ())
-    population = splits.Population([i for i in images if not reasons[i.pk]], labels, groups, classes.names())
-    warnings: list[str] = []
+    steps = inclusion.failed_steps(study, checked.rules)
+    reasons = exclusions(study, checked, images, steps, border_of, listed)
+    groups = group_images(study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
+    numbers = {image.pk: checked.classes.number(image) for image in images}
+    names: dict[int | None, str] = dict(enumerate(checked.classes.names)) or {None: "the cohort"}
+    population = splits.Population([image for image in images if not reasons[image.pk]], numbers, groups, names)
     if listed:
         certain = group_images(study, images, (DuplicatePair.Verdict.CONFIRMED,))
         made, warnings = splits.from_file(listed, reasons, population, certain)
-        left_out = "not in the splits file"
     else:
-        population.check_size(why_few(reasons, lacks_borders=any(image.pk not in border_of for image in images)))
-        random = np.random.default_rng(recipe.seed)
-        if recipe.per_class:
-            population = population.sample(recipe.per_class, random)
-        if recipe.by_site:
-            made, warnings = splits.by_site(population)
-        else:
-            made = splits.at_random(population, recipe.splits, recipe.test_percent / 100, random)
-        left_out = "not drawn in the sample" if recipe.per_class else "in no split"
-    used = {code for split in made for code in split.train + split.test}
-    cohort = study.cohorts.create(
-        name=name,
-        positive="|".join(classes.positive),
-        negative="|".join(classes.negative),
-        borders=recipe.borders,
-        seed=recipe.seed,
-        recipe={**asdict(recipe), "splits": len(made), "from_file": splits_file is not None},
-        warnings=warnings,
-        created_by=account_of(user),
-    )
+        lacks_borders = recipe.borders != Cohort.NO_BORDERS and any(image.pk not in border_of for image in images)
+        made, warnings = draw_splits(population, recipe, why_few(reasons, lacks_borders=lacks_borders))
+    used = {code for split in made for part in Split.PARTS for code in getattr(split, part)}
+    members = [image for image in images if image.code in used]
+    cohort = create_cohort(user, study, name, checked, checked.stored(len(made), bool(listed)), members, warnings)
+    frozen = [Variable(**definition) for definition in cohort.variables]
     CohortMember.objects.bulk_create(
         CohortMember(
             cohort=cohort,
             image=image,
             code=image.code,
             pixel_hash=image.pixel_hash,
-            label=labels[image.pk],
+            class_number=numbers[image.pk],
+            label=numbers[image.pk] == 0 if cohort.has_two_classes else None,
             group_number=groups[image.pk],
-            metadata=frozen_metadata(image, border_of[image.pk][1]),
-            border_id=border_of[image.pk][0],
+            metadata=frozen_metadata(image, border_of.get(image.pk, NO_BORDER)[1], frozen),
+            border_id=border_of.get(image.pk, NO_BORDER)[0],
         )
-        for image in images
-        if image.code in used
+        for image in members
     )
+    left_out = "not in the splits file" if listed else "not drawn in the sample" if recipe.per_class else "in no split"
     Exclusion.objects.bulk_create(
-        Exclusion(cohort=cohort, code=i.code, reason=reasons[i.pk] or left_out) for i in images if i.code not in used
+        Exclusion(
+            cohort=cohort, code=i.code, reason=reasons[i.pk] or left_out, step=None if i.rejected else steps.get(i.pk)
+        )
+        for i in images
+        if i.code not in used
     )
     for split in made:
         split.cohort = cohort
@@ -168,9 +101,49 @@ def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: by
     return cohort
 
 
+def create_cohort(
+    user: Actor,
+    study: Study,
+    name: str,
+    checked: Checked,
+    recipe: dict[str, Any],
+    members: list[Image],
+    warnings: list[str],
+) -> Cohort:
+    classes = checked.classes
+    two_diagnoses = classes.values if classes.of_diagnoses and len(classes.values) == 2 else [[], []]
+    shareable = [own for own in variables.in_values(variables.catalog(study)).values() if not own.identifying]
+    in_use = {name for image in members for name in variables.known_values(image, shareable)}
+    return study.cohorts.create(
+        name=name,
+        positive="|".join(two_diagnoses[0]),
+        negative="|".join(two_diagnoses[1]),
+        classes=classes.names,
+        variables=[own.definition() for own in shareable if own.pk or own.name in in_use],
+        borders=checked.recipe.borders,
+        seed=checked.recipe.seed,
+        recipe=recipe,
+        warnings=warnings + [inclusion.MIXED] * inclusion.is_mixed(members),
+        created_by=account_of(user),
+    )
+
+
+def draw_splits(population: splits.Population, recipe: Recipe, why: str) -> tuple[list[Split], list[str]]:
+    fewest, random = 1 if recipe.test_only else MIN_GROUPS, np.random.default_rng(recipe.seed)
+    population.check_size(fewest, why)
+    if recipe.per_class:
+        population = population.sample(recipe.per_class, random)
+        population.check_size(fewest)
+    if recipe.test_only:
+        return [splits.split_of(1, [], population.images)], []
+    if recipe.by_site:
+        return splits.by_site(population)
+    return splits.at_random(population, recipe.splits, recipe.test_percent / 100, random), []
+
+
 def why_few(reasons: dict[int, str], *, lacks_borders: bool) -> str:
     listed = "; ".join(sorted(set(reasons.values()) - {""}))
-    cure = " Draw or import borders, or freeze on the automatic ones, `auto`." if lacks_borders else ""
+    cure = " Draw or import borders, or freeze on the automatic ones, `auto`, or on `none`." if lacks_borders else ""
     return f" Images were left out for: {listed}.{cure}" if listed else ""
 
 
@@ -181,33 +154,6 @@ def reference_borders(study: Study, name: str) -> dict[int, tuple[int, int]]:
     else:
         chosen = borders.latest(borders.lesion_borders().filter(image__study=study, name=name))
     return {image: (pk, area) for image, pk, area in chosen.values_list("image", "pk", "area") if area}
-
-
-def exclusion(image: Image, classes: Classes, border_of: dict[int, tuple[int, int]], border_name: str) -> str:
-    if image.rejected:
-        return "rejected"
-    if classes.positive and not image.diagnosis:
-        return "no diagnosis"
-    if classes.positive and classes.label(image) is None:
-        return "diagnosis in neither class"
-    return "" if image.pk in border_of else f"no {border_name} border"
-
-
-def surplus_copies(images: list[Image], reasons: dict[int, str], preferred: Container[Image]) -> dict[int, str]:
-    """A picture counts once. Of its usable copies one stays, unless they contradict each other."""
-    copies = defaultdict(list)
-    surplus: dict[int, str] = {}
-    for image in images:
-        copies[image.pixel_hash].append(image)
-    for own in (own for own in copies.values() if len(own) > 1):
-        usable = [image for image in own if not reasons[image.pk]]
-        stated = [image.diagnosis for image in own if image.diagnosis]
-        if any(not diagnoses.within(max(stated, key=len), diagnosis) for diagnosis in stated):
-            surplus |= {image.pk: "copies of one picture with different diagnoses" for image in usable}
-        else:
-            usable.sort(key=lambda image: (image not in preferred, -len(image.diagnosis)))
-            surplus |= {image.pk: "another copy of the picture counts" for image in usable[1:]}
-    return surplus
 
 
 def group_images(study: Study, images: list[Image], verdicts: tuple[str, ...]) -> dict[int, int]:
@@ -223,11 +169,12 @@ def group_images(study: Study, images: list[Image], verdicts: tuple[str, ...]) -
     return dict(zip(keys, connected_groups(list(keys.values())).tolist(), strict=True))
 
 
-def frozen_metadata(image: Image, border_area: int) -> dict[str, Any]:
+def frozen_metadata(image: Image, border_area: int | None, frozen: list[Variable]) -> dict[str, Any]:
     return {field: getattr(image, field) for field in Image.DETAILS} | {
         "site": image.site.name,
         "patient": image.patient.code if image.patient else "",
         "lesion": image.lesion.code if image.lesion else "",
+        "values": variables.known_values(image, frozen),
         "width": image.width,
         "height": image.height,
         "border_area": border_area,

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import combinations, compress
 
 import numpy as np
 
-from analysis.evaluation.splits import MIN_GROUPS, SplitError, grouped_split
+from analysis.evaluation.splits import SplitError, grouped_split
 from studies.cohorts.split_tables import ImageNames, read_split_table
 from studies.core import rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.models import Image, Split
 
-PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+PARTS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"} | {
+    own: own for own in Split.PARTS
+}
 
 
 @dataclass(frozen=True)
@@ -21,24 +23,24 @@ class Population:
     """The eligible images. Labels and groups go by image id."""
 
     images: list[Image]
-    labels: dict[int, bool | None]
+    labels: dict[int, int | None]
     groups: dict[int, int]
-    class_names: dict[bool | None, str]
+    class_names: dict[int | None, str]
 
-    def of_class(self, label: bool | None) -> list[Image]:
-        return [image for image in self.images if self.labels[image.pk] is label]
+    def of_class(self, label: int | None) -> list[Image]:
+        return [image for image in self.images if self.labels[image.pk] == label]
 
-    def check_size(self, why: str = "") -> None:
+    def check_size(self, fewest: int, why: str = "") -> None:
         for label, name in self.class_names.items():
             count = len({self.groups[image.pk] for image in self.of_class(label)})
             if count == 0:
                 raise Refusal(
                     f"No usable image is in {name}" + ("." if label is None else ", so a class is missing.") + why
                 )
-            if count < MIN_GROUPS:
+            if count < fewest:
                 raise Refusal(
                     f"Too few lesions for a split: {name} has {count} (one patient's count as one),"
-                    f" and needs at least {MIN_GROUPS}.{why}"
+                    f" and needs at least {fewest}.{why}"
                 )
 
     def sample(self, per_class: int, random: np.random.Generator) -> "Population":
@@ -48,9 +50,7 @@ class Population:
             if len(images) < per_class:
                 raise Refusal(f"{name} has {len(images)} usable images, fewer than the {per_class} asked for.")
             drawn.update(images[index].pk for index in random.permutation(len(images))[:per_class])
-        sampled = replace(self, images=[image for image in self.images if image.pk in drawn])
-        sampled.check_size()
-        return sampled
+        return replace(self, images=[image for image in self.images if image.pk in drawn])
 
     def missing_class(self, side: list[Image]) -> str:
         present = {self.labels[image.pk] for image in side}
@@ -65,7 +65,7 @@ def split_of(number: int, train: list[Image], test: list[Image], site: str = "")
 
 def at_random(population: Population, count: int, test_share: float, random: np.random.Generator) -> list[Split]:
     images = population.images
-    labels = np.array([bool(population.labels[image.pk]) for image in images])
+    labels = np.array([-(population.labels[image.pk] or 0) for image in images])
     groups = np.array([population.groups[image.pk] for image in images])
     made = []
     for number in range(1, count + 1):
@@ -107,10 +107,10 @@ def read_file(user: Actor, data: bytes, images: list[Image]) -> SplitsFile:
     parts: dict[int, dict[Image, str]] = defaultdict(dict)
     spelled: dict[Image, str] = {}
     for row in read_split_table(data, "part", "splits"):
-        image, part = names.find(row), PARTS.get(row.value.casefold())
+        image, part = names.find(row), PARTS.get(row.values[0].casefold())
         spelled[image] = row.image
         if part is None:
-            raise row.error(f"the part is {row.value[:100]!r}, and must be train or test.")
+            raise row.error(f"the part is {row.values[0][:100]!r}, and must be train, validation or test.")
         if parts[row.split].setdefault(image, part) != part:
             raise row.error(f"{row.image} is on both sides of split {row.split}.")
     if sorted(parts) != list(range(1, len(parts) + 1)):
@@ -127,22 +127,25 @@ def from_file(
         why = "; ".join(sorted({reasons[image.pk] for image in unusable}))
         warnings[""] = f"{len(unusable)} of the file's images are left out ({why})."
     for number, part_of in sorted(file.parts.items()):
-        train, test = ([i for i, p in part_of.items() if p == part and not reasons[i.pk]] for part in ("train", "test"))
-        pictures = {image.pixel_hash for image in (*train, *test)}  # also by way of a copy that does not count
-        listed = (
-            [i for i, p in part_of.items() if p == part and i.pixel_hash in pictures] for part in ("train", "test")
-        )
-        for a, b in straddling(next(listed), next(listed), certain)[:1]:
-            raise Refusal(f"Split {number} puts {relation(a, b)} on both sides: {spelled[a]} and {spelled[b]}.")
-        for a, b in straddling(train, test, population.groups):
-            pair = " and ".join(sorted((a.code, b.code)))
-            warnings.setdefault(pair, f"{pair} may be duplicates, and are on both sides of split {number}.")
+        sides = {part: [image for image, own in part_of.items() if own == part] for part in Split.PARTS}
+        usable = {part: [image for image in side if not reasons[image.pk]] for part, side in sides.items()}
+        pictures = {image.pixel_hash for side in usable.values() for image in side}
+        for parts in combinations(Split.PARTS, 2):
+            # Also by way of a copy that does not count.
+            first, second = ([image for image in sides[part] if image.pixel_hash in pictures] for part in parts)
+            for a, b in straddling(first, second, certain)[:1]:
+                raise Refusal(f"Split {number} puts {relation(a, b)} on both sides: {spelled[a]} and {spelled[b]}.")
+            for a, b in straddling(usable[parts[0]], usable[parts[1]], population.groups):
+                pair = " and ".join(sorted((a.code, b.code)))
+                warnings.setdefault(pair, f"{pair} may be duplicates, and are on both sides of split {number}.")
+        train, test = usable["train"], usable["test"]
         for part, side in (("training", train), ("test", test)):
             if missing := population.missing_class(side):
                 raise Refusal(
                     f"The {part} side of split {number} has no image of {missing}. {warnings.get('', '')}".strip()
                 )
         made.append(split_of(number, train, test))
+        made[-1].validation = sorted(image.code for image in usable["validation"])
     return made, list(warnings.values())
 
 

@@ -13,10 +13,12 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 PERMITS = "studies_erasurepermit"
 FROZEN_COLUMNS = {
     "studies_border": "image_id, kind, source, name, version, mask, area, drawing, author_id",
-    "studies_cohort": "positive, negative, borders, seed, recipe",
-    "studies_cohortmember": "cohort_id, image_id, code, pixel_hash, label, group_number, metadata, border_id",
-    "studies_exclusion": "cohort_id, code, reason",
-    "studies_split": "cohort_id, number, held_out_site, train, test",
+    "studies_cohort": "positive, negative, classes, variables, borders, seed, recipe",
+    "studies_cohortmember": (
+        "cohort_id, image_id, code, pixel_hash, class_number, label, group_number, metadata, border_id"
+    ),
+    "studies_exclusion": "cohort_id, code, reason, step",
+    "studies_split": "cohort_id, number, held_out_site, train, validation, test",
     "studies_grade": "item_id, grader_id, value",
     "studies_auditevent": "study_id, actor, action, subject, at",
     "studies_withdrawal": "code",

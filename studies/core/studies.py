@@ -6,6 +6,7 @@ from django.db import transaction
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.diagnoses import spelling
+from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.immutability import erasing
 from studies.core.names import check_name
@@ -40,6 +41,16 @@ def describe_study(*, user: Actor, study: Study, title: str, description: str) -
     if before != after:
         stored.update(**after)
         audit.record(study, user, "study edited", study.slug, before, after)
+
+
+@transaction.atomic
+def set_target(*, user: Actor, study: Study, target: int | None, seen: Seen = None) -> None:
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    stored = Study.objects.filter(pk=study.pk)
+    if changes := own_changes(before := dict(stored.values("target").get()), {"target": target}, seen):
+        stored.update(**changes)
+        audit.record(study, user, "study edited", study.slug, before, changes)
 
 
 def site_key(name: str) -> str:

@@ -22,6 +22,7 @@ from studies.formats import sections
 from studies.formats.streams import csv_stream, zip_stream
 from studies.formats.table import Table
 from studies.images import renditions
+from studies.models import Cohort
 from studies.runs.comparison import chosen_series
 from studies.runs.context import RunContext
 from studies.runs.report import attribution_table, methods_paragraph, report_sections, shown_series, testing
@@ -30,10 +31,14 @@ File = tuple[str, Iterable[bytes]]
 
 
 def data_files(
-    tables: dict[str, Table], of_method: Mapping[str, str], features: Iterable[str] = (), folder: str = ""
+    cohort: Cohort,
+    tables: dict[str, Table],
+    of_method: Mapping[str, str],
+    features: Iterable[str] = (),
+    folder: str = "",
 ) -> Iterator[File]:
     yield from ((f"{folder}{name}.csv", csv_stream(table)) for name, table in tables.items())
-    yield f"{folder}codebook.csv", csv_stream(codebook(tables, of_method, features))
+    yield f"{folder}codebook.csv", csv_stream(codebook(cohort, tables, of_method, features))
 
 
 def cohort_tables(query: Query) -> dict[str, Table]:
@@ -44,18 +49,19 @@ def cohort_tables(query: Query) -> dict[str, Table]:
 def cohort_archive(query: Query) -> Iterator[bytes]:
     cohort, tables = study_tables.cohort_of(query), cohort_tables(query)
     tables["splits"] = study_tables.splits(query, with_withheld=False)  # only images that the zip holds
-    if cohort.labelled:
+    if len(cohort.classes) > 1:
         tables["scores"] = study_tables.scores_template(query)
 
     def files() -> Iterator[File]:
-        yield from data_files(tables, {})
+        yield from data_files(cohort, tables, {})
         members, problems = cohort.members.filter(image__rejected=""), []
         for code, pixel_hash, mask in paged(members, "code", "pixel_hash", "border__mask", size=100):
             try:
                 yield f"images/{code}.png", [renditions.rendition(cohort.study_id, pixel_hash, storage.WORKING)]
             except renditions.Unreadable as reason:
                 problems.append(f"{reason}\n".encode())
-            yield f"masks/{code}_segmentation.png", [bytes(mask)]
+            if mask:
+                yield f"masks/{code}_segmentation.png", [bytes(mask)]
         if problems:
             yield "MISSING-IMAGES.txt", problems
 
@@ -108,6 +114,6 @@ def manuscript(query: Query) -> Iterator[bytes]:
             yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
             yield f"figures/{figure.slug}.png", [render(figure, "png")]
         features = dict.fromkeys(feature for _, _, feature in run.columns)
-        yield from data_files(tables, context.method.codebook, features, "data/")
+        yield from data_files(run.cohort, tables, context.method.codebook, features, "data/")
 
     return zip_stream(files())

@@ -28,7 +28,8 @@ class Export:
 
 
 EXPORTS = {
-    "images": Export(study_tables.images, roles=rights.VIEWERS),
+    "images": Export(study_tables.images, (*OF_A_COHORT, "where"), rights.VIEWERS),
+    "variables": Export(study_tables.variable_table, (), rights.VIEWERS),
     "splits": Export(study_tables.splits, needs="cohort"),
     "exclusions": Export(study_tables.exclusions, needs="cohort"),
     "features": Export(

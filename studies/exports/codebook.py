@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from studies.formats.table import Table, from_rows
+from studies.images import variables
+from studies.models import Cohort, Variable
 
 TYPE_NAMES = {str: "text", int: "integer", float: "number"}
 MEANINGS = {
@@ -22,10 +24,13 @@ MEANINGS = {
     "width": "Of the working image, in pixels.",
     "height": "Of the working image, in pixels.",
     "border_area": "Pixels inside the border.",
-    "label": "1 for the cohort's positive class, 0 for its negative class.",
+    "class": "The name of a class of the cohort.",
+    "test_balanced_accuracy": "The mean, over the classes, of the share of the test side called rightly.",
+    "test_accuracy": "The share of the test side called rightly.",
+    "label": "Of two classes, 1 for the cohort's positive class, 0 for its negative class.",
     "group": "Images with one number are of one patient, lesion or picture.",
     "split": "The split's number, from 1. Empty for a value that is the same in all splits.",
-    "part": "train or test.",
+    "part": "train, validation or test.",
     "reason": "Why the image is not in the cohort.",
     "feature": "What was measured or scored.",
     "value": "The feature's value. A missing value has no row.",
@@ -37,7 +42,7 @@ MEANINGS = {
     "test_specificity": "The share of the test side's negatives called negative.",
     "test_auc": "The area under the ROC curve on the test side.",
 }
-OF_THE_COHORT = ("images", "splits", "exclusions", "summary", "predictions")  # no method gives their columns a meaning
+OF_THE_COHORT = ("images", "splits", "exclusions", "scores", "summary", "predictions")  # as against a method's
 BY_TABLE = {
     "scores": {
         "cohort": "The fingerprint of the cohort's classes and splits. Leave it in, so that no other takes the scores.",
@@ -53,17 +58,20 @@ BY_TABLE = {
         "result": "Which of the run's results this is.",
     },
     "predictions": {
-        "score": "Higher means the positive class.",
-        "call": "1 if the score reaches the split's threshold, else 0.",
+        "score": "Higher means the positive class. With more classes than two, the called one's.",
+        "call": "1 if the score reaches the split's threshold, else 0. With more classes than two, the called one.",
     },
 }
 
 
-def codebook(tables: dict[str, Table], of_method: Mapping[str, str], features: Iterable[str]) -> Table:
+def codebook(cohort: Cohort, tables: dict[str, Table], of_method: Mapping[str, str], features: Iterable[str]) -> Table:
     """A line for each column, and for each of the features that the method explains."""
     rows = []
+    of_study = {name: f"The score for {name}." for name in cohort.classes}
+    of_study |= {own["name"]: variables.meaning(Variable(**own)) for own in cohort.variables}
     for name, table in tables.items():
-        meanings = MEANINGS | ({} if name in OF_THE_COHORT else dict(of_method)) | BY_TABLE.get(name, {})
+        own = of_study if name in OF_THE_COHORT else dict(of_method)
+        meanings = MEANINGS | own | BY_TABLE.get(name, {})
         rows += [(f"{name}.csv", key, TYPE_NAMES[kind], meanings.get(key, "")) for key, kind in table.columns.items()]
     rows += [("features.csv", f"feature = {name}", "number", of_method[name]) for name in features if name in of_method]
     return from_rows(dict.fromkeys(("file", "column", "type", "meaning"), str), rows)

@@ -23,6 +23,7 @@ class Query:
     features: Sequence[str] = ()
     images: Sequence[str] = ()
     setting: dict[str, str] = field(default_factory=dict)
+    where: Sequence[str] = ()  # rules, for `images`
     audit_filters: dict[str, Any] = field(default_factory=dict)
 
     def given(self) -> dict[str, str]:
@@ -32,6 +33,7 @@ class Query:
             **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
             "series": "a choice of result",
             "compared": "more than one run",
+            "where": "rules",
             "upload": "an upload",
             "wide": "the wide shape",
             "audit_filters": "the audit trail's filters",

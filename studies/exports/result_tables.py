@@ -13,6 +13,7 @@ from studies.formats.table import Table, from_rows
 from studies.runs import summaries
 from studies.runs.comparison import chosen_series, compare
 from studies.runs.context import RunContext
+from studies.runs.many_classes import CALL, SCORE, series_of
 from studies.runs.series import Series
 
 BOUNDS = ("difference", "low", "high", "p")
@@ -38,6 +39,8 @@ def predictions(query: Query) -> Table:
     context, series = result_of(query)
     if context.method.image_score:
         raise Refusal("Only a run that classifies images has predictions.")
+    if context.many_classes:
+        return class_predictions(context)
     values, thresholds = summaries.scores_of(context, series).values, summaries.thresholds_of(series)
 
     def rows() -> Iterator[list[Any]]:
@@ -46,6 +49,20 @@ def predictions(query: Query) -> Table:
             yield [split + 1, member.code, score, int(score >= thresholds[split]), int(bool(member.label))]
 
     return from_rows({"split": int, "image": str, "score": float, "call": int, "label": int}, rows())
+
+
+def class_predictions(context: RunContext[Any]) -> Table:
+    names, count = context.run.cohort.classes, len(context.splits)
+    calls = summaries.scores_of(context, series_of(CALL, count)).values
+    scores = np.array([summaries.values_of(context, series_of(SCORE, count, **{"class": name})) for name in names])
+
+    def rows() -> Iterator[list[Any]]:
+        for split, row in np.argwhere(~np.isnan(calls)).tolist():
+            call, own = int(calls[split, row]), scores[:, split, row].tolist()
+            yield [split + 1, context.members[row].code, own[call], names[call], names[context.classes[row]], *own]
+
+    columns: dict[str, type] = {"split": int, "image": str, "score": float, "call": str, "class": str}
+    return from_rows(columns | dict.fromkeys(names, float), rows())
 
 
 def bounds(found: Difference | None) -> list[float | None]:

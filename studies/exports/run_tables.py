@@ -137,7 +137,7 @@ def metrics(query: Query) -> Table:
 
 
 def has_baselines(context: RunContext) -> bool:
-    return context.run.cohort.labelled and not context.method.image_score
+    return context.run.cohort.has_two_classes and not context.method.image_score
 
 
 def baselines(query: Query) -> Table:

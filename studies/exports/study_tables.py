@@ -1,7 +1,7 @@
 """The tables of a study, a cohort and an upload."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from studies.cohorts import designs
@@ -11,8 +11,8 @@ from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports.query import Query
 from studies.formats.table import Table, from_rows
-from studies.images import tombstones
-from studies.models import Cohort, Image, Withdrawal
+from studies.images import rules, tombstones, variables
+from studies.models import Cohort, Image, Split, Variable, Withdrawal
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
@@ -39,6 +39,10 @@ def described(code: str, name: list[str], details: dict[str, Any]) -> list[Any]:
     return [code, *name, *(values[column] for column in IMAGE_COLUMNS), details["diagnosis"]]
 
 
+def variable_columns(listed: Iterable[Variable]) -> dict[str, type]:
+    return {own.name: float if own.type == Variable.Type.NUMBER else str for own in listed}
+
+
 def images(query: Query, *, identified: bool | None = None) -> Table:
     """As they are now, or with a cohort, as they were frozen. Source names only for those who may see them."""
     own = set(rights.own_sites(query.user).filter(study=query.study).values_list("pk", flat=True))
@@ -49,32 +53,70 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
         return [source_name if site in own else ""] if identified else []
 
     if query.cohort or query.run:
-        rights.require_role(query.user, query.study, rights.RESEARCHERS)
-        fields = ("code", "image__site", "image__source_name", "metadata", "label", "group_number", "image__rejected")
-        frozen = (
-            [
-                *described(code, name(site, source), metadata),
-                None if label is None else int(label),
-                group,
-                int(bool(gone)),
-            ]
-            for code, site, source, metadata, label, group, gone in paged(cohort_of(query).members.all(), *fields)
-        )
-        return from_rows(columns | {"label": int, "group": int, "withheld": int}, frozen)
-    lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
+        return frozen_images(query, columns, name)
+    listed = [
+        v for v in variables.in_values(variables.catalog(query.study)).values() if identified or not v.identifying
+    ]
     visible = rights.images(query.user).filter(study=query.study, rejected="")
-    rows = (
-        described(code, name(site, source), dict(zip(IMAGE_COLUMNS, values, strict=True)))
-        for code, site, source, *values in paged(visible, "code", "site", "source_name", *lookups, key="code")
+    visible = rules.narrow(query.user, query.study, visible, query.where)
+    lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
+    holders = ("values", "lesion__values", "patient__values", "lesion__patient__values")
+
+    def rows() -> Iterator[list[Any]]:
+        for code, site, source, *found in paged(visible, "code", "site", "source_name", *holders, *lookups, key="code"):
+            of_image, of_lesion, of_patient, of_lesions_patient = found[: len(holders)]
+            values = of_image | (of_lesion or {}) | ((of_lesions_patient or {}) if of_patient is None else of_patient)
+            details = dict(zip(IMAGE_COLUMNS, found[len(holders) :], strict=True))
+            shown = (values.get(v.name) if site in own or not v.identifying else None for v in listed)
+            yield [*described(code, name(site, source), details), *shown]
+
+    return from_rows(columns | variable_columns(listed), rows())
+
+
+def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, str], list[str]]) -> Table:
+    rights.require_role(query.user, query.study, rights.RESEARCHERS)
+    if query.where:
+        raise Refusal("Rules go by today's values, so they do not go with a frozen cohort.")
+    cohort = cohort_of(query)
+    frozen = variable_columns(Variable(**definition) for definition in cohort.variables)
+    fields = (
+        "code",
+        "image__site",
+        "image__source_name",
+        "metadata",
+        "class_number",
+        "group_number",
+        "image__rejected",
     )
-    return from_rows(columns, rows)
+    rows = (
+        [
+            *described(code, name(site, source), metadata),
+            int(number == 0) if cohort.has_two_classes else None,
+            group,
+            int(bool(gone)),
+            None if number is None else cohort.classes[number],
+            *(metadata["values"].get(variable) for variable in frozen),
+        ]
+        for code, site, source, metadata, number, group, gone in paged(cohort.members.all(), *fields)
+    )
+    return from_rows(columns | {"label": int, "group": int, "withheld": int, "class": str} | frozen, rows)
+
+
+def variable_table(query: Query) -> Table:
+    """The codebook of `images`."""
+    rows = (
+        [own.name, own.title, own.type, own.of, own.unit, own.low, own.high, " | ".join(own.options), int(own.required)]
+        for own in variables.catalog(query.study).values()
+    )
+    texts = dict.fromkeys(("name", "label", "type", "of", "unit"), str)
+    return from_rows(texts | {"low": float, "high": float, "choices": str, "required": int}, rows)
 
 
 def split_rows(cohort: Cohort, *, with_withheld: bool) -> Iterator[tuple[int, str, str]]:
     members = cohort.members.all() if with_withheld else cohort.members.filter(image__rejected="")
     codes = set(members.values_list("code", flat=True))
-    for number, train, test in paged(cohort.splits.all(), "number", "train", "test", key="number", size=1):
-        for part, side in (("train", train), ("test", test)):
+    for number, *sides in paged(cohort.splits.all(), "number", *Split.PARTS, key="number", size=1):
+        for part, side in zip(Split.PARTS, sides, strict=True):
             yield from ((number, code, part) for code in side if code in codes)
 
 
@@ -87,8 +129,9 @@ def scores_template(query: Query) -> Table:
     """To be filled in and uploaded."""
     cohort = cohort_of(query)
     fingerprint = designs.fingerprint(cohort)
-    rows = ((*row, fingerprint, None) for row in split_rows(cohort, with_withheld=False))
-    return from_rows({"split": int, "image": str, "part": str, "cohort": str, "score": float}, rows)
+    scores = dict.fromkeys(["score"] if cohort.has_two_classes else cohort.classes, float)
+    rows = ((*row, fingerprint, *[None] * len(scores)) for row in split_rows(cohort, with_withheld=False))
+    return from_rows({"split": int, "image": str, "part": str, "cohort": str, **scores}, rows)
 
 
 def exclusions(query: Query) -> Table:

@@ -18,7 +18,7 @@ from studies.core.errors import Refusal
 from studies.core.names import check_name
 from studies.core.studies import lock
 from studies.grading.consensus import settle
-from studies.images import borders
+from studies.images import borders, rules
 from studies.jobs import batches
 from studies.models import Assignment, Batch, Cohort, Image, Round, RoundItem, Site, Study
 
@@ -31,6 +31,7 @@ class Selection:
 
     cohort: Cohort | None = None
     site: Site | None = None
+    where: Sequence[str] = ()
     limit: int | None = None
     only_without_border: bool = True  # for drawing
 
@@ -51,8 +52,9 @@ def check_people(study: Study, graders: Sequence[User], adjudicator: User | None
         )
 
 
-def chosen_images(study: Study, kind: str, selection: Selection, seed: int) -> list[int]:
-    images = study.images.filter(rejected="")
+def chosen_images(user: Actor, study: Study, kind: str, selection: Selection, seed: int) -> list[int]:
+    images = study.images.filter(*(rule.met() for rule in rules.parse(user, study, selection.where, identifying=False)))
+    images = images.filter(rejected="")
     if selection.cohort:
         images = images.filter(cohort_members__cohort=selection.cohort)
     if selection.site:
@@ -91,7 +93,7 @@ def create_round(
     adjudicator = adjudicator or account_of(user)
     check_people(study, graders, adjudicator)
     seed = secrets.randbits(62)
-    image_ids = chosen_images(study, kind, selection or Selection(), seed)
+    image_ids = chosen_images(user, study, kind, selection or Selection(), seed)
     plan = {"algorithms": list(algorithms)} if kind == Round.Kind.BORDERS else {"images": image_ids}
     round_ = study.rounds.create(
         name=name, kind=kind, adjudicator=adjudicator, grades_per_item=grades_per_item, seed=seed, plan=plan

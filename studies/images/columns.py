@@ -26,6 +26,7 @@ HEADERS = {
     "size_mm": "size mm, size in mm, clin size long diam mm, diameter mm",
     "license": "copyright license, license, licence",
     "attribution": "attribution",
+    "diagnosis_confirm_type": "diagnosis confirm type, dx type",
 }
 GRADE_HEADERS = {
     "image": HEADERS["image"],

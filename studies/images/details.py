@@ -1,7 +1,9 @@
 """Editing an image's details."""
 
+from collections.abc import Collection
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from studies.core import audit, diagnoses, rights
@@ -9,34 +11,82 @@ from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.studies import lock
+from studies.images import variables, visits
+from studies.images.cells import is_missing, read
 from studies.images.columns import PARSERS, is_blank
 from studies.images.identities import Identities
-from studies.models import AuditEvent, Image
+from studies.images.variables import WORDING, Catalog
+from studies.models import AuditEvent, Image, Lesion, Patient, Site, Study, Variable
 
-EDITABLE = ("patient", "lesion", *Image.DETAILS)
+IDS = ("patient", "lesion")
+MOST_AT_ONCE = 1000
 Changes = dict[str, tuple[Any, Any]]
 
 
-def differences(image: Image, values: dict[str, Any], identities: Identities) -> Changes:
-    """The old and new value of each field that `values` would change."""
-    patient, lesion = identities.resolve(image, values)
-    wanted = {"patient": patient, "lesion": lesion} | {
-        field: values[field] for field in Image.DETAILS if field in values
-    }
-    return {field: (getattr(image, field), new) for field, new in wanted.items() if getattr(image, field) != new}
+class Editor:
+    """Changes one site's images, with their lesions' and patients' values."""
+
+    def __init__(self, site: Site, catalog: Catalog) -> None:
+        self.variables, self.identities = catalog, Identities(site)
+        self.touched: list[tuple[Image, Patient | None, Lesion | None]] = []
+
+    def differences(self, image: Image, values: dict[str, Any]) -> Changes:
+        """The old and new value of all that `values` would change."""
+        patient, lesion = self.identities.resolve(image, values)
+        wanted = {"patient": patient, "lesion": lesion} | {key: values[key] for key in Image.DETAILS if key in values}
+        pairs = {field: (getattr(image, field), new) for field, new in wanted.items()}
+        for name, new in values.get("values", {}).items():
+            variable = variables.find(self.variables, name)
+            record = variables.holder(variable.of, image, patient, lesion)
+            if record is None and new is not None:
+                raise Refusal(f"{variable.title} is of the {variable.of}, and this image has no {variable.of} id.")
+            pairs[name] = (self.current(record).get(name), new)
+        return {field: (old, new) for field, (old, new) in (pairs | wording(image, pairs)).items() if old != new}
+
+    def current(self, record: Image | Lesion | Patient | None) -> dict[str, Any]:
+        if record and not isinstance(record, Image):  # another of its images may have changed it just now
+            record.refresh_from_db(fields=["values"])
+        return record.values if record else {}
+
+    def assign(self, image: Image, changes: Changes) -> None:
+        """Saves it too, unless it is new."""
+        self.touched.append((image, image.patient, image.lesion))
+        fields = {field for field in changes if field in IDS or self.variables[field].column}
+        for field in fields:
+            setattr(image, field, changes[field][1])
+        for name in changes.keys() - fields:
+            record: Any = variables.holder(self.variables[name].of, image, image.patient, image.lesion)
+            values = self.current(record) | {name: changes[name][1]}
+            record.values = {key: value for key, value in values.items() if value is not None}
+            if record is not image:
+                record.save(update_fields=["values"])
+        if image.pk and changes:
+            image.save(update_fields=[*fields, "values"])
+        self.touched.append((image, image.patient, image.lesion))
+
+    def finish(self) -> None:
+        """Once every image is saved."""
+        if self.touched:
+            visits.count_days(visits.of_persons(*zip(*self.touched, strict=True)), self.variables)
+
+    def event(self, user: Actor, image: Image, changes: Changes) -> AuditEvent:
+        def plain(field: str, value: Any) -> Any:  # a patient or a lesion becomes its issued code
+            if value is not None and field in self.variables and self.variables[field].identifying:
+                return "(not recorded here)"
+            return value if value is None or isinstance(value, float) else str(value)
+
+        shown = {field: pair for field, pair in changes.items() if field != WORDING or "diagnosis" not in changes}
+        before, after = ({field: plain(field, pair[side]) for field, pair in shown.items()} for side in (0, 1))
+        return audit.event(image.study, user, "image edited", image.code, before, after)
 
 
-def assign(image: Image, changes: Changes) -> None:
-    for field, (_, new) in changes.items():
-        setattr(image, field, new)
-
-
-def change_event(user: Actor, image: Image, changes: Changes) -> AuditEvent:
-    def plain(value: Any) -> Any:  # a patient or a lesion becomes its issued code
-        return value if value is None or isinstance(value, float) else str(value)
-
-    before, after = ({field: plain(pair[side]) for field, pair in changes.items()} for side in (0, 1))
-    return audit.event(image.study, user, "image edited", image.code, before, after)
+def wording(image: Image, pairs: Changes) -> Changes:
+    """It goes with the diagnosis. Another spelling of the same one changes nothing."""
+    old, (before, after) = image.values.get(WORDING), pairs.get("diagnosis", ("", ""))
+    new = pairs.get(WORDING, (None, None))[1]
+    if before != after:
+        return {WORDING: (old, new)}
+    return {WORDING: (old, old or new)} if "diagnosis" in pairs else {}
 
 
 def describe(changes: Changes) -> str:
@@ -50,40 +100,80 @@ def describe(changes: Changes) -> str:
     return "; ".join(
         f"{field.replace('_', ' ')}: {shown(field, old)} → {shown(field, new)}"
         for field, (old, new) in changes.items()
-        if old not in (None, "")
+        if old not in (None, "") and field != WORDING
     )
 
 
-def as_cells(image: Image) -> dict[str, str]:
-    """The editable fields as text that reads back to the same values."""
-    values = {field: getattr(image, field) for field in Image.DETAILS}
-    values["diagnosis"] = diagnoses.spelled(image.diagnosis)
-    values |= {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
-    return {field: f"{value:g}" if isinstance(value, float) else value or "" for field, value in values.items()}
+def as_cells(image: Image, catalog: Catalog) -> dict[str, str]:
+    """All that can be edited, as text that reads back to the same values."""
+    cells = {kind: getattr(getattr(image, kind), "source_id", "") for kind in IDS}
+    cells |= {
+        name: variables.as_text(variables.value_of(image, own)) for name, own in variables.editable(catalog).items()
+    }
+    return cells | {"diagnosis": diagnoses.spelled(image.diagnosis)}
+
+
+def read_cells(cells: dict[str, str], catalog: Catalog) -> dict[str, Any]:
+    """As a table's are read, except that a blank clears its field."""
+    found: dict[str, Any] = {"values": {WORDING: cells["diagnosis"].strip() or None} if "diagnosis" in cells else {}}
+    for name, text in cells.items():
+        variable = None if name in IDS else variables.find(variables.editable(catalog), name)
+        try:
+            if variable is None:
+                found[name] = "" if is_blank(text) else PARSERS[name](text.strip())
+            else:
+                (found if variable.column else found["values"])[variable.name] = read_cell(variable, text)
+        except Refusal as refusal:
+            raise Refusal(f"{variable.title if variable else name.capitalize()}: {refusal}") from None
+    return found
+
+
+def read_cell(variable: Variable, text: str) -> Any:
+    if not is_missing(variable, text):
+        return read(variable, text.replace("\0", ""))
+    if variable.required:
+        raise Refusal("it is required, so it cannot be cleared.")
+    return "" if variable.column and variable.type != Variable.Type.NUMBER else None
 
 
 @transaction.atomic
 def edit_image(*, user: Actor, image: Image, cells: dict[str, str], seen: Seen = None) -> Image:
-    """Set fields from text, read as a table's cells are. Here a blank clears its field."""
     rights.require(rights.own_images(user), image.pk)
     lock(image.study)
-    image = Image.objects.get(pk=image.pk)
+    image, catalog = Image.objects.get(pk=image.pk), variables.catalog(image.study)
     if seen is not None:
-        cells = own_changes(as_cells(image), cells, seen)
-    values: dict[str, Any] = {}
-    for field, text in cells.items():
-        try:
-            blank = None if field in ("age", "size_mm") else ""
-            values[field] = blank if is_blank(text) else PARSERS[field](text.strip())
-        except Refusal as refusal:
-            raise Refusal(f"{field.replace('_', ' ').capitalize()}: {refusal}") from None
-    identities, edits = Identities(image.site), {image: values}
+        cells = own_changes(as_cells(image, catalog), cells, seen)
+    values, editor = read_cells(cells, catalog), Editor(image.site, catalog)
+    edits = {image: values}
     if values.get("patient") and image.lesion and "lesion" not in values:  # the lesion's other images go along
         edits |= {other: {"patient": values["patient"]} for other in image.lesion.images.exclude(pk=image.pk)}
-        identities.moving = {other.pk: values["patient"].casefold() for other in edits}
-    for edited, own in edits.items():
-        if changes := differences(edited, own, identities):
-            assign(edited, changes)
-            edited.save(update_fields=list(changes))
-            change_event(user, edited, changes).save()
+        editor.identities.moving = {other.pk: values["patient"].casefold() for other in edits}
+    apply(user, editor, edits)
     return image
+
+
+@transaction.atomic
+def set_value(*, user: Actor, study: Study, codes: Collection[str], name: str, text: str) -> int:
+    """Of one variable for many images: all of them, or none. Returns how many changed."""
+    rights.require_role(user, study, rights.UPLOADERS)
+    lock(study)
+    if not 0 < len(codes) <= MOST_AT_ONCE:
+        raise Refusal(f"Choose 1 to {MOST_AT_ONCE:,} images.")
+    images = list(rights.own_images(user).filter(study=study, code__in=codes).select_related("site", "study"))
+    if len(images) < len(set(codes)):
+        raise PermissionDenied("Some of these images are gone, or are not your site's.")
+    catalog = variables.catalog(study)
+    values = read_cells({variables.find(catalog, name).name: text}, catalog)
+    by_site = {site: [image for image in images if image.site == site] for site in {image.site for image in images}}
+    return sum(apply(user, Editor(site, catalog), dict.fromkeys(own, values)) for site, own in by_site.items())
+
+
+def apply(user: Actor, editor: Editor, edits: dict[Image, dict[str, Any]]) -> int:
+    count = 0
+    for image, values in edits.items():
+        if changes := editor.differences(image, values):
+            editor.assign(image, changes)
+            editor.event(user, image, changes).save()
+            count += 1
+    editor.finish()
+    return count

@@ -11,7 +11,7 @@ from studies.core import leftovers
 from studies.core.errors import Refusal
 from studies.formats.sheets import as_csv
 from studies.intake.reading import received
-from studies.intake.tables import read_table
+from studies.intake.tables import read_table, upload_variables
 from studies.models import Upload, UploadItem
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
@@ -53,7 +53,8 @@ def rewrite_tables(upload: Upload, tables: Iterable[UploadItem]) -> None:
 
 def list_unknown_columns(upload: Upload) -> None:
     """Anew, from the tables that are left. What was taken for a refused table's header may have been a row."""
-    tables = (read_table(received(item), upload.column_map) for item in held_tables(upload))
+    catalog = upload_variables(upload)
+    tables = (read_table(received(item), upload.column_map, catalog) for item in held_tables(upload))
     upload.unknown_columns = list(dict.fromkeys(column for table in tables for column in table.unknown_columns))
     upload.save(update_fields=["unknown_columns"])
 

@@ -9,8 +9,9 @@ from studies.core.studies import site_key
 from studies.images.tombstones import fingerprint
 from studies.intake.forgetting import forget
 from studies.intake.reading import save_items
+from studies.intake.tables import upload_variables
 from studies.jobs.pipeline import Save
-from studies.models import Image, Site, Upload, UploadItem, Waiting
+from studies.models import Image, Site, Upload, UploadItem, Variable, Waiting
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 
@@ -26,7 +27,7 @@ def match(upload: Upload, _: None) -> Save:
             item.site_name = upload.site.name
     else:
         assign_sites(upload, items, rows)
-    changed = list({*link_shared_ids(upload, rows), *refuse_shared_lesions(rows)})
+    changed = list({*link_shared_ids(upload, rows), *refuse_shared_lesions(rows), *refuse_disagreements(upload, rows)})
     by_site = defaultdict(list)
     for item in items:
         by_site[item.site_name].append(item.pk)
@@ -114,4 +115,22 @@ def refuse_shared_lesions(rows: list[UploadItem]) -> list[UploadItem]:
     for row in refused:
         row.report(Outcome.REFUSED, f"Lesion {row.content['lesion']} is listed under two patients.")
         row.content = None
+    return refused
+
+
+def refuse_disagreements(upload: Upload, rows: list[UploadItem]) -> list[UploadItem]:
+    """A lesion or a patient has one value of each of its variables."""
+    shared = [own for own in upload_variables(upload).values() if own.of != Variable.Of.IMAGE]
+    stated: dict[tuple[str, str, str, str], dict[UploadItem, object]] = defaultdict(dict)
+    for row in (row for row in rows if row.content):
+        for variable in shared:
+            if variable.of in row.content and variable.name in row.content.get("values", ()):
+                key = row.site_name, row.content[variable.of].casefold(), variable.of, variable.name
+                stated[key][row] = row.content["values"][variable.name]
+    refused = []
+    for (_, _, of, name), values in stated.items():
+        for row in values if len(set(values.values())) > 1 else ():
+            row.report(Outcome.REFUSED, f"The rows of this {of} differ in {name}, of which a {of} has one value.")
+            row.content = None
+            refused.append(row)
     return refused

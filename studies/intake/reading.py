@@ -17,7 +17,7 @@ from studies.formats.masks import NotAMask, read_mask
 from studies.formats.pictures import read_picture
 from studies.formats.sheets import NoHeader
 from studies.images import damage
-from studies.intake.tables import Row, Table, read_table
+from studies.intake.tables import Row, Table, read_table, upload_variables
 from studies.jobs.pipeline import Save
 from studies.models import Border, Upload, UploadItem
 
@@ -152,7 +152,7 @@ def read_mask_item(item: UploadItem, data: bytes) -> None:
 def read_rows(upload: Upload, item_id: int) -> Save:
     item, rows, unknown = upload.items.get(pk=item_id), [], []
     try:
-        table = read_table(received(item), upload.column_map)
+        table = read_table(received(item), upload.column_map, upload_variables(upload))
         rows, unknown = [row_item(item, table, row) for row in table.rows], table.unknown_columns
         message = f"{len(rows):,} row{pluralize(rows)}."
         if unknown:

@@ -10,11 +10,12 @@ from studies.core.errors import Refusal
 from studies.core.studies import create_site, find_site
 from studies.formats.masks import fit_mask
 from studies.images import details
-from studies.images.identities import Identities
 from studies.images.rejection import inherit_rejections
+from studies.images.variables import WORDING
 from studies.intake.consent import Consent
 from studies.intake.imported_borders import MaskRecorder
 from studies.intake.mending import MENDS, mend
+from studies.intake.tables import upload_variables
 from studies.models import AuditEvent, Border, Damage, Image, Site, Upload, UploadItem, Waiting
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
@@ -29,17 +30,24 @@ def refuse(items: list[UploadItem], message: str) -> None:
 
 def merged(older: dict[str, Any], newer: dict[str, Any]) -> dict[str, Any]:
     """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
-    values = older | newer
+    values, own = older | newer, dict(newer.get("values", {}))
     if "diagnosis" in newer and diagnoses.within(older.get("diagnosis", ""), newer["diagnosis"]):
         values["diagnosis"] = older["diagnosis"]
-    return values
+        if older["diagnosis"] != newer["diagnosis"]:
+            own.pop(WORDING, None)
+    return values | ({"values": older.get("values", {}) | own} if "values" in values else {})
+
+
+def compared(values: dict[str, Any]) -> dict[str, str]:
+    flat = values | values.get("values", {})
+    return {field: str(value).casefold() for field, value in flat.items() if field not in ("values", WORDING)}
 
 
 def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for row in rows:
         one_way, other_way = merged(values, row.content), merged(row.content, values)
-        if field := next((f for f in one_way if str(one_way[f]).casefold() != str(other_way[f]).casefold()), None):
+        if field := next((key for key, _ in compared(one_way).items() - compared(other_way).items()), None):
             raise Refusal(f"Rows {', '.join(str(row.row) for row in rows[:10])} name this image and differ in {field}.")
         values = one_way
     return values
@@ -51,7 +59,8 @@ class Recorder:
         self.site = find_site(upload.study, site_name) or create_site(
             user=self.user, study=upload.study, name=site_name
         )
-        self.identities = Identities(self.site)
+        self.editor = details.Editor(self.site, upload_variables(upload))
+        self.identities = self.editor.identities
         self.consent = Consent(upload, self.site, self.identities.tombstones)
         self.shown = {item.pk: (item.outcome, item.message) for item in items}
         self.items: dict[str, list[UploadItem]] = defaultdict(list)
@@ -97,6 +106,7 @@ class Recorder:
         for key, items in self.items.items():
             self.record_name(key, items)
         added = Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
+        self.editor.finish()
         AuditEvent.objects.bulk_create(self.events)
         inherit_rejections(self.user, self.upload.study, added)
         self.masks.save()
@@ -164,16 +174,16 @@ class Recorder:
         values = merged(earlier.content if earlier else {}, agreed_values(rows))
         if image is None:
             return self.keep_waiting(key, ROW, rows, values)
-        changes = details.differences(image, merged({"diagnosis": image.diagnosis}, values), self.identities)
+        changes = self.editor.differences(image, merged({"diagnosis": image.diagnosis}, values))
         listed = self.moved.get(key, {}) | changes
         message = details.describe(listed)
         if self.confirmed and details.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
             raise Refusal(NOT_AS_PREVIEWED)
-        details.assign(image, changes)
+        if listed:
+            self.editor.assign(image, changes)
         if image.pk and listed:
-            image.save(update_fields=list(changes))
             image.study = self.upload.study
-            self.events.append(details.change_event(self.user, image, listed))
+            self.events.append(self.editor.event(self.user, image, listed))
         outcome = Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
         if outcome != Outcome.CHANGED and values.get("diagnosis", image.diagnosis) != image.diagnosis:
             message = f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it."

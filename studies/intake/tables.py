@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from studies.core import diagnoses
 from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
 from studies.formats.sheets import Cells, Sheet, cell_error, read_sheet
-from studies.images import columns
+from studies.images import columns, variables
+from studies.images.cells import decoded, is_missing, read
 from studies.images.columns import header_key, is_blank
-from studies.models import UploadItem
+from studies.images.variables import WORDING, Catalog
+from studies.models import Upload, UploadItem
 
 Kind = UploadItem.Kind
 KNOWN = {
@@ -50,7 +53,12 @@ def kind_of(header: Cells) -> Kind:
     return Kind.GRADE if {"grader", "grade"} <= keys else Kind.ROW
 
 
-def read_table(data: bytes, column_map: dict[str, str]) -> Table:
+def upload_variables(upload: Upload) -> Catalog:
+    return variables.catalog(upload.study, upload.new_variables)
+
+
+def read_table(data: bytes, column_map: dict[str, str], catalog: Catalog | None = None) -> Table:
+    catalog = variables.editable(catalog or variables.built_in())
     mapped = {header_key(header): (field, -1) for header, field in column_map.items()}
     known = KNOWN[Kind.GRADE] | KNOWN[Kind.ROW] | mapped
 
@@ -61,7 +69,8 @@ def read_table(data: bytes, column_map: dict[str, str]) -> Table:
 
     sheet = read_sheet(data, score, "a column of image names, headed `image` for example")
     kind = kind_of(sheet.header)
-    layout = Layout(sheet, KNOWN[kind] | mapped)
+    named = {header_key(name): (name, 0) for name in catalog} if kind == Kind.ROW else {}
+    layout = Layout(sheet, named | KNOWN[kind] | mapped, catalog)
     rows = [layout.read(number, cells, REQUIRED[kind]) for number, cells in sheet.rows]
     return Table(rows, layout.unknown, kind, sheet)
 
@@ -69,8 +78,8 @@ def read_table(data: bytes, column_map: dict[str, str]) -> Table:
 class Layout:
     """Which column holds what."""
 
-    def __init__(self, sheet: Sheet, known: dict[str, tuple[str, int]]) -> None:
-        self.header = sheet.header
+    def __init__(self, sheet: Sheet, known: dict[str, tuple[str, int]], catalog: Catalog) -> None:
+        self.header, self.variables = sheet.header, catalog
         self.fields: dict[str, list[int]] = defaultdict(list)
         self.levels: dict[str, int] = {}
         self.marks: dict[int, str] = {}  # one-hot columns, and their diagnoses
@@ -89,6 +98,8 @@ class Layout:
                 self.marks[index] = diagnoses.older_spellings().get(spelling(header), "")
             elif header:
                 self.unknown.append(header[:100])
+        for field in self.fields.keys() - columns.PARSERS.keys() - catalog.keys():  # ignored, or deleted since
+            del self.fields[field]
         del self.fields["image"][1:]  # a second column of that sort names something else
 
     def read(self, number: int, cells: Cells, required: tuple[str, ...]) -> Row:
@@ -100,6 +111,7 @@ class Layout:
             self.fill(values, self.fields, cells)
             if path := self.marked_diagnosis(cells):
                 values.setdefault("diagnosis", path)
+            self.set_apart(values, cells)
             if len(cells) > len(self.header):
                 raise Refusal("The row has more cells than the header. Is there an unquoted comma, as in 4,5?")
             if missing := [field for field in required if field not in values]:
@@ -110,9 +122,27 @@ class Layout:
 
     def fill(self, values: dict[str, Any], fields: Iterable[str], cells: Cells) -> None:
         for field in fields:
-            index = next((index for index in self.fields.get(field, ()) if not is_blank(cells[index])), None)
-            if index is not None and field not in values:
-                values[field] = self.parse(columns.PARSERS[field], cells, index)
+            if (index := self.first_filled(field, cells)) is not None and field not in values:
+                variable = self.variables.get(field)
+                values[field] = self.parse(
+                    partial(read, variable) if variable else columns.PARSERS[field], cells, index
+                )
+
+    def first_filled(self, field: str, cells: Cells) -> int | None:
+        is_empty = partial(is_missing, self.variables[field]) if field in self.variables else is_blank
+        return next((index for index in self.fields.get(field, ()) if not is_empty(cells[index])), None)
+
+    def set_apart(self, values: dict[str, Any], cells: Cells) -> None:
+        """Moves what has no column of its own to `values["values"]`, with the diagnosis in the clinic's words."""
+        own = {
+            name: values.pop(name)
+            for name in list(values)
+            if name in self.variables and not self.variables[name].column
+        }
+        if (index := self.first_filled("diagnosis", cells)) is not None and not self.path_in_tree(cells):
+            own.setdefault(WORDING, decoded(self.variables["diagnosis"], cells[index]))
+        if own:
+            values["values"] = own
 
     def parse(self, parser: Any, cells: Cells, index: int) -> Any:
         try:

@@ -1,7 +1,7 @@
 """An upload's life: receive files, preview, then confirm or abandon."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from typing import IO
@@ -20,20 +20,29 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.formats import file_names, limits
 from studies.formats.archives import check_file_size
-from studies.images import columns, segmenters
+from studies.images import columns, segmenters, variables
+from studies.images.definitions import make_proposed
+from studies.images.variables import Catalog
+from studies.intake import new_columns
 from studies.intake.forgetting import NOTHING_HELD, held_tables
+from studies.intake.tables import upload_variables
 from studies.jobs import batches
-from studies.models import Batch, Border, Site, Study, Upload, UploadItem, codes
+from studies.models import Batch, Border, Cohort, Site, Study, Upload, UploadItem, codes
 
 Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
 KEPT_UNCONFIRMED = timedelta(days=7)
 FILES_PER_STEP = 500
 
 
-def check_column_map(column_map: dict[str, str]) -> None:
-    for field in column_map.values():
-        if field not in columns.HEADERS:
-            raise Refusal(f"A column cannot be mapped to {field!r}. The fields are {', '.join(columns.HEADERS)}.")
+def fields_of(catalog: Catalog) -> list[str]:
+    """What a column can be mapped to."""
+    return list(dict.fromkeys([*columns.HEADERS, *variables.editable(catalog)]))
+
+
+def check_column_map(column_map: dict[str, str], catalog: Catalog) -> None:
+    known = fields_of(catalog)
+    for field in set(column_map.values()) - {*known, "ignore"}:
+        raise Refusal(f"A column cannot be mapped to {field!r}. The fields are {', '.join(known)}, and ignore.")
 
 
 @transaction.atomic
@@ -53,9 +62,11 @@ def open_upload(
     elif not rights.has_role(user, study, rights.OWNERS):
         raise PermissionDenied("Name your site: only owners may take sites from a table.")
     check_name(borders, "a set of borders")
-    if segmenters.is_automatic(borders.lower()):
-        raise Refusal(f"{borders} is the name of an algorithm. Give the imported borders another name.")
-    check_column_map(column_map or {})
+    if segmenters.is_automatic(borders.lower()) or borders.lower() == Cohort.NO_BORDERS:
+        raise Refusal(
+            f"{borders} is the name of an algorithm, or means no borders. Give the imported borders another name."
+        )
+    check_column_map(column_map or {}, variables.catalog(study))
     return study.uploads.create(
         site=site,
         borders=borders.lower(),
@@ -128,10 +139,20 @@ def start(upload: Upload, kind: str, step: str) -> Batch:
 
 
 @transaction.atomic
-def preview_upload(*, user: Actor, upload: Upload, column_map: dict[str, str] | None = None) -> Batch:
-    """Work out what the upload would do. Called again, it reads the tables anew with `column_map` added."""
+def preview_upload(
+    *,
+    user: Actor,
+    upload: Upload,
+    column_map: dict[str, str] | None = None,
+    keep: Mapping[str, Mapping[str, str]] | None = None,
+) -> Batch:
+    """Work out what the upload would do. Called again, it reads the tables anew with `column_map` and `keep` added."""
     at_step(user, upload, Step.RECEIVING, Step.PREVIEWED)
-    check_column_map(column_map or {})
+    upload.new_variables = [own for own in upload.new_variables if own["name"] not in variables.catalog(upload.study)]
+    if keep:
+        rights.require_role(user, upload.study, rights.OWNERS)
+        new_columns.propose(upload, keep)
+    check_column_map(column_map or {}, upload_variables(upload))
     if not upload.items.exists():
         raise Refusal("The upload has no files.")
     upload.column_map, upload.unknown_columns = upload.column_map | (column_map or {}), []
@@ -146,6 +167,9 @@ def confirm_upload(*, user: Actor, upload: Upload, seen: Seen = None) -> Batch:
     if seen and seen.get("preview") != upload.batch_id:
         raise Conflict("Nothing was confirmed: the upload has been previewed anew since you opened this page.")
     audit.record(upload.study, user, "upload confirmed", upload)
+    for definition in upload.new_variables:
+        make_proposed(user, upload.study, definition)
+    upload.new_variables = []
     leftovers.free(held_tables(upload).values_list("file", flat=True))
     held_tables(upload).update(**NOTHING_HELD)
     return start(upload, Batch.Kind.APPLY, Step.APPLYING)
@@ -188,8 +212,9 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
         leftovers.free(storage.rendition_keys(upload.study_id, unused.values_list("pixel_hash", flat=True)))
     upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
     upload.items.filter(name_key="").update(patient_id="", lesion_id="")
-    upload.step, upload.unknown_columns, upload.holder = step, [], ""
-    upload.save(update_fields=["step", "unknown_columns", "holder"])
+    upload.step, upload.holder = step, ""
+    upload.unknown_columns, upload.new_variables = [], []
+    upload.save(update_fields=["step", "unknown_columns", "new_variables", "holder"])
 
 
 @transaction.atomic

@@ -13,6 +13,7 @@ from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
 from studies.models.upload import Upload, UploadItem, Waiting
+from studies.models.variable import Variable
 
 __all__ = [
     "Artifact",
@@ -51,6 +52,7 @@ __all__ = [
     "Submission",
     "Upload",
     "UploadItem",
+    "Variable",
     "Waiting",
     "Withdrawal",
     "Worker",

@@ -12,10 +12,16 @@ from studies.models.study import Study
 
 
 class Cohort(models.Model):
+    NO_BORDERS = "none"
+
     study = models.ForeignKey(Study, models.CASCADE, related_name="cohorts")
     name = models.SlugField(max_length=60)
-    positive = models.TextField(blank=True, help_text="Paths in ISIC's tree, joined by `|`. Empty if unlabelled.")
+    positive = models.TextField(
+        blank=True, help_text="For two classes of diagnoses: paths in ISIC's tree, joined by `|`."
+    )
     negative = models.TextField(blank=True)
+    classes = SchemaField(list[str], default=list, help_text="Their names. Of two, the first is the positive one.")
+    variables = SchemaField(list[schemas.Definition], default=list, help_text="Those that its members have values of.")
     borders = models.CharField(max_length=60)
     seed = models.PositiveIntegerField()
     recipe = SchemaField(schemas.FrozenRecipe, help_text="The other options that it was frozen with.")
@@ -40,8 +46,16 @@ class Cohort(models.Model):
         return reverse("cohort", args=[self.study.slug, self.name])
 
     @property
-    def labelled(self) -> bool:
-        return bool(self.positive)
+    def has_two_classes(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def has_borders(self) -> bool:
+        return self.borders != self.NO_BORDERS
+
+    @property
+    def test_only(self) -> bool:
+        return self.recipe.get("test_only", False)
 
 
 class CohortMember(models.Model):
@@ -51,10 +65,11 @@ class CohortMember(models.Model):
     image = models.ForeignKey(Image, models.CASCADE, related_name="cohort_members")
     code = models.CharField(max_length=13)
     pixel_hash = models.CharField(max_length=64)
-    label = models.BooleanField(null=True)
+    class_number = models.PositiveSmallIntegerField(null=True, help_text="Its place among the cohort's classes.")
+    label = models.BooleanField(null=True, help_text="Of two classes, whether it is the positive one.")
     group_number = models.PositiveIntegerField()
     metadata = SchemaField(schemas.FrozenDetails)
-    border = models.ForeignKey(Border, models.RESTRICT, related_name="+")
+    border = models.ForeignKey(Border, models.RESTRICT, null=True, related_name="+")
 
     class Meta:
         constraints = [models.UniqueConstraint("cohort", "image", name="member_once")]
@@ -67,16 +82,20 @@ class Exclusion(models.Model):
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="exclusions")
     code = models.CharField("image", max_length=13)
     reason = models.CharField(max_length=200)
+    step = models.PositiveSmallIntegerField(null=True, help_text="Twice its rule's number, plus 1 if it had a value.")
 
     class Meta:
         constraints = [models.UniqueConstraint("cohort", "code", name="exclusion_once")]
 
 
 class Split(models.Model):
+    PARTS = ("train", "validation", "test")
+
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="splits")
     number = models.PositiveSmallIntegerField()
     held_out_site = models.CharField(max_length=100, blank=True)
     train = SchemaField(list[str], help_text="Image codes.")
+    validation = SchemaField(list[str], default=list, help_text="Image codes.")
     test = SchemaField(list[str], help_text="Image codes.")
 
     class Meta:

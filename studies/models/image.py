@@ -4,6 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies.models import codes
+from studies.models.schemas import SchemaField, Values
 from studies.models.study import Site, Study
 
 WORKING_SIDE = 1024
@@ -15,6 +16,7 @@ class SiteRecord(models.Model):
     site = models.ForeignKey(Site, models.CASCADE)
     source_id = models.CharField(max_length=200)
     link = models.CharField(max_length=32, blank=True)
+    values = SchemaField(Values, default=dict)
 
     class Meta:
         abstract = True
@@ -72,6 +74,9 @@ class Image(models.Model):
     size_mm = models.FloatField("size in mm", null=True, blank=True)
     license = models.CharField(max_length=100, blank=True)
     attribution = models.CharField(max_length=400, blank=True)
+    values = SchemaField(
+        Values, default=dict, help_text="Of its other variables. Dates and texts can identify a person."
+    )
 
     rejected = models.CharField(max_length=200, blank=True, help_text="Why the image is withheld; empty if it is not.")
     rejected_by = models.ForeignKey(
@@ -98,3 +103,8 @@ class Image(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("image", args=[self.study.slug, self.code])
+
+    @property
+    def known_patient(self) -> Patient | None:
+        """Its own, or else its lesion's."""
+        return self.patient or (self.lesion.patient if self.lesion else None)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 strict = with_config(ConfigDict(extra="forbid"))
 Scalar = str | int | float | bool | None
+Values = dict[str, str | float]  # by variable. A missing value has no key
 
 
 @cache
@@ -47,6 +48,28 @@ class Details(TypedDict, total=False):
     site: str
     patient: str
     lesion: str
+    values: Values
+
+
+@strict
+class Definition(TypedDict, total=False):
+    name: str
+    label: str
+    type: str
+    of: str
+    unit: str
+    low: float | None
+    high: float | None
+    choices: list[str]
+    codes: dict[str, str]
+    required: bool
+
+
+@strict
+class StoredRule(TypedDict):
+    variable: str
+    operator: str
+    values: list[str | float]
 
 
 @strict
@@ -55,7 +78,7 @@ class FrozenDetails(Details):
 
     width: int
     height: int
-    border_area: int
+    border_area: int | None
     trained_shipped_model: bool
 
 
@@ -118,6 +141,11 @@ class FrozenRecipe(TypedDict):
     seed: int
     by_site: bool
     from_file: bool
+    classes: NotRequired[list[str]]
+    class_by: NotRequired[str]
+    where: NotRequired[list[StoredRule]]
+    one_per: NotRequired[str]
+    test_only: NotRequired[bool]
 
 
 @strict

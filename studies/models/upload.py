@@ -38,6 +38,7 @@ class Upload(models.Model):
         dict[str, str], default=dict, help_text="The uploader's column names, and the fields they fill."
     )
     unknown_columns = SchemaField(list[str], default=list)
+    new_variables = SchemaField(list[schemas.Definition], default=list, help_text="They are made when it is confirmed.")
     step = models.CharField(max_length=9, choices=Step, default=Step.RECEIVING)
     folder = models.CharField(max_length=80, help_text="Its files have made-up names there, and no other's are.")
     holder = models.CharField(max_length=40, blank=True, help_text="The command that is sending it, if one is.")

@@ -36,7 +36,7 @@ def baseline(context: RunContext, name: str, beside: Series | None = None) -> Sc
     values, metrics = np.full(context.test.shape, np.nan), dict[int, dict[str, float | None]]()
     for (number, train, test), own, has_score in zip(context.splits, values, scored, strict=True):
         metrics[number] = {}
-        if len(np.unique(positive[train])) == 2:
+        if len(np.unique(positive[train])) == 2 and (name != "size" or context.run.cohort.has_borders):
             own[:] = baseline_values(context, name, train)
             threshold = balanced_threshold(own[train], positive[train])
             metrics[number] = split_metrics(own, positive, train, test & has_score, threshold)

@@ -27,6 +27,7 @@ from studies.formats.sections import (
 from studies.runs import summaries
 from studies.runs.classification import BASELINES, baseline
 from studies.runs.context import RunContext
+from studies.runs.many_class_report import many_class_sections
 from studies.runs.results import class_names, how_estimated
 from studies.runs.series import Series
 from studies.runs.summaries import Summary
@@ -170,12 +171,13 @@ def overall_sections(context: RunContext, series: Series, beside: Sequence[Serie
     scores = [*(summaries.scores_of(context, own) for own in (series, *beside))]
     scores += [baseline(context, name, series) for name in BASELINES]
     rivals = {own.series.feature.replace("_", " "): summaries.cases_of(context, own) for own in scores}
+    rivals = {label: cases for label, cases in rivals.items() if cases.count()}
     sections = [
         accuracy_table(context, series, overall),
         roc_figure(context, rivals),
         confusion_table(context, overall.cases),
         *([calibration_figure(context, overall.cases)] if "brier_score" in overall.figures else []),
-        baseline_table(rivals),
+        *([baseline_table(rivals)] if len(rivals) > 1 else []),
         subgroup_table(context, groups),
         mistakes(context, series),
     ]
@@ -184,5 +186,7 @@ def overall_sections(context: RunContext, series: Series, beside: Sequence[Serie
 
 
 def single_score_sections(context: RunContext, choices: Mapping[str, str]) -> list[Section]:
+    if context.many_classes:
+        return many_class_sections(context)
     series = context.series[0]
     return [*overall_sections(context, series), per_split_table(context, series, "Results by split")]

@@ -101,7 +101,8 @@ def entries(chosen: Sequence[Choice], with_baselines: bool) -> list[Entry]:
     if with_baselines and (first := made[0]).metric == "auc":
         for name, title in BASELINES.items():
             scores = baseline(first.context, name, first.scores.series)
-            made.append(Entry(title.capitalize(), first.context, scores, is_baseline=True))
+            if not np.isnan(scores.values).all():
+                made.append(Entry(title.capitalize(), first.context, scores, is_baseline=True))
     return made
 
 
@@ -121,7 +122,7 @@ def shared_rows(first: RunContext, second: RunContext) -> tuple[list[int], list[
         raise Refusal(
             "The runs used different splits, so their scores are of different test images and cannot be paired."
         )
-    if not first.method.image_score and (first.positive[a] != second.positive[b]).any():
+    if not first.method.image_score and (first.classes[a] != second.classes[b]).any():
         raise Refusal("The cohorts give some images different classes.")
     return a, b
 
@@ -159,12 +160,12 @@ def pair(reference: Entry, entry: Entry) -> Row:
     if entry.is_baseline and other.value < CHANCE:
         raise Refusal("It does no better than chance, so beating it would show nothing.")
     row = Row(entry.label, other.value, ours.value, intervals.difference(first, ours, other))
-    if not context.method.image_score:
+    if reference.metric == "auc":
         row.sensitivity, row.specificity = (
             intervals.difference(first, measure(first), measure(second))
             for measure in (accuracy.measure_sensitivity, accuracy.measure_specificity)
         )
-    if ours.binary or not context.method.image_score:
+    if ours.binary or reference.metric == "auc":
         row.share_test = intervals.share_test_name(first)
     either = tested_codes(reference, reference.scores.values) | tested_codes(entry, entry.scores.values)
     row.test, row.splits = summaries.interval_name(context, first), int(both.any(axis=1).sum())

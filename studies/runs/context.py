@@ -22,6 +22,7 @@ from studies.runs.parameters import P, restore
 from studies.runs.series import Series, Setting
 
 ALL_IMAGES = 0  # in place of a split's number, for a model of the whole cohort
+CORRECT = "correct"  # the main feature of a run with many classes
 
 
 class Sides(NamedTuple):
@@ -54,7 +55,9 @@ class RunContext(Generic[P]):
         return list(self.run.results.filter(pk__in=result_ids).select_related("member__border").order_by("pk"))
 
     def pixels(self, result: FeatureResult) -> tuple[Rgb, Mask]:
-        return renditions.working_image(self.run.study_id, result.member.pixel_hash), result.member.border.pixels()
+        """The mask is empty in a cohort with no borders."""
+        rgb, border = renditions.working_image(self.run.study_id, result.member.pixel_hash), result.member.border
+        return rgb, border.pixels() if border else np.zeros(rgb.shape[:2], bool)
 
     @cached_property
     def results(self) -> list[FeatureResult]:
@@ -67,6 +70,15 @@ class RunContext(Generic[P]):
     @cached_property
     def positive(self) -> Flags:
         return np.array([bool(member.label) for member in self.members], bool)
+
+    @cached_property
+    def classes(self) -> Integers:
+        return np.array([member.class_number or 0 for member in self.members], int)
+
+    @property
+    def many_classes(self) -> bool:
+        """Whether the run tells three classes or more apart."""
+        return len(self.run.cohort.classes) > 2 and any(feature == CORRECT for _, _, feature in self.run.columns)
 
     @cached_property
     def viewable(self) -> Flags:
@@ -99,8 +111,8 @@ class RunContext(Generic[P]):
 
     @cached_property
     def lesion_shares(self) -> Floats:
-        """Of the frame."""
-        return np.array(self.metadata("border_area")) / self.metadata("width") / self.metadata("height")
+        """Of the frame. NaN without a border."""
+        return np.array(self.metadata("border_area"), float) / self.metadata("width") / self.metadata("height")
 
     @cached_property
     def design(self) -> Design:
@@ -116,10 +128,11 @@ class RunContext(Generic[P]):
 
     def require_both_classes(self, sides: Sides) -> None:
         for name, side in (("training", sides.train), ("test", sides.test)):
-            if len(np.unique(self.positive[side])) < 2:
+            if len(np.unique(self.classes[side])) < max(len(self.run.cohort.classes), 2):
                 reasons = "; ".join(sorted({result.excluded for result in self.results} - {""})) or "withdrawn consent"
+                left = "without one of the classes" if self.many_classes else "with one class"
                 raise Refusal(
-                    f"The {name} side of split {sides.number} is left with one class, after exclusions for: {reasons}."
+                    f"The {name} side of split {sides.number} is left {left}, after exclusions for: {reasons}."
                 )
 
     @cached_property

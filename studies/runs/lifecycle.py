@@ -23,8 +23,9 @@ from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Cohort, FeatureResult, Metric, Run, State
 from studies.models.schemas import MethodRecord, adapter
-from studies.runs import registry, summaries
+from studies.runs import many_classes, registry, summaries
 from studies.runs.context import RunContext, column_key
+from studies.runs.method import Method
 from studies.runs.parameters import Parameters, resolve
 from studies.runs.series import Column
 
@@ -37,10 +38,23 @@ def versions(method_name: str) -> dict[str, str]:
     return found if method_name in registry.BUILT_IN else found | {"plug-in": plugins.installed().versions[method_name]}
 
 
+def lacking(method: Method[Any], cohort: Cohort) -> str:
+    """What the method needs and the cohort does not have, if anything."""
+    count = len(cohort.classes)
+    if method.needs_labels and count != 2 and not (count > 2 and method.takes_many_classes):
+        has = f"has {count}" if count else "is unlabelled"
+        return f"a cohort with two classes{' or more' * method.takes_many_classes}, and {cohort} {has}"
+    if method.needs_borders and not cohort.has_borders:
+        return f"lesion borders, and {cohort} was frozen with none"
+    if method.needs_training and cohort.test_only:
+        return f"a training side, and {cohort} is test-only"
+    return ""
+
+
 def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Mapping[str, Any]) -> Parameters:
     method = registry.get(method_name)
-    if method.needs_labels and not cohort.labelled:
-        raise Refusal(f"{method_name} needs a cohort with a positive and a negative class, and {cohort} is unlabelled.")
+    if lack := lacking(method, cohort):
+        raise Refusal(f"{method_name} needs {lack}.")
     return method.prepare(user, cohort, resolve(method.parameters, given))
 
 
@@ -73,7 +87,10 @@ def create_run(
     check_name(name, "a run", longest=100)
     if name in taken:
         raise Refusal(f"The study has a run named {name} already.")
-    columns = method.columns(parameters, list(cohort.splits.values_list("number", flat=True)))
+    splits = list(cohort.splits.values_list("number", flat=True))
+    columns = method.columns(parameters, splits)
+    if method.takes_many_classes and len(cohort.classes) > 2:
+        columns = [*(own for own in columns if own.split is None), *many_classes.columns(cohort.classes, splits)]
     check_columns(method_name, columns)
     run = study.runs.create(
         cohort=cohort,
@@ -213,7 +230,7 @@ def headline(context: RunContext) -> dict[str, Any]:
     if (series := context.method.main_series(context)) is None:
         return {}
     metric = summaries.main_metric(context)
-    name = f"AUC of {series.label}" if metric == "auc" else series.label
+    name = {"auc": f"AUC of {series.label}", "balanced_accuracy": "balanced accuracy"}.get(metric, series.label)
     found = (
         summaries.main_estimate(context, summaries.scores_of(context, series)) if context.has_values(series) else None
     )

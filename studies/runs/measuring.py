@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Floats, Mask, Rgb, pack, unpack
-from analysis.evaluation.regression import fit_tuned
+from analysis.evaluation.regression import class_chances, fit_tuned
 from studies.core.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
 from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext, set_vector
+from studies.runs.many_classes import save_class_scores
 from studies.runs.method import Method
 from studies.runs.parameters import P, Parameters
 from studies.runs.series import Column
@@ -23,6 +24,9 @@ def fit_split(context: RunContext[Any], number: int, feature_sets: list[Floats],
     """A regression on the best of the sets. The training side gets held-out scores, to choose a threshold on."""
     sides = context.split(number)
     context.require_both_classes(sides)
+    if context.many_classes:
+        chances, c = class_chances(feature_sets, context.classes, context.groups, sides.train, seed)
+        return pack({"scores": np.where(sides.test[:, None], chances, np.nan), "c": c})
     offered = [features[sides.train] for features in feature_sets]
     model, chosen, c, held_out = fit_tuned(offered, context.positive[sides.train], context.groups[sides.train], seed)
     scores = np.where(sides.test, model.predict(feature_sets[chosen]), np.nan)
@@ -32,11 +36,21 @@ def fit_split(context: RunContext[Any], number: int, feature_sets: list[Floats],
 
 def score_fits(context: RunContext[Any], feature: str) -> Save:
     """After a stage `fit` whose jobs each returned `fit_split`."""
+    if context.many_classes:
+        return save_class_scores(
+            context, np.array([unpack(own)["scores"] for own in outputs(context.run.batch, "fit")])
+        )
     by_split = {}
     for sides, fitted in zip(context.splits, map(unpack, outputs(context.run.batch, "fit")), strict=True):
         context.column(sides.number, {}, feature)[:] = fitted["scores"]
         by_split[sides.number] = score_split(context, fitted["scores"], sides) | {"c": float(fitted["c"])}
     return context.save_matrix(context.metric_rows([({}, feature, by_split)]))
+
+
+def how_tuned(context: RunContext[Any]) -> str:
+    if context.many_classes:
+        return "It was multinomial, with the classes weighed alike, and was tuned by grouped cross-validation there."
+    return "Grouped cross-validation there tuned it, and chose the threshold (sensitivity closest to specificity)."
 
 
 def classifier(
@@ -74,14 +88,14 @@ def classifier(
     def describe(context: RunContext[P]) -> str:
         return (
             f"{summary} A logistic regression with an L2 penalty was fitted to the standardized measurements"
-            f" ({', '.join(features)}) of each training side. Its penalty and threshold were chosen by grouped"
-            " cross-validation within that side."
+            f" ({', '.join(features)}) of each training side. {how_tuned(context)}"
         )
 
     return Method(
         title=title,
         summary=summary,
         parameters=parameters,
+        takes_many_classes=True,
         columns=columns,
         stages=[
             Stage("measure", "Measuring", measure_images, lambda context: context.plan_images(20)),

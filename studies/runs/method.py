@@ -29,7 +29,12 @@ class Method(Generic[P]):
     """One sentence, for the new-run form."""
     parameters: type[P]
     needs_labels: bool = True
-    """Whether it needs a cohort with two classes."""
+    """Whether it needs a cohort with classes: two, unless it `takes_many_classes`."""
+    takes_many_classes: bool = False
+    """With three or more, its columns for each split give way to those that `save_class_scores` fills."""
+    needs_borders: bool = True
+    needs_training: bool = True
+    """False if it can run on a test-only cohort."""
     startable: bool = True
     """False where runs come from an upload, not from the new-run form."""
     learns_from: str = ""

@@ -31,7 +31,7 @@ def testing(context: RunContext, choices: Mapping[str, str]) -> cohort_report.Te
         return None
     listed, scored = context.test.any(axis=0), ~np.isnan(scores_of(context, series).values).all(axis=0)
     analyzed = sum(not result.excluded for result in context.results)
-    tested = Counter(member.label for member in compress(context.members, np.ravel(scored)))
+    tested = Counter(member.class_number for member in compress(context.members, np.ravel(scored)))
     return cohort_report.Testing(analyzed - int(listed.sum()), int((listed & ~scored).sum()), tested)
 
 

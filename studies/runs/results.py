@@ -7,7 +7,6 @@ import numpy as np
 from analysis.evaluation import intervals
 from analysis.evaluation.cases import Cases, Design
 from analysis.evaluation.intervals import Estimate
-from studies.cohorts import description as cohort_report
 from studies.formats.sections import Note, decimal
 from studies.runs import summaries
 from studies.runs.classification import BASELINES, CHANCE, baseline
@@ -22,8 +21,8 @@ POOLING = {
 
 
 def class_names(context: RunContext) -> tuple[str, str]:
-    names = cohort_report.class_names(context.run.cohort)
-    return names[True], names[False]
+    positive, negative = context.run.cohort.classes
+    return positive, negative
 
 
 def still_counted(context: RunContext) -> str:
@@ -36,6 +35,8 @@ def how_estimated(context: RunContext, cases: Cases) -> str:
     pooling = "Figures are of the one test side" if one_split else POOLING[context.design]
     if context.method.image_score and context.design is Design.BY_SITE:
         pooling = "Sites were left out in turn, and figures are over all their images"
+    if context.many_classes and context.design is Design.ONE_TEST_SET and not one_split:
+        pooling += ". Calls are each split's own, and their rightness is averaged"
     others = "shares near 0 or 1" if context.design is Design.RANDOM else "counted shares, and figures near 0 or 1,"
     return (
         f"{pooling}. The 95% intervals and tests use {summaries.interval_name(context, cases)};"
@@ -53,6 +54,12 @@ def lead(context: RunContext, series: Series) -> list[Note]:
         about = f" for {series.setting_label}" if series.setting else ""
         name = context.method.image_score_title or f"mean {metric.replace('_', ' ')}"
         return [Note(f"On {cases.count():,} test images, the {name}{about} was {figure}.", lead=True)]
+    if context.many_classes:
+        count = len(context.run.cohort.classes)
+        result = f"On {cases.count():,} test images of {count} classes, the balanced accuracy was {figure}."
+        return [
+            Note(" ".join([result, f"Chance would give {decimal(1 / count)}.", *unscored(context, scores)]), lead=True)
+        ]
     positive, negative = class_names(context)
     result = (
         f"On {cases.count():,} test images, the {series.label} told {positive} from {negative} with an AUC of {figure}."
@@ -62,11 +69,15 @@ def lead(context: RunContext, series: Series) -> list[Note]:
     return [Note(" ".join(sentences), lead=True)]
 
 
+def unscored(context: RunContext, scores: summaries.Scores) -> Iterator[str]:
+    if count := int((context.test & np.isnan(scores.values)).any(axis=0).sum()):
+        yield f"Test images that lack a score are left out: {count:,} of {int(context.test.any(axis=0).sum()):,}."
+
+
 def cautions(context: RunContext, scores: summaries.Scores, cases: Cases, found: Estimate) -> Iterator[str]:
     """What a reader has to know before quoting the result."""
     scored = ~np.isnan(scores.values)
-    if unscored := int((context.test & ~scored).any(axis=0).sum()):
-        yield f"Test images that lack a score are left out: {unscored:,} of {int(context.test.any(axis=0).sum()):,}."
+    yield from unscored(context, scores)
     if context.design is Design.ONE_TEST_SET and scored.sum(axis=0).max() > 1:
         alone = summaries.without_erased(context, scores.series).mean("test_auc")
         yield f"That is for scores averaged over {len(scored)} splits. One split alone had a mean of {decimal(alone)}."

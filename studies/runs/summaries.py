@@ -11,8 +11,11 @@ from analysis.evaluation import accuracy, intervals
 from analysis.evaluation.cases import Cases, Design
 from analysis.evaluation.classification import auc, side_metrics
 from analysis.evaluation.intervals import Estimate, Measured
+from analysis.evaluation.many_classes import balanced_accuracy, measure_balanced_accuracy, measure_sensitivities
 from studies.formats.sections import NOT_RECORDED
+from studies.models import Variable
 from studies.runs.context import RunContext
+from studies.runs.many_classes import SCORE, series_of
 from studies.runs.series import Series
 
 SUBGROUPS = {"site": "site", "sex": "sex", "age": "age", "skin_type": "skin type", "body_site": "body site"}
@@ -43,7 +46,7 @@ def cases_of(context: RunContext, scores: Scores) -> Cases:
 
 
 def main_metric(context: RunContext) -> str:
-    return context.method.image_score or "auc"
+    return context.method.image_score or ("balanced_accuracy" if context.many_classes else "auc")
 
 
 def measure_mean_score(cases: Cases) -> Measured | None:
@@ -54,16 +57,20 @@ def measure_mean_score(cases: Cases) -> Measured | None:
 
 
 def measure_main(context: RunContext, cases: Cases) -> Measured | None:
+    if context.many_classes:
+        return measure_balanced_accuracy(cases, context.classes)
     return measure_mean_score(cases) if context.method.image_score else intervals.measure_auc(cases)
 
 
 def main_estimate(context: RunContext, scores: Scores) -> Estimate | None:
     cases = cases_of(context, scores)
+    if context.many_classes:
+        return balanced_accuracy(cases, context.classes)
     return intervals.interval(cases, measure_main(context, cases))
 
 
 def interval_name(context: RunContext, cases: Cases) -> str:
-    return intervals.test_name(cases, of_auc=not context.method.image_score)
+    return intervals.test_name(cases, of_auc=main_metric(context) == "auc")
 
 
 def subgroup_name(key: str, value: Any) -> str:
@@ -72,12 +79,27 @@ def subgroup_name(key: str, value: Any) -> str:
     return ("0–39" if value < 40 else "40–59" if value < 60 else "60 and over") if key == "age" else str(value)
 
 
+def levels(variable: Variable, values: list[Any]) -> list[str]:
+    """A number is cut at the cohort's median."""
+    known = [value for value in values if value is not None]
+    if variable.type != Variable.Type.NUMBER or not known:
+        return [value or NOT_RECORDED for value in values]
+    median = np.median(known)
+    return [NOT_RECORDED if own is None else f"{'up to' if own <= median else 'over'} {median:g}" for own in values]
+
+
 def subgroups(context: RunContext) -> Iterator[tuple[str, Flags]]:
-    """Each one's name and members. A detail that no member has gives none."""
-    for key, title in SUBGROUPS.items():
-        names = np.array([subgroup_name(key, value) for value in context.metadata(key)])
+    """Each one's name and members. A detail that no member has gives none, nor does a variable that does not vary."""
+    cohort = context.run.cohort
+    details = [(title, [subgroup_name(key, own) for own in context.metadata(key)]) for key, title in SUBGROUPS.items()]
+    for variable in (Variable(**definition) for definition in cohort.variables):
+        found = levels(variable, [values.get(variable.name) for values in context.metadata("values")])
+        if len(set(found)) > 1 and variable.name != cohort.recipe.get("class_by"):
+            details.append((variable.name, found))
+    for title, listed in details:
+        names = np.array(listed)
         if (names != NOT_RECORDED).any():
-            for name in sorted(set(names.tolist()), key=lambda name: (name == NOT_RECORDED, name)):
+            for name in sorted(set(listed), key=lambda name: (name == NOT_RECORDED, name)):
                 yield f"{title}: {name}", names == name
 
 
@@ -97,11 +119,28 @@ def summaries(context: RunContext, series: Series) -> Iterator[Summary]:
         own = {feature: every.among(members) for feature, every in cases.items()}
         if not (main := own[series.feature]).count():
             continue
-        if context.method.image_score:
+        if context.many_classes:
+            yield Summary(group, main, class_figures(context, main, each_class=group == "all"))
+        elif context.method.image_score:
             means = {feature: intervals.interval(part, measure_mean_score(part)) for feature, part in own.items()}
             yield Summary(group, main, {feature: mean for feature, mean in means.items() if mean})
         else:
             yield Summary(group, main, accuracy.accuracy(main) | (accuracy.calibration(main) if probabilities else {}))
+
+
+def class_figures(context: RunContext, cases: Cases, *, each_class: bool) -> dict[str, Estimate]:
+    figures = {
+        "balanced_accuracy": balanced_accuracy(cases, context.classes),
+        "accuracy": intervals.interval(cases, measure_mean_score(cases)),
+    }
+    for number, sensitivity in measure_sensitivities(cases, context.classes).items() if each_class else ():
+        name = context.run.cohort.classes[number]
+        scores = scores_of(context, series_of(SCORE, len(context.splits), **{"class": name}))
+        ranked = cases_of(context, scores)
+        ranked = replace(ranked, positive=context.classes[ranked.images] == number)
+        figures[f"auc: {name}"] = intervals.interval(ranked, intervals.measure_auc(ranked))
+        figures[f"sensitivity: {name}"] = intervals.interval(cases, sensitivity)
+    return {name: estimate for name, estimate in figures.items() if estimate}
 
 
 def without_erased(context: RunContext, series: Series) -> Series:

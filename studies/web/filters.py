@@ -8,7 +8,8 @@ from django.db.models import Q, QuerySet
 
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
-from studies.models import Image, Run, State
+from studies.images import rules
+from studies.models import Image, Patient, Run, State
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 
@@ -29,8 +30,18 @@ class DiagnosisFilter(filters.CharFilter):
         return images.filter(Q(*under, _connector=Q.OR))
 
 
+class RulesWidget(forms.Textarea):
+    """A rule on each line, or in each of several parameters."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        return "\n".join(data.getlist(name) if hasattr(data, "getlist") else ())
+
+
 class ImageFilter(filters.FilterSet):
+    """Needs a request with `user` and `study`. A bad rule raises Refusal."""
+
     search = filters.CharFilter(method="by_name", label="Name or code")
+    patient = filters.CharFilter(method="by_patient", label="Patient", help_text="The whole id, or the issued code.")
     site = filters.CharFilter("site__name", "iexact", label="Site")
     diagnosis = DiagnosisFilter(label="Diagnosis", help_text="Includes its subtypes.")
     sex = filters.ChoiceFilter(choices=Image.Sex.choices, empty_label="any")
@@ -41,6 +52,17 @@ class ImageFilter(filters.FilterSet):
         empty_label="–",
     )
     rejected = filters.ChoiceFilter(method="by_rejection", label="Rejected", choices=YES_NO, empty_label="any")
+    where = filters.CharFilter(
+        method="by_rules", label="Rules", widget=RulesWidget({"rows": 2}), help_text="Such as `age >= 50`. Repeatable."
+    )
+
+    def by_rules(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
+        return rules.narrow(self.request.user, self.request.study, images, text.splitlines())
+
+    def by_patient(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
+        own = Q(source_id__iexact=text, site__in=rights.own_sites(self.request.user))
+        found = Patient.objects.filter(own | Q(code=text.upper()), site__study=self.request.study)
+        return images.filter(Q(patient__in=found) | Q(patient=None, lesion__patient__in=found))
 
     def by_name(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
         """Source names and ids are searched only where the user may see them."""

@@ -28,6 +28,9 @@ class Command(PlainCommand):
             help="needed unless the study has only one; twice or more for `comparison`. RUN:N is its result number N",
         )
         parser.add_argument("--round", help="only this round's grades, marks or agreement")
+        parser.add_argument(
+            "--where", action="append", default=[], metavar="RULE", help="images: only those that meet it"
+        )
         parser.add_argument("--wide", action="store_true", help="features: a column for each feature")
         parser.add_argument(
             "--split",
@@ -53,7 +56,7 @@ class Command(PlainCommand):
             raise Refusal(f"The {table} is a zip. Name it with -o {table}.zip.")
         round_ = named(study.rounds.all(), "round", options["round"]) if options["round"] else None
         filters = {"wide": options["wide"], "splits": options["split"], "features": options["feature"]}
-        query = Query(COMMAND_LINE, study, cohort, round=round_, **chosen, **filters)
+        query = Query(COMMAND_LINE, study, cohort, round=round_, where=options["where"], **chosen, **filters)
         stream = export(query=query, name=table, file_type=output.suffix[1:].lower() if output else "csv")
         if output is None:
             sys.stdout.buffer.writelines(stream)

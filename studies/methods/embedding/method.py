@@ -1,5 +1,7 @@
 """A pretrained image model's features of the lesion, with logistic regression."""
 
+from typing import Any
+
 import numpy as np
 from django.conf import settings
 from typing_extensions import TypedDict
@@ -14,7 +16,7 @@ from studies.methods.embedding.parameters import Context, EmbeddingParameters
 from studies.models import Cohort, Embedding
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext
-from studies.runs.measuring import fit_split, score_fits
+from studies.runs.measuring import fit_split, how_tuned, score_fits
 from studies.runs.method import Method
 from studies.runs.series import Column
 
@@ -71,7 +73,7 @@ def embed(context: Context, result_ids: list[int]) -> Save:
 def feature_sets(context: Context) -> list[Floats]:
     if len(keys := {result.details["model"] for result in context.results}) > 1:
         raise Refusal("The workers loaded different weights under the model's name. Give them all the same model.")
-    found = {}
+    found: dict[Any, Any] = {}
     for ids in chunks([member.border_id for member in context.members], 500):
         found.update(dict(Embedding.objects.filter(model__in=keys, border__in=ids).values_list("border", "vector")))
     stored = [unpack(found[member.border_id]) for member in context.members]
@@ -87,9 +89,8 @@ def describe(context: Context) -> str:
         f"Each lesion was cropped to its border's bounding box with a {embedding.MARGIN:.0%} margin, at"
         f" {' and '.join(map(str, embedding.SIDES))} pixels square. The pretrained model {context.parameters.model},"
         " not fine-tuned, gave pooled features of its last layer and of three late layers. A logistic regression with"
-        " an L2 penalty was fitted to the standardized features of each training side. The size, the layers, the"
-        " penalty and the threshold (sensitivity closest to specificity) were chosen by grouped cross-validation"
-        " within that side."
+        " an L2 penalty was fitted to the standardized features of each training side, in the"
+        f" size and layers that did best. {how_tuned(context)}"
     )
 
 
@@ -97,6 +98,7 @@ METHOD = Method(
     title="Pretrained embedding",
     summary="A modern baseline: a pretrained image model's features of the lesion crop, with logistic regression.",
     parameters=EmbeddingParameters,
+    takes_many_classes=True,
     prepare=prepare,
     columns=lambda parameters, splits: [Column(split, {}, "embedding") for split in splits],
     stages=[

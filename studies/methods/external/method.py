@@ -4,28 +4,41 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from analysis.arrays import Flags
+from analysis.arrays import Flags, Floats
 from analysis.evaluation.classification import auc, midway_threshold, split_metrics
+from studies.cohorts import designs
 from studies.formats.sections import Note, Section
 from studies.jobs.pipeline import Save, Stage
 from studies.methods.external.parameters import Context, ExternalParameters
 from studies.runs.classifier_report import single_score_sections
+from studies.runs.context import Sides
+from studies.runs.many_classes import save_class_scores
 from studies.runs.method import Method
 from studies.runs.series import Column
 
 
-def is_chosen(context: Context, train: Flags) -> bool:
-    """Whether a split's threshold comes from the scores of these training images."""
-    return not context.parameters.threshold_typed and len(np.unique(context.positive[train])) == 2
+def choosers(context: Context, sides: Sides, values: Floats) -> tuple[str, Flags] | None:
+    """The part whose scores choose a split's threshold, and its scored images."""
+    validation = designs.part_of(context.run.cohort, "validation", [own.code for own in context.members])
+    for name, side in (("validation", validation[sides.number - 1]), ("training-side", sides.train)):
+        scored = side & ~np.isnan(values)
+        if not context.parameters.threshold_typed and len(np.unique(context.positive[scored])) == 2:
+            return name, scored
+    return None
 
 
 def score(context: Context, _: None) -> Save:
+    if context.many_classes:
+        absent = [np.nan] * len(context.run.cohort.classes)
+        given = [[result.inputs.get(str(own.number), absent) for result in context.results] for own in context.splits]
+        return save_class_scores(context, np.array(given))
     p, positive, by_split = context.parameters, context.positive, {}
     for sides in context.splits:
         values = context.matrix[:, sides.number - 1]
         values[:] = [result.inputs.get(str(sides.number), np.nan) for result in context.results]
         train, test = sides.train & ~np.isnan(values), sides.test & ~np.isnan(values)
-        threshold = midway_threshold(values[train], positive[train]) if is_chosen(context, train) else p.threshold
+        chosen = choosers(context, sides, values)
+        threshold = midway_threshold(values[chosen[1]], positive[chosen[1]]) if chosen else p.threshold
         scores = split_metrics(values, positive, train, test, threshold)
         by_split[sides.number] = scores | {"test_unscored": int(sides.test.sum() - test.sum())}
     return context.save_matrix(context.metric_rows([({}, "score", by_split)]))
@@ -38,21 +51,25 @@ def gives_probabilities(context: Context) -> bool:
 
 
 def describe(context: Context) -> str:
-    p, given = context.parameters, ~np.isnan(context.matrix.T)
-    chosen = sum(is_chosen(context, sides.train & own) for sides, own in zip(context.splits, given, strict=True))
-    threshold = f"The threshold was {p.threshold:g}."
-    if chosen:
-        threshold = "The threshold was chosen on the training-side scores (sensitivity closest to specificity)."
-    if 0 < chosen < len(given):
-        threshold += f" In the {len(given) - chosen} splits with none, it was {p.threshold:g}."
     return (
         "Scores for each split came from a model that was trained and run elsewhere, so this report cannot vouch that"
-        f" it saw the training sides only. {threshold}"
+        f" it saw the training sides only. {how_called(context)}"
     )
 
 
+def how_called(context: Context) -> str:
+    if context.many_classes:
+        return "Each image was called the class with its highest score, or of equal ones the first."
+    by_split = [choosers(context, *pair) for pair in zip(context.splits, context.matrix.T, strict=True)]
+    parts, fixed = sorted({chosen[0] for chosen in by_split if chosen}), f"{context.parameters.threshold:g}"
+    if not parts:
+        return f"The threshold was {fixed}."
+    chosen = f"The threshold was chosen on the {' or '.join(parts)} scores (sensitivity closest to specificity)."
+    return chosen if all(by_split) else f"{chosen} In the {by_split.count(None)} splits with none, it was {fixed}."
+
+
 def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
-    return [*overfitting(context), *single_score_sections(context, choices)]
+    return [*([] if context.many_classes else overfitting(context)), *single_score_sections(context, choices)]
 
 
 def overfitting(context: Context) -> list[Note]:
@@ -81,6 +98,9 @@ METHOD = Method(
     report=sections,
     describe=describe,
     startable=False,
-    inputs=dict[str, float],  # by split
+    takes_many_classes=True,
+    needs_borders=False,
+    needs_training=False,
+    inputs=dict[str, float | list[float]],  # by split
     codebook={"test_unscored": "Test images for which no score was uploaded."},
 )

@@ -1,11 +1,13 @@
 """A run made from the scores of a model that ran elsewhere, after checking that they are for this cohort."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from django.db import transaction
 
-from analysis.arrays import Flags, Floats
+from analysis.arrays import Flags, Floats, Integers
 from analysis.evaluation.cases import Design
 from analysis.evaluation.leakage import training_advantage
 from studies.cohorts import designs
@@ -17,24 +19,33 @@ from studies.core.errors import Refusal
 from studies.formats.file_names import image_name
 from studies.formats.sheets import number
 from studies.images.columns import is_blank
-from studies.models import Cohort, CohortMember, Run
+from studies.models import Cohort, CohortMember, Run, Split
 from studies.runs import lifecycle
 
-THRESHOLD_HELP = "Empty: chosen on the training-side scores, or without those, 0.5 for scores from 0 to 1."
+THRESHOLD_HELP = "Empty: chosen on the validation or training scores, or without those, 0.5 for scores from 0 to 1."
 SURE_Z = 4
 TEMPLATE = "If they are for this cohort, send them in the scores.csv of its download, whose `cohort` column says so."
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Arrays are (splits, members), but for `positive`."""
+    """Arrays are (splits, members), but for `classes`; `by_class` has a further axis."""
 
     cohort: Cohort
     members: list[CohortMember]
-    positive: Flags
+    classes: Integers
     train: Flags
+    validation: Flags
     test: Flags
-    scores: Floats
+    by_class: Floats  # of two classes, only the positive one's
+
+    @property
+    def positive(self) -> Flags:
+        return self.classes == 0
+
+    @property
+    def scores(self) -> Floats:
+        return self.by_class[..., 0]
 
     @property
     def given(self) -> Flags:
@@ -48,16 +59,19 @@ def import_scores(
     rights.require_role(user, cohort.study, rights.RESEARCHERS)
     typed = {} if threshold is None else {"threshold": threshold, "threshold_typed": True}
     parameters = lifecycle.resolved_parameters(user, cohort, "external", typed)
-    rows = read_split_table(table, "score", "scores", optional=("part", "cohort"), one_split=cohort.splits.count() == 1)
+    if threshold is not None and not cohort.has_two_classes:
+        raise Refusal("With more than two classes the highest score makes the call, so give no threshold.")
+    options: dict[str, Any] = {"one_split": cohort.splits.count() == 1, "classes": cohort.classes}
+    rows = read_split_table(table, "score", "scores", optional=("part", "cohort"), **options)
     fingerprinted = check_fingerprints(cohort, rows)
     grid = read_grid(user, cohort, rows)
-    if not fingerprinted:
+    if not fingerprinted and not cohort.test_only:
         check_pattern(grid)
     check_sides(grid, has_threshold=threshold is not None)
-    inputs = {
-        member.pk: {str(split): score for split, score in enumerate(own.tolist(), 1) if not np.isnan(score)}
-        for member, own in zip(grid.members, grid.scores.T, strict=True)
-    }
+    inputs: dict[int, dict[str, Any]] = defaultdict(dict)
+    for split, column in np.argwhere(grid.given).tolist():
+        own = grid.by_class[split, column].tolist()
+        inputs[grid.members[column].pk][str(split + 1)] = own[0] if cohort.has_two_classes else own
     return lifecycle.create_run(user, cohort, "external", name, parameters, inputs=inputs, notes=notes)
 
 
@@ -74,38 +88,47 @@ def check_fingerprints(cohort: Cohort, rows: list[SplitRow]) -> bool:
 
 def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
     members = list(cohort.members.select_related("image").order_by("pk"))
-    names = ImageNames((m.image for m in members), by_source=rights.has_role(user, cohort.study, rights.OWNERS))
+    # A test-only cohort may be any part of what a model has scored.
+    known = rights.images(user).filter(study=cohort.study) if cohort.test_only else []
+    names = ImageNames(
+        {*known, *(member.image for member in members)}, by_source=rights.has_role(user, cohort.study, rights.OWNERS)
+    )
     columns = {member.image_id: column for column, member in enumerate(members)}
-    train, test = designs.sides_of(cohort, [member.code for member in members])
-    listed = {code for sides in cohort.splits.values_list("train", "test") for side in sides for code in side}
-    erased = listed - {member.code for member in members}
-    scores = np.full(test.shape, np.nan)
+    codes = [member.code for member in members]
+    parts = {part: designs.part_of(cohort, part, codes) for part in Split.PARTS}
+    listed = {code for sides in cohort.splits.values_list(*Split.PARTS) for side in sides for code in side}
+    erased, width = listed - set(codes), 1 if cohort.has_two_classes else len(cohort.classes)
+    scores = np.full((*parts["test"].shape, width), np.nan)
     for row in rows:
         if erased and image_name(row.image).upper() in erased:
             continue
-        if row.split > len(test):
+        if row.split > len(scores):
             raise row.error(f"the cohort has no split {row.split}.")
-        place = row.split - 1, columns[names.find(row).pk]
-        part, stated = "test" if test[place] else "train" if train[place] else "", row.others.get("part", "")
+        if (column := columns.get(names.find(row).pk)) is None:
+            continue
+        place, stated = (row.split - 1, column), row.others.get("part", "")
+        part = next((part for part, side in parts.items() if side[place]), "")
         if stated and PARTS.get(stated.casefold()) != part:
             side = f"on the {part} side" if part else "on neither side"
             raise row.error(
                 f"the part is {stated[:100]!r}, but {cohort} has {row.image} {side} of split {row.split}."
                 " Were these scores made for another cohort?"
             )
-        if not is_blank(row.value):
-            score = read_score(row)
-            if not np.isnan(scores[place]) and scores[place] != score:
+        if not all(map(is_blank, row.values)):
+            given = read_scores(row)[:width]
+            if not np.isnan(scores[place]).all() and scores[place].tolist() != given:
                 raise row.error(f"{row.image} has two different scores in split {row.split}.")
-            scores[place] = score
-    return Grid(cohort, members, np.array([bool(member.label) for member in members]), train, test, scores)
+            scores[place] = given
+    classes = np.array([member.class_number for member in members])
+    return Grid(cohort, members, classes, parts["train"], parts["validation"], parts["test"], scores)
 
 
-def read_score(row: SplitRow) -> float:
+def read_scores(row: SplitRow) -> list[float]:
     try:
-        return number(row.value)
+        return [number(text) for text in row.values]
     except Refusal as refusal:
-        raise row.error(f"column 'score': {refusal}") from None
+        which = "column 'score'" if len(row.values) == 1 else "each class needs a score"
+        raise row.error(f"{which}: {refusal}") from None
 
 
 def check_pattern(grid: Grid) -> None:
@@ -138,8 +161,11 @@ def check_pattern(grid: Grid) -> None:
 
 def check_sides(grid: Grid, *, has_threshold: bool) -> None:
     are_probabilities = not ((grid.scores < 0) | (grid.scores > 1)).any()
-    for split, (train, test) in enumerate(zip(grid.train & grid.given, grid.test & grid.given, strict=True), 1):
-        if len(np.unique(grid.positive[test])) < 2:
-            raise Refusal(f"The file lacks scores for one or both classes on the test side of split {split}.")
-        if not (has_threshold or are_probabilities or len(np.unique(grid.positive[train])) == 2):
+    for split, given in enumerate(grid.given):
+        train, validation, test = (side[split] & given for side in (grid.train, grid.validation, grid.test))
+        if len(np.unique(grid.classes[test])) < len(grid.cohort.classes):
+            lacking = "one or both classes" if grid.cohort.has_two_classes else "some of the classes"
+            raise Refusal(f"The file lacks scores for {lacking} on the test side of split {split + 1}.")
+        can_choose = any(len(np.unique(grid.classes[side])) == 2 for side in (train, validation))
+        if grid.cohort.has_two_classes and not (has_threshold or are_probabilities or can_choose):
             raise Refusal("The scores are not all from 0 to 1, so give a threshold, or include training-side scores.")

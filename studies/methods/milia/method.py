@@ -188,7 +188,7 @@ def score(context: Context, _: None) -> Save:
     fits = [unpack(output) for output in outputs(context.run.batch, "fit")] if plan_fits(context) else []
     score_images(context, features, image, fits)
     series, curves, feature = [], [], class_feature(context.parameters)
-    if context.run.cohort.labelled:
+    if context.run.cohort.has_two_classes:
         scores = {s.number: score_split(context, context.column(s.number, setting, feature), s) for s in context.splits}
         series.append((setting, feature, scores))
     if fits:

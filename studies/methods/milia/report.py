@@ -76,7 +76,7 @@ def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
         stage_table(context),
         Gallery("Highest-ranked candidates", [(code, f"Best score {score:.2f}") for score, code in best if score]),
     ]
-    if context.run.cohort.labelled:
+    if context.run.cohort.has_two_classes:
         with_cysts, without = class_names(context)
         flipped = ""
         if context.parameters.cysts_suggest == "negative":

@@ -1,6 +1,7 @@
 """How well each algorithm's borders overlap the cohort's."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
 def measure(context: Context, result_ids: list[int]) -> Save:
     results, algorithms = context.load(result_ids), context.parameters.algorithms
     for result in results:
-        truth, found = result.member.border.pixels(), pinned(result)
+        truth, found = cast(Border, result.member.border).pixels(), pinned(result)
         masks = {name: border.pixels() for name, border in found.items() if border.area}
         values = np.full((2, len(algorithms), len(MEASURES)), np.nan)
         values[int(trained_a_model(result.member, found))] = [
@@ -100,6 +101,7 @@ METHOD = Method(
     summary="Dice, Jaccard and more for any algorithms, imported ones included, against the cohort's borders.",
     parameters=SegmentationParameters,
     needs_labels=False,
+    needs_training=False,
     prepare=prepare,
     pin=lambda cohort, parameters: pin_borders(cohort, parameters.algorithms),
     versions=versions_read,

@@ -7,8 +7,6 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.html import format_html_join
 
-from studies.cohorts.description import class_names
-from studies.core import diagnoses
 from studies.models import Cohort, CohortMember, Exclusion, Split, Study
 from studies.runs import registry
 from studies.runs.lifecycle import start_run
@@ -25,20 +23,17 @@ class AdminCohortForm(CohortForm):
 @admin.register(Cohort)
 class CohortAdmin(OwnedAdmin):
     creation_form = AdminCohortForm
-    list_display = ["name", "study", "classes", "borders", "created_at"]
+    list_display = ["name", "study", "its_classes", "borders", "created_at"]
     list_select_related = ["study"]
     list_filter = [own("study")]
-    fields = ["name", "study", "classes", "borders", "contents", "recipe", "warnings", "withdrawn", "created_at"]
+    fields = ["name", "study", "its_classes", "borders", "contents", "recipe", "warnings", "withdrawn", "created_at"]
 
     def create(self, request: Any, form: Any) -> Cohort:
         return form.freeze(request.user, form.cleaned_data["study"])
 
-    def classes(self, cohort: Cohort) -> str:
-        return (
-            " against ".join(map(diagnoses.class_name, (cohort.positive, cohort.negative)))
-            if cohort.labelled
-            else "unlabelled"
-        )
+    @admin.display(description="Classes")
+    def its_classes(self, cohort: Cohort) -> str:
+        return " against ".join(cohort.classes) or "unlabelled"
 
     def contents(self, cohort: Cohort) -> str:
         parts = (
@@ -86,9 +81,9 @@ class CohortMemberAdmin(CohortPartAdmin):
     list_filter = [own("cohort"), ClassFilter]
     fields = ["code", "picture", "cohort", "its_class", "group_number", "metadata"]
 
-    @admin.display(description="Class", ordering="label")
+    @admin.display(description="Class", ordering="class_number")
     def its_class(self, member: CohortMember) -> str:
-        return class_names(member.cohort)[member.label] if member.cohort.labelled else "unlabelled"
+        return "unlabelled" if member.class_number is None else member.cohort.classes[member.class_number]
 
     def picture(self, member: CohortMember) -> str:
         return preview(member.image)

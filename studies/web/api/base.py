@@ -76,6 +76,7 @@ class StudyView(View):
 
     def check_role(self) -> None:
         rights.require_role(self.user, self.study, self.roles)
+        self.request.study = self.study  # type: ignore[attr-defined]
 
     @cached_property
     def study(self) -> Study:

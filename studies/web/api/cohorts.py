@@ -5,7 +5,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.cohorts.drift import drift
-from studies.cohorts.freezing import Recipe, freeze_cohort
+from studies.cohorts.freezing import freeze_cohort
+from studies.cohorts.inclusion import tally
+from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core import rights
 from studies.models import Cohort, Exclusion, Split
 from studies.web.api.base import StudyView
@@ -21,6 +23,7 @@ class CohortSerializer(serializers.ModelSerializer):
             "name",
             "positive",
             "negative",
+            "classes",
             "borders",
             "recipe",
             "warnings",
@@ -30,10 +33,40 @@ class CohortSerializer(serializers.ModelSerializer):
         ]
 
 
-class NewCohortSerializer(serializers.Serializer):
+class InclusionSerializer(serializers.Serializer):
+    where = serializers.ListField(child=serializers.CharField(), default=list, help_text="Rules, such as `age >= 50`.")
+    one_per = serializers.ChoiceField(ONE_PER, default="", allow_blank=True)
+
+
+class CountSerializer(serializers.Serializer):
+    step = serializers.CharField()
+    images = serializers.IntegerField()
+    lesions = serializers.IntegerField(allow_null=True)
+    patients = serializers.IntegerField()
+    missing = serializers.IntegerField(allow_null=True, help_text="Images that this rule lost for lack of a value.")
+
+
+class TallySerializer(serializers.Serializer):
+    counts = CountSerializer(many=True)
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class TallyView(StudyView):
+    @endpoint(operation_id="counts", parameters=[InclusionSerializer], responses=TallySerializer)
+    def retrieve(self, request: Request, study: str) -> Response:
+        """How many images, lesions and patients each rule leaves."""
+        return Response(
+            TallySerializer(tally(user=self.user, study=self.study, **self.query(InclusionSerializer))).data
+        )
+
+
+class NewCohortSerializer(InclusionSerializer):
     name = serializers.CharField()
     positive = serializers.ListField(child=serializers.CharField(), default=list, help_text="Diagnoses.")
     negative = serializers.ListField(child=serializers.CharField(), default=list)
+    classes = serializers.ListField(child=serializers.CharField(), default=list, help_text="In place of those two.")
+    class_by = serializers.CharField(default=Recipe.class_by, help_text="Or a variable with choices.")
+    test_only = serializers.BooleanField(default=False)
     borders = serializers.CharField(default=Recipe.borders, max_length=60)
     per_class = serializers.IntegerField(required=False, allow_null=True)
     splits = serializers.IntegerField(default=Recipe.splits)
@@ -54,7 +87,7 @@ class ExclusionSerializer(serializers.ModelSerializer):
 class SplitSerializer(serializers.ModelSerializer):
     class Meta:
         model = Split
-        fields = ["number", "held_out_site", "train", "test"]
+        fields = ["number", "held_out_site", *Split.PARTS]
 
 
 class DriftSerializer(serializers.Serializer):

@@ -35,6 +35,7 @@ class ExportQuery(FeatureQuery):
         max_length=50,
         help_text="`NAME`, or `NAME:SERIES` for another than its main result. `comparison` takes several.",
     )
+    where = serializers.ListField(child=serializers.CharField(), required=False, help_text="Rules, for `images`.")
     round = serializers.CharField(required=False)
     upload = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
@@ -84,6 +85,7 @@ class ExportView(StudyView):
             upload=get_object_or_404(uploads, pk=data["upload"]) if "upload" in data else None,
             **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
+            where=data.get("where", ()),
             **feature_filters(data),
         )
         stream = export(query=query, name=table, file_type=file_type)

@@ -1,4 +1,5 @@
 import io
+from functools import cached_property
 from typing import Any
 
 from django.core.files.storage import default_storage
@@ -14,9 +15,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import audit, rights, storage
-from studies.images import damage, details, renditions
+from studies.images import damage, details, renditions, variables
 from studies.images.rejection import reject_image
-from studies.models import Image
+from studies.models import Image, Variable
 from studies.privacy.withdrawal import tombstone_of, withdraw_consent
 from studies.web.api.base import StudyView, View
 from studies.web.api.inputs import endpoint
@@ -33,6 +34,9 @@ class ImageSerializer(serializers.ModelSerializer):
     lesion = serializers.CharField(allow_null=True, help_text="The issued code.")
     sex = serializers.CharField()
     skin_type = serializers.CharField()
+    values = serializers.SerializerMethodField(
+        help_text="Of the other variables. Dates and texts only for its own site."
+    )
 
     class Meta:
         model = Image
@@ -43,6 +47,7 @@ class ImageSerializer(serializers.ModelSerializer):
             "patient",
             "lesion",
             *Image.DETAILS,
+            "values",
             "width",
             "height",
             "border",
@@ -52,11 +57,18 @@ class ImageSerializer(serializers.ModelSerializer):
     def get_source_name(self, image: Any) -> str | None:
         return image.source_name if image.own else None
 
+    def get_values(self, image: Any) -> dict[str, Any]:
+        listed = self.context["view"].variables
+        return variables.known_values(image, (own for own in listed if image.own or not own.identifying))
+
 
 ImageEditSerializer = type(
     "ImageEditSerializer",
     (serializers.Serializer,),
-    {field: serializers.CharField(required=False, allow_blank=True) for field in details.EDITABLE},
+    {
+        **{field: serializers.CharField(required=False, allow_blank=True) for field in (*details.IDS, *Image.DETAILS)},
+        "values": serializers.DictField(child=serializers.CharField(allow_blank=True), required=False),
+    },
 )
 
 
@@ -68,12 +80,16 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
     lookup_field, filterset_class = "code", ImageFilter
 
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return list(variables.in_values(variables.catalog(self.study)).values())
+
     def visible(self) -> QuerySet[Image]:
         own = Exists(rights.own_sites(self.user).filter(pk=OuterRef("site")))
         return (
             rights.images(self.user)
             .filter(study=self.study)
-            .select_related("site", "patient", "lesion")
+            .select_related("site", "patient", "lesion__patient")
             .annotate(own=own)
         )
 
@@ -84,9 +100,8 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     @endpoint(request=ImageEditSerializer)
     def partial_update(self, request: Request, study: str, code: str) -> Response:
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
-        return self.show(
-            details.edit_image(user=self.user, image=self.own_object(), cells=self.read(ImageEditSerializer))
-        )
+        image, cells = self.own_object(), self.read(ImageEditSerializer)
+        return self.show(details.edit_image(user=self.user, image=image, cells=cells.pop("values", {}) | cells))
 
     @endpoint(request=RejectionSerializer)
     @action(["post"], detail=True)
@@ -101,6 +116,27 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         if tombstone_of(self.user, self.study, code) is None:
             self.own_object()
         return Response(ErasureSerializer.of(withdraw_consent(user=self.user, study=self.study, code=code), self.user))
+
+
+class NewValueSerializer(serializers.Serializer):
+    images = serializers.ListField(child=serializers.CharField(), help_text="Issued codes.")
+    variable = serializers.CharField()
+    value = serializers.CharField(allow_blank=True, help_text="Empty clears it.")
+
+
+class ChangedSerializer(serializers.Serializer):
+    changed = serializers.IntegerField()
+
+
+class ValueView(StudyView):
+    roles = rights.UPLOADERS
+
+    @endpoint(operation_id="set_value", request=NewValueSerializer, responses=ChangedSerializer)
+    def set_value(self, request: Request, study: str) -> Response:
+        """Set one variable for many images: all of them, or none."""
+        data = self.read(NewValueSerializer)
+        given = {"codes": data["images"], "name": data["variable"], "text": data["value"]}
+        return Response({"changed": details.set_value(user=self.user, study=self.study, **given)})
 
 
 class ImageFileView(View):

@@ -31,7 +31,7 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str], what: str) -> Non
 
 def refuse_repeats(given: QueryDict, fields: Mapping[str, Any]) -> None:
     for name, values in given.lists():
-        if len(values) > 1 and not isinstance(fields[name], serializers.ListField):
+        if len(values) > 1 and not isinstance(fields[name], serializers.ListField) and name != "where":
             raise serializers.ValidationError({name: ["Give it only once."]})
 
 
@@ -44,6 +44,9 @@ def check_fields(field: Any, data: Any, *, with_read_only: bool = False) -> None
             refuse_repeats(data, known)
         for name, value in data.items():
             check_fields(known[name], value)
+    elif isinstance(field, serializers.DictField) and isinstance(data, Mapping):
+        for value in data.values():
+            check_fields(field.child, value)
     elif isinstance(field, serializers.ListField) and isinstance(data, list):
         for value in data:
             check_fields(field.child, value)

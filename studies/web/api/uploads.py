@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.intake import uploads
-from studies.models import Border, Upload, UploadItem
+from studies.models import Border, Upload, UploadItem, Variable
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.batches import BatchSerializer
 from studies.web.api.inputs import endpoint
@@ -23,7 +23,18 @@ class UploadSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Upload
-        fields = ["id", "site", "borders", "step", "batch", "column_map", "unknown_columns", "url", "created_at"]
+        fields = [
+            "id",
+            "site",
+            "borders",
+            "step",
+            "batch",
+            "column_map",
+            "unknown_columns",
+            "new_variables",
+            "url",
+            "created_at",
+        ]
 
 
 class NewUploadSerializer(serializers.Serializer):
@@ -39,7 +50,15 @@ class FilesSerializer(serializers.Serializer):
     )
 
 
+class KeptSerializer(serializers.Serializer):
+    type = serializers.ChoiceField(Variable.Type.values, required=False, help_text="Left out: the likely one.")
+    of = serializers.ChoiceField(Variable.Of.values, required=False)
+
+
 class PreviewSerializer(serializers.Serializer):
+    keep = serializers.DictField(
+        child=KeptSerializer(), required=False, help_text="Unknown columns to make variables of."
+    )
     column_map = serializers.DictField(child=serializers.CharField(), required=False, help_text="Column → field.")
 
 

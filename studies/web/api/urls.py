@@ -20,6 +20,7 @@ from studies.web.api import (
     runs,
     studies,
     uploads,
+    variables,
     verification,
     withdrawals,
 )
@@ -45,6 +46,15 @@ in_study.register("verification", verification.VerificationViewSet, "api-verific
 GET: dict[str, Any] = {"get": "retrieve"}
 study_patterns = [
     *in_study.urls,
+    path("variables/", variables.VariableViewSet.as_view({"get": "catalog", "post": "create"}), name="api-variables"),
+    path(
+        "variables/<slug:name>/",
+        variables.VariableViewSet.as_view({"patch": "partial_update", "delete": "destroy"}),
+        name="api-variable",
+    ),
+    path("redcap/", variables.RedcapView.as_view({"post": "load"}), name="api-redcap"),
+    path("values/", images.ValueView.as_view({"post": "set_value"}), name="api-values"),
+    path("counts/", cohorts.TallyView.as_view(GET), name="api-counts"),
     path("sweeps/", runs.SWEEP, name="api-sweep"),
     path("scores/", runs.SCORES, name="api-scores"),
     path("withdrawals/", withdrawals.WithdrawalView.as_view({"post": "withdraw"}), name="api-withdraw"),

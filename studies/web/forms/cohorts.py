@@ -2,15 +2,24 @@ from typing import Any
 
 from django import forms
 
-from studies.cohorts.freezing import Recipe, freeze_cohort
+from studies.cohorts.freezing import freeze_cohort
+from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core.actors import Actor
 from studies.models import Border, Cohort, Study
+from studies.web.forms.rules import RULES_HELP, LinesField
 
 SUGGESTED = {"list": "diagnoses"}
 
 
 class CohortForm(forms.Form):
     name = forms.CharField(help_text="Letters, digits and hyphens.")
+    where = LinesField(3, label="Rules", help_text=RULES_HELP)
+    one_per = forms.ChoiceField(
+        label="One image per", required=False, choices=[("", "take all"), *((u, u) for u in ONE_PER)]
+    )
+    class_by = forms.CharField(
+        label="Classes by", required=False, initial="diagnosis", help_text="Or a choice variable."
+    )
     positive = forms.CharField(
         label="Positive class",
         required=False,
@@ -21,7 +30,8 @@ class CohortForm(forms.Form):
     negative = forms.CharField(
         label="Negative class", required=False, initial="nevus", widget=forms.TextInput(SUGGESTED)
     )
-    borders = forms.CharField(initial=Border.MANUAL, max_length=60, help_text="Which borders the cohort freezes.")
+    classes = LinesField(label="Or any number of classes", help_text="One on each line, in place of those two.")
+    borders = forms.CharField(initial=Border.MANUAL, max_length=60, help_text="Which borders it freezes, or none.")
     per_class = forms.IntegerField(label="Images per class", required=False, help_text="Empty takes all.")
     splits = forms.IntegerField(initial=Recipe.splits)
     test_percent = forms.IntegerField(label="Test side (%)", initial=Recipe.test_percent)
@@ -29,14 +39,16 @@ class CohortForm(forms.Form):
     by_site = forms.BooleanField(
         label="Leave one site out", required=False, help_text="One split per site, in place of random ones."
     )
+    test_only = forms.BooleanField(label="Test only", required=False, help_text="All images are one test side.")
     splits_file = forms.FileField(required=False, help_text="Or bring your own: columns split, image and part.")
 
     def freeze(self, user: Actor, study: Study) -> Cohort:
         data = {key: self.cleaned_data[key] for key in CohortForm.base_fields}
         name, file = data.pop("name"), data.pop("splits_file")
-        classes: dict[str, Any] = {
-            key: tuple(term for term in data[key].split("+") if term.strip()) for key in ("positive", "negative")
-        }
+        classes: dict[str, Any] = {"class_by": data["class_by"] or Recipe.class_by}
+        for key in ("positive", "negative"):
+            is_leftover = data[key] == self.fields[key].initial and classes["class_by"] != Recipe.class_by
+            classes[key] = (data[key],) if data[key] and not data["classes"] and not is_leftover else ()
         return freeze_cohort(
             user=user,
             study=study,

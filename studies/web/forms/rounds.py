@@ -7,12 +7,14 @@ from analysis.borders.segmenters import THIRTEEN
 from studies.grading.rounds import possible_graders
 from studies.images.borders import border_names
 from studies.models import Border, Cohort, Round, Site, Study
+from studies.web.forms.rules import RULES_HELP, LinesField
 
 
 class RoundForm(forms.Form):
     name = forms.CharField(help_text="Graders see it, so let it name no algorithm, diagnosis or site.")
     cohort = forms.ModelChoiceField(Cohort.objects.none(), required=False, label="Images of cohort", empty_label="Any")
     site = forms.ModelChoiceField(Site.objects.none(), required=False, label="Images of site", empty_label="Any")
+    where = LinesField(label="Rules", help_text=RULES_HELP)
     limit = forms.IntegerField(
         label="At most this many images", required=False, min_value=1, help_text="Drawn at random."
     )

@@ -23,7 +23,7 @@ class NamedRunForm(forms.Form):
 class ScoresForm(NamedRunForm):
     file = forms.FileField(
         label="Scores",
-        help_text="The scores.csv of the cohort's download, filled in; or columns split, image and score.",
+        help_text="The cohort's scores.csv, filled in; or columns split, image, and score or one for each class.",
     )
     threshold = forms.FloatField(required=False, help_text=THRESHOLD_HELP)
 

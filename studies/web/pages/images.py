@@ -7,38 +7,27 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from analysis.masks import svg_path
-from studies.core import diagnoses, rights
+from studies.core import rights
 from studies.grading.consensus import outcomes
-from studies.images import borders, details
+from studies.images import borders, details, variables
 from studies.images.rejection import reject_image
-from studies.models import Border, FeatureResult, Image, Round, State, Study
+from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
 from studies.models.grading import Value
 from studies.runs import registry
-from studies.web.filters import ImageFilter
 from studies.web.forms.editing import EditForm
-from studies.web.pages.base import Request, page, paginate, seen, study_action, study_page, submit, typed
+from studies.web.pages.base import Request, page, seen, study_action, study_page, submit, typed
 
-LABELS = {"patient": "Patient id", "lesion": "Lesion id", "size_mm": "Size in mm"}
+LABELS = {"patient": "Patient id", "lesion": "Lesion id"}
 
 
-@study_page(rights.VIEWERS)
-def gallery(request: Request, study: Study) -> HttpResponse:
-    visible = rights.images(request.user).filter(study=study)
-    listed = visible if request.GET.get("rejected") else visible.filter(rejected="")
-    found = ImageFilter(request.GET, listed.select_related("site").order_by("code"), request=request)
-    found.form.fields["rejected"].widget = forms.Select(choices=[("", "no"), ("yes", "yes")])
-    names = rights.visible_sites(request.user).filter(study=study).values_list("name", flat=True)
-    found.form.fields["site"].widget = forms.Select(choices=[("", "any"), *((name, name) for name in names)])
-    found.form.fields["diagnosis"].widget.attrs["list"] = "diagnoses"
-    return page(
-        request,
-        "images/gallery.html",
-        "images",
-        filter=found,
-        rows=paginate(request, found.qs if found.is_valid() else [], 60),
-        rejected=visible.exclude(rejected="").count(),
-        own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
-        diagnoses=diagnoses.suggestions(visible.values_list("diagnosis", flat=True).distinct()),
+def value_field(variable: Variable) -> forms.Field:
+    """It only collects text, which is read as a table's cell is."""
+    choices = [("", "–"), *((option, option) for option in variable.options)]
+    widget = forms.Select(choices=choices) if variable.options else forms.TextInput()
+    hints = ["year-month-day" if variable.type == Variable.Type.DATE else variable.unit]
+    hints += [f"of the {variable.of}" * (variable.of != Variable.Of.IMAGE), "required" * variable.required]
+    return forms.CharField(
+        required=False, label=variable.title, widget=widget, help_text=", ".join(filter(None, hints))
     )
 
 
@@ -69,8 +58,12 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code)
     if request.method == "POST":
         rights.require(rights.own_images(request.user), image.pk)
-    fields: Any = {field: forms.CharField(required=False, label=LABELS.get(field)) for field in details.EDITABLE}
-    form = EditForm(fields, details.as_cells(image), typed(request), seen(request))
+    catalog, is_own = variables.catalog(study), rights.own_images(request.user).contains(image)
+    fields: Any = {name: forms.CharField(required=False, label=label) for name, label in LABELS.items()}
+    fields |= {name: value_field(variable) for name, variable in variables.editable(catalog).items()}
+    form = EditForm(fields, details.as_cells(image, catalog), typed(request), seen(request))
+    listed = [own for own in variables.in_values(catalog).values() if is_own or not own.identifying]
+    values = [(own, variables.as_text(variables.value_of(image, own))) for own in listed]
 
     def save(_: object) -> Image:
         details.edit_image(user=request.user, image=image, cells=form.changes, seen=seen(request))
@@ -84,7 +77,9 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         "images/image.html",
         "images",
         image=image,
-        is_own=rights.own_images(request.user).contains(image),
+        is_own=is_own,
+        values=[(own, text) for own, text in values if text or own.pk or own.required],
+        patient=image.known_patient,
         may_release=rights.releasable_images(request.user).contains(image),
         form=form,
         manual=image.border and svg_path(image.border.pixels()),

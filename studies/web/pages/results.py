@@ -17,7 +17,7 @@ from studies.core.errors import Refusal
 from studies.exports.run_tables import has_baselines
 from studies.formats import overlays
 from studies.formats.sections import Figure, Table
-from studies.models import FeatureResult, Run, State, Study
+from studies.models import FeatureResult, Run, Split, State, Study
 from studies.runs import comparison
 from studies.runs.context import RunContext
 from studies.runs.lifecycle import annotate_run
@@ -44,7 +44,7 @@ def choices(request: Request, context: RunContext) -> dict[str, object]:
 
 def downloads(context: RunContext, result: str) -> list[tuple[str, str]]:
     """The run's tables, each with what to ask for as `run`."""
-    of_result = ["summary", *["predictions"] * has_baselines(context)] if shown_series(context, {}) else []
+    of_result = ["summary", *["predictions"] * (not context.method.image_score)] if shown_series(context, {}) else []
     of_run = [
         "metrics",
         "features",
@@ -131,7 +131,7 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
         method=context.method,
         result=result,
         legend=context.method.overlay_legend(context, result),
-        part="test" if code in sides.test else "training" if code in sides.train else "",
+        part=next((part for part in Split.PARTS if code in getattr(sides, part)), "").replace("train", "training"),
         table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
         previous=others.filter(pk__lt=result.pk).order_by("pk").last(),
         following=others.filter(pk__gt=result.pk).order_by("pk").first(),

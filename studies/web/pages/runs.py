@@ -24,8 +24,9 @@ def changed_parameters(run: Run) -> dict[str, Any]:
 
 def default_method(study: Study, cohort_name: str) -> str:
     """The first that the cohort can run."""
-    has_classes = not study.cohorts.filter(name=cohort_name, positive="").exists()
-    return next(name for name, method in registry.startable().items() if has_classes or not method.needs_labels)
+    cohort, offered = study.cohorts.filter(name=cohort_name).first(), registry.startable()
+    usable = (name for name, method in offered.items() if cohort and not lifecycle.lacking(method, cohort))
+    return next(usable, next(iter(offered)))
 
 
 @study_page(rights.RESEARCHERS)

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from studies.core import rights
 from studies.core.audit import matching
 from studies.core.studies import create_study
-from studies.images.accrual import accrual_tables
+from studies.images.accrual import accrual_tables, completeness, curve
 from studies.models import Role, Study
 from studies.web.forms.studies import AuditForm, StudyForm
 from studies.web.next_steps import next_steps
@@ -38,6 +38,8 @@ def overview(request: Request, study: Study) -> HttpResponse:
     context = {
         "steps": next_steps(request.user, study, request.roles),
         "tables": accrual_tables(request.user, study),
+        "completeness": completeness(request.user, study),
+        "curve": curve(request.user, study),
         "runs": runs.order_by("-pk")[:5],
     }
     return page(request, "studies/overview.html", "overview", **context)

@@ -7,12 +7,13 @@ from django.shortcuts import get_object_or_404
 
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.images.columns import HEADERS
-from studies.intake import report, uploads
-from studies.models import Study, Upload, UploadItem, Waiting
+from studies.intake import new_columns, report, uploads
+from studies.intake.tables import upload_variables
+from studies.models import Study, Upload, UploadItem, Variable, Waiting
 from studies.web.pages.base import Request, page, paginate, seen, study_action, study_page
 
 Outcome = UploadItem.Outcome
+KEEP = "keep as "
 
 
 @study_page(rights.UPLOADERS)
@@ -50,7 +51,10 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
         sites=report.site_table(upload),
         outcomes=outcomes,
         rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
-        fields=[field for field in HEADERS if field != "site" or upload.site is None],
+        fields=[field for field in uploads.fields_of(upload_variables(upload)) if field != "site" or not upload.site],
+        offers=new_columns.offers(upload)[:200] if upload.step == Upload.Step.PREVIEWED else [],
+        types=Variable.Type.values,
+        levels=Variable.Of.values,
     )
 
 
@@ -62,10 +66,14 @@ def decide(request: Request, study: Study, pk: int) -> None:
     elif action == "abandon":
         uploads.abandon_upload(user=request.user, upload=upload)
     else:
-        pairs = zip(request.POST.getlist("column"), request.POST.getlist("field"), strict=False)
-        uploads.preview_upload(
-            user=request.user, upload=upload, column_map={column: field for column, field in pairs if field}
-        )
+        column_map, keep = {}, {}
+        for number, column in enumerate(request.POST.getlist("column")):
+            choice = dict(enumerate(request.POST.getlist("field"))).get(number, "")
+            if choice.startswith(KEEP):
+                keep[column] = {"type": choice.removeprefix(KEEP), "of": request.POST.get(f"of-{number}", "")}
+            elif choice:
+                column_map[column] = choice
+        uploads.preview_upload(user=request.user, upload=upload, column_map=column_map, keep=keep)
 
 
 @study_action(rights.UPLOADERS)

@@ -43,6 +43,13 @@ STUDY_URLS = {
     "upload-decide": [OWN_SITE, "upload"],
     "waiting-discard": [UPLOAD],
     "gallery": [VIEW],
+    "images-set": [UPLOAD],
+    "patient": [SEE_IMAGE, "patient"],
+    **{name: [OWNER] for name in ("variables", "variables-redcap", "study-target", "api-redcap")},
+    **{name: [OWNER, "variable"] for name in ("variable-delete", "api-variable")},
+    **{name: [RESEARCH] for name in ("cohort-counts", "api-counts")},
+    "api-variables": [VIEW],
+    "api-values": [UPLOAD],
     "image": [SEE_IMAGE, "image"],
     "image-reject": [OWN_SITE, "image"],
     "image-withdraw": [OWN_SITE, "image"],
@@ -145,6 +152,7 @@ WRITERS = {
     "image": OWN_SITE,
     "api-image-detail": OWN_SITE,
     "api-site-list": OWNER,
+    "api-variables": OWNER,
     "api-study-list": LOGGED_IN,
     "api-verification-list": OWNER,
 }
@@ -174,6 +182,8 @@ def arguments(w):
         "batch": w.upload.batch_id,
         "upload": w.upload.pk,
         "image": w.image.code,
+        "patient": w.image.patient.code,
+        "variable": "remark",
         "pair": DuplicatePair.objects.get().pk,
         "unsigned": w.unsigned.pk,
         "assignment": w.round.assignments.filter(grader=w.grader).first().token,
@@ -219,7 +229,7 @@ def test_every_url_with_every_visitor():
     urls = [(n, reverse(n, args=["pilot", *map(values.get, rest)]), who) for n, (who, *rest) in STUDY_URLS.items()]
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
-    tables = {"images": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": UPLOAD}
+    tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": UPLOAD}
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
         urls.append(

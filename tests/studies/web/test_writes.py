@@ -20,7 +20,16 @@ from studies.runs import lifecycle
 from tests import making
 from tests.pages import form_with
 from tests.studies.web.test_forms import cases, everything
-from tests.studies.web.test_rights import ANY_OWNER, LOGGED_IN, OTHER_URLS, RESEARCH, STUDY_URLS, VISITORS, WRITERS
+from tests.studies.web.test_rights import (
+    ANY_OWNER,
+    LOGGED_IN,
+    OTHER_URLS,
+    OWN_SITE,
+    RESEARCH,
+    STUDY_URLS,
+    VISITORS,
+    WRITERS,
+)
 from tests.world import SECRET, TRIANGLE, build_world
 
 Write = namedtuple("Write", "path body verb", defaults=({}, "post"))
@@ -75,6 +84,11 @@ def api_writes(w):
         Write(f"uploads/{w.upload.pk}/confirm/"),
         Write(f"uploads/{empty.pk}/files/", {"files": making.photo(82)}),
         Write(f"uploads/{filled.pk}/preview/"),
+        Write("values/", {"images": [w.image.code], "variable": "hairy", "value": "yes"}),
+        Write("variables/", {"name": "depth", "type": "number"}),
+        Write("variables/remark/", {"label": "Remarks"}, "patch"),
+        Write("variables/remark/", {}, "delete"),
+        Write("redcap/", {"file": making.table(["field_name", "field_type"], ["itch", "yesno"])}),
         Write("verification/", {"repair": True}),
         Write("withdrawals/", {"site": "North", "patient": SECRET}),
     ]
@@ -102,7 +116,11 @@ def who_changes_anything(w, request):
 
 
 def may_write(name):
-    special = {"api-study-list": ANY_OWNER, "steer": RESEARCH}  # the forms steer runs, and the matrix an upload
+    special = {
+        "api-study-list": ANY_OWNER,
+        "steer": RESEARCH,
+        "api-values": OWN_SITE,
+    }  # the forms steer runs, and the matrix an upload
     return special.get(name) or WRITERS.get(name) or (STUDY_URLS | OTHER_URLS)[name][0]
 
 

@@ -1,9 +1,11 @@
 from argparse import ArgumentParser
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from studies.cohorts.description import flow_table, protection, site_table
-from studies.cohorts.freezing import NotReady, Recipe, freeze_cohort
+from studies.cohorts.freezing import NotReady, freeze_cohort
+from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
@@ -22,6 +24,15 @@ class Command(PlainCommand):
         parser.add_argument(
             "--negative", action="append", default=[], metavar="DIAGNOSIS", help="repeat it for several"
         )
+        parser.add_argument(
+            "--class", action="append", default=[], metavar="DIAGNOSIS", help="one for each class; join several with +"
+        )
+        parser.add_argument("--class-by", default=Recipe.class_by, metavar="VARIABLE", help="classes are its choices")
+        parser.add_argument(
+            "--where", action="append", default=[], metavar="RULE", help='such as "age >= 50"; repeat it for several'
+        )
+        parser.add_argument("--one-per", choices=ONE_PER, default="", help="draw one image of each")
+        parser.add_argument("--test-only", action="store_true", help="all images are one test side")
         parser.add_argument("--per-class", type=int, metavar="N", help="draw this many images of each class")
         parser.add_argument("--splits", type=int, default=Recipe.splits)
         parser.add_argument("--test-percent", type=int, default=Recipe.test_percent)
@@ -31,13 +42,13 @@ class Command(PlainCommand):
         )
         parser.add_argument("--splits-file", type=Path, metavar="CSV", help="columns split, image and part")
         parser.add_argument(
-            "--borders", default=Recipe.borders, metavar="NAME", help="manual (default), auto, or another name"
+            "--borders", default=Recipe.borders, metavar="NAME", help="manual (default), auto, none, or another name"
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
         study, path = find_study(options["study"]), options["splits_file"]
-        plain = {key: options[key] for key in ("per_class", "splits", "test_percent", "seed", "by_site")}
-        recipe = Recipe(tuple(options["positive"]), tuple(options["negative"]), options["borders"], **plain)
+        plain = {field.name: options[field.name] for field in fields(Recipe) if field.name in options}
+        recipe = Recipe(classes=options["class"], **plain)
         splits_file = path.read_bytes() if path else None
         cohort = None
         while cohort is None:

@@ -33,7 +33,14 @@ class Command(PlainCommand):
         parser.add_argument(
             "--borders", default=Border.MANUAL, metavar="NAME", help="the masks are this tool's, not manual"
         )
-        parser.add_argument("--map", action="append", default=[], metavar="COLUMN=FIELD", help="read an unknown column")
+        parser.add_argument(
+            "--map",
+            action="append",
+            default=[],
+            metavar="COLUMN=FIELD",
+            help="read a column as that field, or `ignore` it",
+        )
+        parser.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="store it as a new variable")
         parser.add_argument(
             "--mask-frame", choices=Upload.MaskFrame.values, default="", help="for photos with EXIF rotation"
         )
@@ -63,6 +70,8 @@ class Command(PlainCommand):
             with own_workers(batch__upload=upload.pk):  # they start up while the files are copied
                 uploads.add_files(user=COMMAND_LINE, upload=upload, files=files)
                 wait_for(uploads.preview_upload(user=COMMAND_LINE, upload=upload))
+                if options["keep"]:
+                    self.keep(upload, options["keep"])
                 usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
                 names_withdrawn = upload.items.exclude(withdrawal=None).exists()
                 if (usable or names_withdrawn) and not options["dry_run"]:
@@ -77,6 +86,12 @@ class Command(PlainCommand):
             raise Refusal(f"Files or rows that {'would be' if options['dry_run'] else 'were'} refused: {refused:,}.")
         if not usable:
             raise Refusal("No image, mask or table row was found there.")
+
+    def keep(self, upload: Upload, columns: list[str]) -> None:
+        wait_for(uploads.preview_upload(user=COMMAND_LINE, upload=upload, keep={column: {} for column in columns}))
+        for definition in upload.new_variables:
+            choices = f" ({'; '.join(definition['choices'])})" if definition["choices"] else ""
+            self.stdout.write(f"New variable {definition['name']}: {definition['type']}{choices}")
 
     def finish_interrupted(self, study: Study) -> None:
         """An upload that was confirmed is not abandoned when its command is killed."""

@@ -1,0 +1,43 @@
+"""Accuracy with three classes or more. A case's score is whether its call was right; `classes` has each image's."""
+
+from functools import reduce
+
+import numpy as np
+
+from analysis.arrays import Floats, Integers
+from analysis.evaluation.accuracy import mean_of
+from analysis.evaluation.cases import Cases
+from analysis.evaluation.intervals import Estimate, Measured, interval, measure_mean
+
+
+def outcomes(cases: Cases) -> Floats:
+    """Yes or no, unless splits that share a test side have been averaged."""
+    return cases.scores.astype(bool) if np.isin(cases.scores, (0, 1)).all() else cases.scores
+
+
+def measure_sensitivities(cases: Cases, classes: Integers) -> dict[int, Measured]:
+    """Of the classes that have a case."""
+    own = classes[cases.images]
+    measured = {number: measure_mean(cases, outcomes(cases), own == number) for number in np.unique(own).tolist()}
+    return {number: found for number, found in measured.items() if found}
+
+
+def balanced_accuracy(cases: Cases, classes: Integers) -> Estimate | None:
+    estimates = [interval(cases, own) for own in measure_sensitivities(cases, classes).values()]
+    return mean_of(*filter(None, estimates)) if estimates else None
+
+
+def measure_balanced_accuracy(cases: Cases, classes: Integers) -> Measured | None:
+    """For a paired test, whose degrees of freedom follow the smallest class."""
+    if not (each := list(measure_sensitivities(cases, classes).values())):
+        return None
+    nothing = Measured(0, np.zeros_like(each[0].parts), min(own.units for own in each), cases.count())
+    return reduce(lambda total, own: total.plus(own, 1 / len(each)), each, nothing)
+
+
+def confusion(calls: Floats, classes: Integers, count: int) -> Floats:
+    """By true class (rows) and call. `calls` is (splits, images), with NaN where untested; each image counts once."""
+    tested = ~np.isnan(calls)
+    images = np.nonzero(tested)[1]
+    cells = classes[images] * count + calls[tested].astype(int)
+    return np.bincount(cells, 1 / tested.sum(axis=0)[images], minlength=count**2).reshape(count, count)

@@ -1,0 +1,181 @@
+"""Defining, changing and deleting a study's variables."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from studies.core import audit, diagnoses, rights
+from studies.core.actors import Actor
+from studies.core.edits import Seen
+from studies.core.errors import Conflict, Refusal
+from studies.core.paging import chunks
+from studies.core.studies import lock
+from studies.images import columns, rules, variables, visits
+from studies.images.columns import header_key
+from studies.images.variables import DAYS, Of, Type
+from studies.models import Lesion, Patient, Study, Upload, UploadItem, Variable, Waiting
+
+MOST_VARIABLES = 500
+MOST_CHOICES = 500
+# Columns of our own tables, and words that a table's header or a form gives another meaning.
+TAKEN = {
+    *("class", "label", "group", "width", "height", "borderarea", "diagnosispath", "withheld", "split"),
+    *(
+        "part",
+        "score",
+        "grade",
+        "grader",
+        "withdrawal",
+        "fingerprints",
+        "seen",
+        "values",
+        "ignore",
+        "csrfmiddlewaretoken",
+    ),
+    *(f"diagnosis{level}" for level in range(1, 6)),
+}
+
+
+def name_for(header: str) -> str:
+    """In lower snake_case."""
+    plain = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).encode("ascii", "ignore")
+    return re.sub(r"^(?=\d|$)", "v_", "_".join(re.findall(r"[a-z0-9]+", plain.decode().lower())))[:50].rstrip("_")
+
+
+def check_name(name: str, others: variables.Catalog) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name):
+        raise Refusal("A variable's name has up to 50 small letters, digits and underscores, and begins with a letter.")
+    key = header_key(name)
+    field = columns.ranks(columns.HEADERS).get(key, ("",))[0]
+    same = field or next((other for other in others if header_key(other) == key), "")
+    if same:
+        raise Refusal(f"A column headed {name} is read as {same} already. Choose another name.")
+    if key in TAKEN or diagnoses.spelling(name) in diagnoses.older_spellings():
+        raise Refusal(f"Tables give {name} another meaning. Choose another name.")
+
+
+def check(variable: Variable, known: variables.Catalog) -> None:
+    others = {name: own for name, own in known.items() if name != variable.name}
+    if not (variable.pk and known[variable.name].type == Type.DATE):
+        others |= {name: own for name, own in known.items() if own.computed}
+        if variable.type == Type.DATE:
+            check_name(variable.name[:45] + DAYS, others)
+    check_name(variable.name, others)
+    try:
+        variable.clean_fields(exclude=["study"])
+    except ValidationError as error:
+        field, (problem, *_) = next(iter(error.message_dict.items()))
+        raise Refusal(f"{field.capitalize()}: {problem}") from None
+    bounds = [bound for bound in (variable.low, variable.high) if bound is not None]
+    if bounds and (variable.type != Type.NUMBER or bounds != sorted(bounds) or not all(map(math.isfinite, bounds))):
+        raise Refusal("Only a number has a range, and its low end is not above its high end.")
+    if bool(variable.choices) != (variable.type == Type.CHOICE):
+        raise Refusal("A variable of the type choice needs choices, and no other has any.")
+    choices = variable.choices
+    if len({own.casefold() for own in choices}) < len(choices) or not all(0 < len(own) <= 200 for own in choices):
+        raise Refusal("The choices have to differ, and have 1 to 200 characters each.")
+    if len(choices) > MOST_CHOICES or len(variable.codes) > MOST_CHOICES or len(known) > MOST_VARIABLES:
+        raise Refusal(f"A study has up to {MOST_VARIABLES} variables, and a variable up to {MOST_CHOICES} choices.")
+
+
+def holders(study: Study, of: str) -> QuerySet[Any]:
+    if of == Of.IMAGE:
+        return study.images.all()
+    return (Lesion if of == Of.LESION else Patient).objects.filter(site__study=study)
+
+
+def pending_rows(study: Study, name: str) -> tuple[QuerySet[Any], QuerySet[Any]]:
+    """Those that wait for a photo, and those of unfinished uploads."""
+    has_value = {"content__values__has_key": name}
+    in_uploads = UploadItem.objects.filter(upload__study=study, upload__step__in=Upload.OPEN, **has_value)
+    return Waiting.objects.filter(site__study=study, **has_value), in_uploads
+
+
+def used_values(study: Study, variable: Variable) -> set[Any]:
+    used = set(
+        holders(study, variable.of).values_list(rules.stored_text("values", variable.name), flat=True).distinct()
+    )
+    for rows in pending_rows(study, variable.name):
+        used |= {content["values"][variable.name] for content in rows.values_list("content", flat=True)}
+    return used - {None}
+
+
+def check_change(study: Study, old: Variable, new: Variable) -> None:
+    if not (used := used_values(study, old)):
+        return
+    if (old.type, old.of) != (new.type, new.of) or old.unit not in ("", new.unit):
+        raise Refusal(f"{old} has values, so its type, its unit and what it is of can no longer change.")
+    if new.type == Type.CHOICE and (gone := sorted(used - set(new.choices))):
+        raise Refusal(f"The choice {gone[0]!r} is in use, so it has to stay.")
+    low, high = -math.inf if new.low is None else new.low, math.inf if new.high is None else new.high
+    if new.type == Type.NUMBER and not all(low <= float(value) <= high for value in used):
+        raise Refusal(f"Some values of {old} lie outside that range.")
+
+
+@transaction.atomic
+def define_variable(*, user: Actor, study: Study, name: str, seen: Seen = None, **details: Any) -> Variable:
+    """Make it, or change the given parts of it. `seen` is the definition that a form showed: empty for a new one."""
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    known, old = variables.catalog(study), study.variables.filter(name=name).first()
+    standard = variables.built_in().get(name)
+    before = old.definition() if old else {}
+    start = before or ({"type": standard.type} if standard else {})
+    new = Variable(pk=old.pk if old else None, study=study, **start | details | {"name": name})
+    if new.definition() == before:
+        return new
+    if seen is not None and dict(seen) != before:
+        raise Conflict(f"Nothing was saved: {name} exists, and is not as this page showed it. Open it anew.")
+    if standard:
+        if details.keys() - {"codes", "required"}:
+            raise Refusal(f"{name} is built in. Only whether it is required, and its codes, can be set.")
+    else:
+        check(new, known)
+        if old:
+            check_change(study, old, new)
+    new.save()
+    audit.record(study, user, "variable changed" if old else "variable defined", name, before or None, new.definition())
+    return new
+
+
+@transaction.atomic
+def delete_variable(*, user: Actor, study: Study, name: str) -> None:
+    """With all its values. Cohorts keep what they froze."""
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    variable = study.variables.exclude(name__in=variables.built_in()).filter(name=name).first()
+    if variable is None:
+        raise Refusal(f"The study has no variable {name[:100]!r} of its own.")
+    waiting, in_uploads = pending_rows(study, name)
+    if in_uploads.exists():
+        raise Refusal(f"An unfinished upload has values of {name}. Confirm or abandon it first.")
+    for row in list(waiting):
+        del row.content["values"][name]
+        row.save()
+    records = holders(study, variable.of)
+    for ids in chunks(records.filter(values__has_key=name).values_list("pk", flat=True), 500):
+        changed = list(records.filter(pk__in=ids).only("values"))
+        for record in changed:
+            del record.values[name]
+        records.bulk_update(changed, ["values"])
+    audit.record(study, user, "variable deleted", name, before=variable.definition())
+    variable.delete()
+    if variable.type == Type.DATE:
+        visits.count_days(study.images.all(), variables.catalog(study), dropped=name + DAYS)
+
+
+def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> None:
+    """For a column that an owner chose to keep, when its upload is confirmed."""
+    new, old = Variable(study=study, **definition), study.variables.filter(name=definition["name"]).first()
+    if old is None:
+        check(new, variables.catalog(study))
+        new.save()
+        audit.record(study, user, "variable defined", new.name, after=new.definition())
+    elif old.definition() != new.definition():
+        raise Conflict(f"Someone has defined {old} otherwise since the preview. Preview the upload again.")

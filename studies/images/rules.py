@@ -1,0 +1,158 @@
+"""Rules such as `age >= 50`: one grammar for cohorts, the gallery, rounds, exports and the API.
+
+A rule is parsed into data, and only that data reaches the database, as parameters. A missing value meets no rule but
+`is missing`.
+"""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, F, FloatField, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Cast, NullIf
+
+from studies.core import diagnoses, rights
+from studies.core.actors import Actor
+from studies.core.errors import Refusal
+from studies.core.studies import site_key
+from studies.images import cells, variables
+from studies.images.variables import DAYS, Of, Type
+from studies.models import Image, Study, Variable
+from studies.models.schemas import StoredRule
+
+MOST_RULES = 30
+LONGEST = 4000
+ORDERED = {
+    "<": lookups.LessThan,
+    "<=": lookups.LessThanOrEqual,
+    ">": lookups.GreaterThan,
+    ">=": lookups.GreaterThanOrEqual,
+}
+LISTS, PRESENCE = ("in", "not in"), ("is known", "is missing")
+OPERATORS = ("=", "!=", *ORDERED, *LISTS, *PRESENCE)
+SPELLINGS = {"==": "=", "≥": ">=", "≤": "<=", "≠": "!="}
+GRAMMAR = re.compile(r"(\w+)\s*([<>=!]=|[<>=≥≤≠]|\b(?:not in|in|is known|is missing)\b)\s*(.*)", re.IGNORECASE)
+
+
+def stored_text(field: str, name: str) -> Cast:
+    return Cast(KeyTextTransform(name, field), TextField())
+
+
+def expression(study: Study, variable: Variable) -> Any:
+    """For a queryset of images. NULL where the value is missing."""
+    if variable.column:
+        column = F(variable.column)
+        return column if variable.type == Type.NUMBER else NullIf(column, Value(""), output_field=TextField())
+    if variable.of == Of.PATIENT:
+        text: Any = Case(
+            When(patient=None, then=stored_text("lesion__patient__values", variable.name)),
+            default=stored_text("patient__values", variable.name),
+        )
+    else:
+        text = stored_text("lesion__values" if variable.of == Of.LESION else "values", variable.name)
+    # Another study's variable of this name may hold text, which PostgreSQL would fail to cast.
+    return Case(When(study=study.pk, then=Cast(text, FloatField()))) if variable.type == Type.NUMBER else text
+
+
+@dataclass(frozen=True)
+class Rule:
+    study: Study
+    variable: Variable
+    operator: str
+    values: tuple[Any, ...]
+
+    def stored(self) -> StoredRule:
+        return {"variable": self.variable.name, "operator": self.operator, "values": list(self.values)}
+
+    def missing(self) -> Q:
+        return Q(lookups.IsNull(expression(self.study, self.variable), True))
+
+    def met(self) -> Q:
+        value = expression(self.study, self.variable)
+        if self.operator in PRESENCE:
+            return Q(lookups.IsNull(value, self.operator == "is missing"))
+        if self.operator in ORDERED:
+            return Q(ORDERED[self.operator](value, self.values[0]))
+        listed = Q(lookups.In(value, self.values))
+        for path in self.values if self.variable.name == "diagnosis" else ():
+            listed |= Q(lookups.StartsWith(value, f"{path}:"))
+        return listed if self.operator in ("=", "in") else ~listed
+
+
+def as_text(rule: StoredRule) -> str:
+    shown = diagnoses.name if rule["variable"] == "diagnosis" else variables.as_text
+    values = ", ".join(f'"{text}"' if "," in text else text for text in map(shown, rule["values"]))  # type: ignore[arg-type]
+    return f"{rule['variable']} {rule['operator']} {values}".strip()
+
+
+def available(user: Actor, study: Study, *, identifying: bool) -> variables.Catalog:
+    """What the user may write a rule on."""
+    site = variables.in_column("site", Type.CHOICE)
+    site.column = "site__name"
+    site.choices = list(rights.visible_sites(user).filter(study=study).values_list("name", flat=True))
+    identifying = identifying and rights.own_sites(user).filter(study=study).exists()
+    known = {"site": site} | variables.catalog(study)
+    return {name: variable for name, variable in known.items() if identifying or not variable.identifying}
+
+
+def parse(user: Actor, study: Study, texts: Iterable[str], *, identifying: bool = True) -> list[Rule]:
+    """No message depends on what the study's images hold."""
+    given = [" ".join(text.split()) for text in texts if text.strip()]
+    if len(given) > MOST_RULES or any(len(text) > LONGEST or "\0" in text for text in given):
+        raise Refusal(f"Give up to {MOST_RULES} rules, each of up to {LONGEST:,} printable characters.")
+    known, parsed = available(user, study, identifying=identifying) if given else {}, []
+    for text in given:
+        try:
+            parsed.append(parse_one(study, known, text))
+        except Refusal as refusal:
+            raise Refusal(f"Rule “{text[:100]}”: {refusal}") from None
+    return parsed
+
+
+def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
+    if not (parts := GRAMMAR.fullmatch(text)):
+        raise Refusal(f"write a variable, one of {', '.join(OPERATORS)}, and a value, as in age >= 50.")
+    name, operator, rest = parts[1].lower(), SPELLINGS.get(parts[2], parts[2].lower()), parts[3]
+    if name not in known and name in variables.catalog(study):
+        instead = f" Use {name}{DAYS}." if name + DAYS in known else ""
+        raise Refusal(f"{name} could identify a patient, so nothing that an analyst sees may depend on it.{instead}")
+    variable = variables.find(known, name)
+    if operator in ORDERED and variable.type not in (Type.NUMBER, Type.DATE):
+        raise Refusal(f"{name} has no order. Use = or in.")
+    texts = next(csv.reader([rest], skipinitialspace=True), []) if operator in LISTS else [rest.strip("\"'")]
+    texts = [own.strip() for own in texts if own.strip()]
+    if bool(texts) == (operator in PRESENCE):
+        raise Refusal(f"“{operator}” takes {'no' if texts else 'a'} value.")
+    return Rule(study, variable, operator, tuple(value for own in texts for value in read_values(variable, own)))
+
+
+def read_values(variable: Variable, text: str) -> list[Any]:
+    if variable.name == "diagnosis":
+        return diagnoses.resolve_class([text])
+    if variable.name == "site":
+        if found := [name for name in variable.choices if site_key(name) == site_key(text)]:
+            return found
+        raise Refusal(f"{text[:100]!r} is none of: {'; '.join(variable.choices)}.")
+    return [cells.read(variable, text, in_range=False)]
+
+
+def narrow(user: Actor, study: Study, images: QuerySet[Image], texts: Iterable[str]) -> QuerySet[Image]:
+    """A rule on a date or a text finds only images whose site is the user's own."""
+    for rule in parse(user, study, texts):
+        images = images.filter(rule.met())
+        if rule.variable.identifying:
+            images = images.filter(site__in=rights.own_sites(user))
+    return images
+
+
+def failures(rules: Sequence[Rule]) -> list[When]:
+    """The first step that an image fails: twice the rule's number for a missing value, and one more for another."""
+    steps = []
+    for number, rule in enumerate(rules):
+        if rule.operator != "is missing":
+            steps.append(When(rule.missing(), then=2 * number))
+        steps.append(When(~rule.met(), then=2 * number + 1))
+    return steps

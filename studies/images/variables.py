@@ -1,0 +1,137 @@
+"""A study's variables: the built-in ones, ISIC's standard fields, and its own."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from functools import cache
+from typing import Any, TypeAlias
+
+from isic_metadata import fields as isic
+
+from studies.core.errors import Refusal
+from studies.models import Image, Lesion, Patient, Study, Variable
+
+Catalog: TypeAlias = dict[str, Variable]
+Type, Of = Variable.Type, Variable.Of
+WORDING = "diagnosis_text"
+DAYS = "_days"
+DERMOSCOPIC = "dermoscopic"
+HAM10000_CONFIRMATIONS = {
+    "histo": "histopathology",
+    "follow_up": "serial imaging showing no change",
+    "consensus": "single image expert consensus",
+    "confocal": "confocal microscopy with consensus dermoscopy",
+}
+OLDER_IMAGE_TYPES = {"dermoscopy": DERMOSCOPIC, "dermatoscopic": DERMOSCOPIC, "overview": "clinical: overview"}
+
+
+def in_column(name: str, type: str, label: str = "", **details: Any) -> Variable:
+    variable = Variable(name=name, type=type, label=label, **details)
+    variable.column = name
+    return variable
+
+
+def choice(name: str, label: str, values: Iterable[Any], *others: str, **details: Any) -> Variable:
+    return Variable(name=name, type=Type.CHOICE, label=label, choices=[*(v.value for v in values), *others], **details)
+
+
+@cache
+def built_in() -> Catalog:
+    answers = {
+        "concomitant_biopsy": "Biopsy at this visit",
+        "melanocytic": "Melanocytic",
+        "mel_ulcer": "Ulceration",
+        "personal_hx_mm": "Earlier melanoma",
+        "family_hx_mm": "Melanoma in the family",
+        "marker_pen": "Marker pen",
+        "hairy": "Hairy",
+        "blurry": "Blurry",
+    }
+    listed = [
+        in_column("diagnosis", Type.TEXT),
+        in_column("age", Type.NUMBER, unit="years"),
+        in_column("sex", Type.CHOICE, choices=list(Image.Sex.values)),
+        in_column("body_site", Type.TEXT),
+        in_column("skin_type", Type.CHOICE, choices=list(Image.SKIN_TYPES)),
+        in_column("size_mm", Type.NUMBER, "Size in mm"),
+        in_column("license", Type.TEXT),
+        in_column("attribution", Type.TEXT),
+        Variable(name=WORDING, type=Type.TEXT, label="Diagnosis as written"),
+        choice("image_type", "Image type", isic.ImageTypeEnum, "clinical", codes=OLDER_IMAGE_TYPES),
+        choice("dermoscopic_type", "Dermoscopic type", isic.DermoscopicTypeEnum),
+        choice("diagnosis_confirm_type", "Confirmed by", isic.DiagnosisConfirmTypeEnum, codes=HAM10000_CONFIRMATIONS),
+        Variable(name="mel_thick_mm", type=Type.NUMBER, label="Breslow thickness", unit="mm", low=0, high=999),
+        choice("mel_mitotic_index", "Mitotic index", isic.MelMitoticIndexEnum),
+        *(Variable(name=name, type=Type.YES_NO, label=label) for name, label in answers.items()),
+        Variable(name="acquisition_day", type=Type.NUMBER, label="Acquisition day"),
+        choice("image_manipulation", "Image manipulation", isic.ImageManipulationEnum),
+        choice("color_tint", "Color tint", isic.ColorTintEnum),
+        choice("tbp_tile_type", "Total body photo tile", isic.TBPTileTypeEnum),
+        Variable(name="rcm_case_id", type=Type.TEXT, label="Confocal case id"),
+    ]
+    return {variable.name: variable for variable in listed}
+
+
+def days_of(date: Variable) -> Variable:
+    variable = Variable(
+        name=date.name + DAYS, type=Type.NUMBER, label=f"{date.title}, from the first visit", unit="days"
+    )
+    variable.computed = True
+    return variable
+
+
+def catalog(study: Study, proposed: Iterable[Mapping[str, Any]] = ()) -> Catalog:
+    """By name. `proposed` has the definitions of those that an upload will make."""
+    found = dict(built_in())
+    for own in [*study.variables.order_by("pk"), *(Variable(**definition) for definition in proposed)]:
+        if standard := built_in().get(own.name):
+            found[own.name] = adapted = copy(standard)
+            adapted.codes, adapted.required = standard.codes | own.codes, own.required
+        else:
+            found[own.name] = own
+            found |= {own.name + DAYS: days_of(own)} if own.type == Type.DATE else {}
+    return found
+
+
+def editable(variables: Catalog) -> Catalog:
+    return {name: variable for name, variable in variables.items() if not variable.computed}
+
+
+def in_values(variables: Catalog) -> Catalog:
+    return {name: variable for name, variable in variables.items() if not variable.column}
+
+
+def find(variables: Catalog, name: str) -> Variable:
+    if found := variables.get(name.lower()):
+        return found
+    raise Refusal(f"There is no variable {name[:100]!r}. The variables are {', '.join(variables)}.")
+
+
+def holder(of: str, image: Image, patient: Patient | None, lesion: Lesion | None) -> Image | Lesion | Patient | None:
+    """The record that keeps a variable's value. An image with no patient id has its lesion's patient."""
+    if of == Of.PATIENT:
+        return patient or (lesion.patient if lesion else None)
+    return lesion if of == Of.LESION else image
+
+
+def value_of(image: Image, variable: Variable) -> Any:
+    """None if it is missing."""
+    if variable.column:
+        return None if (value := getattr(image, variable.column)) == "" else value
+    record = holder(variable.of, image, image.patient, image.lesion)
+    return record.values.get(variable.name) if record else None
+
+
+def known_values(image: Image, variables: Iterable[Variable]) -> dict[str, Any]:
+    return {own.name: value for own in variables if (value := value_of(image, own)) is not None}
+
+
+def as_text(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float | int) else value or ""
+
+
+def meaning(variable: Variable) -> str:
+    """For a codebook."""
+    parts = [variable.title + (f", in {variable.unit}" if variable.unit else "")]
+    parts += [f"Of the {variable.of}"] if variable.of != Of.IMAGE else []
+    parts += [f"One of: {'; '.join(variable.options)}"] if variable.options else []
+    return ". ".join(parts) + "."

@@ -1,0 +1,55 @@
+"""Dates as days since a patient's first visit, which is all that analysts get of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from django.db.models import Q, QuerySet
+
+from studies.core.paging import chunks
+from studies.images.variables import DAYS, Catalog, Of, Type, value_of
+from studies.models import Image, Lesion, Patient
+
+
+def person_of(image: Image) -> Image | Lesion | Patient:
+    return image.known_patient or image.lesion or image
+
+
+def of_persons(
+    images: Iterable[Image], patients: Iterable[Patient | None], lesions: Iterable[Lesion | None]
+) -> QuerySet[Image]:
+    """These images, and all others of these patients and lesions."""
+    lesion_list = list(filter(None, lesions))
+    ids = {patient.pk for patient in patients if patient} | {own.patient_id for own in lesion_list if own.patient_id}
+    own = Q(pk__in=[image.pk for image in images]) | Q(lesion__in=lesion_list)
+    return Image.objects.filter(own | Q(patient__in=ids) | Q(lesion__in=Lesion.objects.filter(patient__in=ids)))
+
+
+def count_days(images: QuerySet[Image], variables: Catalog, dropped: str = "") -> None:
+    """The first visit is the earliest date of any of the person's images. `images` has to hold all of them."""
+    dates = [variable for variable in variables.values() if variable.type == Type.DATE]
+    if not dates and not dropped:
+        return
+    by_person, changed = defaultdict(list), []
+    for image in images.select_related("patient", "lesion__patient"):
+        by_person[person_of(image)].append(image)
+    counted = {dropped, *(variable.name + DAYS for variable in dates)}
+    for own in by_person.values():
+        visits = (image.values.get(variable.name) for image in own for variable in dates if variable.of == Of.IMAGE)
+        first = min(filter(None, visits), default=None)
+        for image in own:
+            values = {name: value for name, value in image.values.items() if name not in counted}
+            for variable in dates:
+                if first and (day := value_of(image, variable)):
+                    values[variable.name + DAYS] = float((date.fromisoformat(day) - date.fromisoformat(first)).days)
+            if values != image.values:
+                image.values = values
+                changed.append(image)
+    for chunk in chunks(changed, 250):
+        Image.objects.bulk_update(chunk, ["values"])
+
+
+def visit_day(image: Image, variables: Catalog) -> float | None:
+    names = [own.name + DAYS for own in variables.values() if (own.type, own.of) == (Type.DATE, Of.IMAGE)]
+    days = [image.values[name] for name in names if name in image.values]
+    return min(days) if days else image.values.get("acquisition_day")

@@ -1,0 +1,81 @@
+"""An upload's unknown columns, offered as new variables. Their cells are read from its tables, and never stored."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from studies.core.errors import Refusal
+from studies.images import cells, definitions
+from studies.images.columns import header_key, is_blank
+from studies.images.variables import Type
+from studies.intake.forgetting import held_tables
+from studies.intake.reading import received
+from studies.intake.tables import read_table, upload_variables
+from studies.models import Upload, Variable
+
+MOST_LIKELY_CHOICES = 12
+LOOKS_LIKE_AN_ID = re.compile(r"0\d+|\d{6,}")
+
+
+@dataclass(frozen=True)
+class Offer:
+    column: str
+    filled: int
+    texts: list[str]  # each distinct one
+
+    @property
+    def likely_type(self) -> str:
+        """Text where in doubt, since analysts do not see it."""
+        if not self.texts or any(map(LOOKS_LIKE_AN_ID.fullmatch, self.texts)):
+            return Type.TEXT
+        for kind in (Type.YES_NO, Type.NUMBER):
+            with suppress(Refusal):
+                for text in self.texts:
+                    cells.read(Variable(type=kind), text)
+                return kind
+        if any(map(cells.possible_dates, self.texts[:20])):
+            return Type.DATE
+        return Type.CHOICE if len(self.texts) <= min(MOST_LIKELY_CHOICES, self.filled / 3) else Type.TEXT
+
+
+def offers(upload: Upload) -> list[Offer]:
+    found: dict[str, list[str]] = defaultdict(list)
+    catalog = upload_variables(upload)
+    for item in held_tables(upload) if upload.unknown_columns else ():
+        with suppress(Refusal):
+            table = read_table(received(item), upload.column_map, catalog)
+            for index, header in enumerate(table.sheet.header):
+                if header[:100] in table.unknown_columns:
+                    found[header[:100]] += (own[index] for _, own in table.sheet.rows if not is_blank(own[index]))
+    return [
+        Offer(
+            column, len(found[column]), list({text.casefold(): text for text in reversed(found[column])}.values())[::-1]
+        )
+        for column in upload.unknown_columns
+    ]
+
+
+def propose(upload: Upload, keep: Mapping[str, Mapping[str, str]]) -> None:
+    """For each column, its `type` and what it is `of`; either may be left out. The caller saves the upload."""
+    offered = {header_key(offer.column): offer for offer in offers(upload)}
+    for column, wishes in keep.items():
+        catalog = upload_variables(upload)
+        if (offer := offered.get(header_key(column))) is None:
+            if definitions.name_for(column) in catalog or header_key(column) in map(header_key, catalog):
+                continue  # kept before
+            raise Refusal(
+                f"No unknown column is headed {column!r}. There are: {', '.join(upload.unknown_columns) or 'none'}."
+            )
+        kind = wishes.get("type") or offer.likely_type
+        details: dict[str, Any] = {"choices": sorted(offer.texts)} if kind == Type.CHOICE else {}
+        variable = Variable(name=definitions.name_for(offer.column), label=offer.column, type=kind, **details)
+        variable.of = wishes.get("of") or variable.of
+        upload.column_map[offer.column] = variable.name
+        if variable.name not in catalog:
+            definitions.check(variable, catalog)
+            upload.new_variables.append(variable.definition())
+        elif catalog[variable.name].label != offer.column:
+            raise Refusal(f"{offer.column!r} would be named {variable}, which is taken. Map it to that, or rename it.")

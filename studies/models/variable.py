@@ -1,0 +1,61 @@
+from typing import Any
+
+from django.db import models
+
+from studies.models.schemas import SchemaField
+from studies.models.study import Study
+
+
+class Variable(models.Model):
+    """Built-in ones are unsaved instances. A row with such a name only adds `codes` and `required` to it."""
+
+    class Type(models.TextChoices):
+        NUMBER = "number"
+        CHOICE = "choice"
+        YES_NO = "yes-no", "Yes or no"
+        DATE = "date"
+        TEXT = "text"
+
+    class Of(models.TextChoices):
+        IMAGE = "image"
+        LESION = "lesion"
+        PATIENT = "patient"
+
+    DEFINITION = ("name", "label", "type", "of", "unit", "low", "high", "choices", "codes", "required")
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="variables")
+    name = models.CharField(max_length=60)
+    label = models.CharField(max_length=200, blank=True)
+    type = models.CharField(max_length=6, choices=Type)
+    of = models.CharField(max_length=7, choices=Of, default=Of.IMAGE)
+    unit = models.CharField(max_length=30, blank=True)
+    low = models.FloatField(null=True, blank=True)
+    high = models.FloatField(null=True, blank=True)
+    choices = SchemaField(list[str], default=list, blank=True)
+    codes = SchemaField(dict[str, str], default=dict, blank=True, help_text="What tables write, and what that means.")
+    required = models.BooleanField(default=False)
+
+    column = ""  # the lookup of one that is not kept in `values`
+    computed = False
+
+    class Meta:
+        constraints = [models.UniqueConstraint("study", "name", name="variable_name_unique_in_study")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name.replace("_", " ").capitalize()
+
+    @property
+    def identifying(self) -> bool:
+        """Such values reach only their own site and owners."""
+        return self.type in (self.Type.DATE, self.Type.TEXT) and not self.column
+
+    @property
+    def options(self) -> list[str]:
+        return ["yes", "no"] if self.type == self.Type.YES_NO else self.choices
+
+    def definition(self) -> dict[str, Any]:
+        return {field: getattr(self, field) for field in self.DEFINITION}

@@ -1,0 +1,78 @@
+"""The report of a run that tells three classes or more apart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from django.utils.text import capfirst
+
+from analysis.evaluation.many_classes import confusion
+from studies.formats.sections import Gallery, Section, Table, decimal, percent, with_interval
+from studies.runs import summaries
+from studies.runs.context import RunContext
+from studies.runs.many_classes import CALL, series_of
+from studies.runs.results import how_estimated
+from studies.runs.summaries import Summary
+
+OVERALL = {"balanced_accuracy": "Balanced accuracy %", "accuracy": "Accuracy %"}
+
+
+def many_class_sections(context: RunContext[Any]) -> list[Section]:
+    if not (found := list(summaries.summaries(context, context.series[0]))):
+        return []
+    note = f"Balanced accuracy is the mean sensitivity of the classes present. {how_estimated(context, found[0].cases)}"
+    return [
+        group_table("Accuracy", found[:1], note),
+        class_table(context, found[0]),
+        confusion_table(context),
+        group_table("By subgroup", found[1:], "Counts are images that were on a test side.", detail=True),
+        mistakes(context),
+    ]
+
+
+def group_table(title: str, groups: Sequence[Summary], note: str, detail: bool = False) -> Table:
+    rows = [
+        [capfirst(own.group), own.cases.count(), *(with_interval(own.figures.get(key), percent) for key in OVERALL)]
+        for own in groups
+    ]
+    return Table(title, ["Group", "Images", *OVERALL.values()], rows, note, detail=detail)
+
+
+def class_table(context: RunContext[Any], overall: Summary) -> Table:
+    rows = [
+        [
+            name,
+            overall.cases.count(context.classes[overall.cases.images] == number),
+            with_interval(overall.figures.get(f"auc: {name}"), decimal),
+            with_interval(overall.figures.get(f"sensitivity: {name}"), percent),
+        ]
+        for number, name in enumerate(context.run.cohort.classes)
+    ]
+    note = "An AUC sets a class against all the others, by that class's score. The highest score makes the call."
+    return Table("By class", ["Class", "Images", "AUC", "Sensitivity %"], rows, note)
+
+
+def calls_of(context: RunContext[Any]) -> Any:
+    return summaries.scores_of(context, series_of(CALL, len(context.splits))).values
+
+
+def confusion_table(context: RunContext[Any]) -> Table:
+    names, calls = context.run.cohort.classes, calls_of(context)
+    shared_out = bool((~np.isnan(calls)).sum(axis=0).max() > 1)
+    counts = confusion(calls, context.classes, len(names))
+    rows = [[name, *(f"{n:,.{int(shared_out)}f}" for n in own)] for name, own in zip(names, counts, strict=True)]
+    note = "Rows are the truth, and columns the call." + " An image is shared out among its splits' calls." * shared_out
+    return Table("Confusion matrix", ["Truth", *names], rows, note)
+
+
+def mistakes(context: RunContext[Any], count: int = 12) -> Gallery:
+    names, calls = context.run.cohort.classes, calls_of(context)
+    wrong = ~np.isnan(calls) & (calls != context.classes)
+    worst = [
+        row for row in np.argsort(-wrong.sum(axis=0), kind="stable") if wrong[:, row].any() and context.viewable[row]
+    ]
+    captions = []
+    for row in worst[:count]:
+        usual = np.bincount(calls[wrong[:, row], row].astype(int)).argmax()
+        captions.append((context.members[row].code, f"{names[context.classes[row]]}, called {names[usual]}"))
+    return Gallery("Most often wrong", captions)

@@ -1,0 +1,124 @@
+"""The gallery, and a patient's page."""
+
+from collections import defaultdict
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import messages
+from django.db.models import F, Q
+from django.db.models.functions import Coalesce
+from django.http import Http404, HttpResponse
+from django.template.defaultfilters import pluralize
+
+from studies.core import diagnoses, rights
+from studies.core.errors import Refusal
+from studies.images import details, rules, variables, visits
+from studies.models import Image, Study, Variable
+from studies.web.filters import ImageFilter
+from studies.web.pages.base import Request, page, paginate, study_action, study_page
+
+
+def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str, tuple[str, list[Any]]]:
+    """By key, its title and expressions. Only owners sort by what can identify a person."""
+    is_owner = not request.roles.isdisjoint(rights.OWNERS)
+    patient = Coalesce("patient__code", "lesion__patient__code").asc(nulls_last=True)
+    found: dict[str, tuple[str, list[Any]]] = {
+        "": ("code", []),
+        "newest": ("newest first", ["-pk"]),
+        "patient": ("patient", [patient, F("lesion").asc(nulls_last=True)]),
+    }
+    found |= {"name": ("name", ["name_key"])} if request.roles.isdisjoint(rights.RESEARCHERS) or is_owner else {}
+    for name, variable in known.items():
+        if (variable.pk or variable.column or variable.type == Variable.Type.NUMBER) and (
+            is_owner or not variable.identifying
+        ):
+            value = rules.expression(study, variable)
+            found[f"{name}-up"] = (f"{name} ↑", [value.asc(nulls_last=True)])
+            found[f"{name}-down"] = (f"{name} ↓", [value.desc(nulls_last=True)])
+    return found
+
+
+@study_page(rights.VIEWERS)
+def gallery(request: Request, study: Study) -> HttpResponse:
+    visible, known = (
+        rights.images(request.user).filter(study=study),
+        rules.available(request.user, study, identifying=True),
+    )
+    sorts = orders(request, study, known)
+    listed = visible if request.GET.get("rejected") else visible.filter(rejected="")
+    found = ImageFilter(request.GET, listed, request=request)
+    fields = found.form.fields
+    fields["rejected"].widget = forms.Select(choices=[("", "no"), ("yes", "yes")])
+    fields["site"].widget = forms.Select(choices=[("", "any"), *((name, name) for name in known["site"].choices)])
+    fields["diagnosis"].widget.attrs["list"] = "diagnoses"
+    choices = [(key, title) for key, (title, _) in sorts.items()]
+    fields["sort"] = forms.CharField(required=False, label="Sort by", widget=forms.Select(choices=choices))
+    matching = Image.objects.none()
+    try:
+        if found.is_valid():
+            order = sorts.get(found.form.cleaned_data.pop("sort"), sorts[""])[1]
+            matching = found.qs.order_by(*order, "code")
+    except Refusal as refusal:
+        found.form.add_error("where", str(refusal))
+    where = [own for text in request.GET.getlist("where") for own in text.splitlines() if own.strip()]
+    return page(
+        request,
+        "images/gallery.html",
+        "images",
+        filter=found,
+        rows=paginate(request, matching.defer("values").prefetch_related("site", "patient", "lesion__patient"), 60),
+        rejected=visible.exclude(rejected="").count(),
+        own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
+        diagnoses=diagnoses.suggestions(visible.values_list("diagnosis", flat=True).distinct()),
+        variables=known.values(),
+        settable=[own for own in variables.editable(known).values() if own.name != "site"],
+        operators=rules.OPERATORS,
+        rules=urlencode({"where": where}, doseq=True) if found.is_valid() else "",
+    )
+
+
+@study_action(rights.UPLOADERS)
+def set_value(request: Request, study: Study) -> None:
+    name, text = request.POST.get("variable", ""), request.POST.get("value", "")
+    if not text.strip():
+        raise Refusal("Type the value. To clear one, use the image's own page.")
+    count = details.set_value(user=request.user, study=study, codes=request.POST.getlist("image"), name=name, text=text)
+    messages.success(request, f"{name} is set: {count:,} image{pluralize(count)} changed.")
+
+
+@study_page(rights.VIEWERS)
+def patient_page(request: Request, study: Study, code: str) -> HttpResponse:
+    theirs = Q(patient__code=code) | Q(patient=None, lesion__patient__code=code)
+    images = list(
+        rights.images(request.user).filter(theirs, study=study).select_related("site", "patient", "lesion__patient")
+    )
+    if not images:
+        raise Http404
+    catalog, is_own = variables.catalog(study), rights.own_images(request.user).contains(images[0])
+    listed = [own for own in variables.in_values(catalog).values() if is_own or not own.identifying]
+
+    def values(image: Image, of: str) -> list[tuple[Variable, str]]:
+        known = variables.known_values(image, (own for own in listed if own.of == of))
+        return [(catalog[name], variables.as_text(value)) for name, value in known.items()]
+
+    def order(image: Image) -> tuple[Any, ...]:
+        day = visits.visit_day(image, catalog)
+        return day is None, day, image.values.get("image_type") == variables.DERMOSCOPIC, image.code
+
+    by_lesion = defaultdict(list)
+    for image in sorted(images, key=order):
+        dates = [text for own, text in values(image, Variable.Of.IMAGE) if own.type == Variable.Type.DATE]
+        day = visits.visit_day(image, catalog)
+        when = min(dates) if dates else "" if day is None else f"day {day:g}"
+        by_lesion[image.lesion].append((image, " · ".join(filter(None, [when, image.values.get("image_type")]))))
+    return page(
+        request,
+        "images/patient.html",
+        "images",
+        patient=visits.person_of(images[0]),
+        site=images[0].site,
+        is_own=is_own,
+        values=values(images[0], Variable.Of.PATIENT),
+        lesions=[(lesion, values(own[0][0], Variable.Of.LESION), own) for lesion, own in by_lesion.items()],
+    )
