@@ -73,7 +73,8 @@ def manuscript(query: Query) -> Iterator[bytes]:
 
     run = run_tables.finished_run(query)
     context: RunContext[Any] = RunContext(run)
-    query = replace(query, cohort=run.cohort)
+    choices = {"split": str(query.splits[0])} if query.splits else {}  # of its pictures. Its data has every split
+    query = replace(query, cohort=run.cohort, splits=())
     tables = cohort_tables(query) | {"exclusions": study_tables.exclusions(query)}
     tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
     tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
@@ -83,7 +84,6 @@ def manuscript(query: Query) -> Iterator[bytes]:
             tables.setdefault(name, run_tables.own_table(context, name))
         except Refusal as refusal:
             lacking.append(sections.Note(str(refusal)))
-    choices = {"split": str(query.splits[0])} if query.splits else {}
     if query.series is not None:
         choices["series"] = str(chosen_series(context, query.series).number)
     if shown_series(context, choices):

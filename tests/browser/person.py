@@ -11,6 +11,7 @@ from tests.installation import PASSWORD
 
 BROWSER_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 LAPTOP, TABLET = {"width": 1366, "height": 768}, {"width": 820, "height": 1180}
+PHONE = {"width": 390, "height": 844}
 
 
 class Person:
@@ -51,7 +52,7 @@ class Person:
     def sees(self, text):
         expect(self.page.locator("main")).to_contain_text(text)
 
-    def look(self, name, tablet=False):
+    def look(self, name, tablet=False, phone=False):
         """Every picture loads, nothing overflows the window, and if audited, axe finds no serious fault."""
         broken = self.page.evaluate(
             """async () => (await Promise.all([...document.images].map((image) => {
@@ -62,7 +63,7 @@ class Person:
         assert broken == []
         violations = Axe().run(self.page).response["violations"] if self.audited else []
         assert [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")] == []
-        for suffix, size in (("-tablet", TABLET), ("", LAPTOP))[not tablet :]:
+        for suffix, size in [*[("-phone", PHONE)] * phone, *[("-tablet", TABLET)] * tablet, ("", LAPTOP)]:
             self.page.set_viewport_size(size)
             assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
             if folder := os.environ.get("SCREENSHOTS"):

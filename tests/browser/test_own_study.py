@@ -57,7 +57,7 @@ def test_from_unknown_columns_to_the_reports_flow(installation, person, tmp_path
     clinic.click("Set value")
     clinic.sees("No image matches")
     clinic.click("Clear the filters.", "Patient p0")
-    clinic.sees("2024-03-02 · dermoscopic")
+    clinic.sees("2024-03-02 Dermoscopic")
     clinic.look("patient")
 
     analyst = person("analyst", "--study", "lab", "--role", "analyst")

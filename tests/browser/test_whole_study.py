@@ -138,9 +138,10 @@ def analyze(analyst):
     analyst.click("Rerun")
     analyst.sees("Every number is identical")
     analyst.click("Runs")
-    analyst.look("runs")
-    analyst.fill(Compare_color=True, Compare_embedding=True)
+    analyst.look("runs", phone=True)
+    analyst.fill(Compare_embedding=True, Compare_color=True)  # against the order of the list
     analyst.click("Compare the ticked runs")
+    analyst.sees("Against embedding")
     analyst.sees("Lesion size alone")
     analyst.look("compare")
     for tab in ("Upload scores", "Jobs", "Images"):

@@ -111,7 +111,7 @@ def patient_page(request: Request, study: Study, code: str) -> HttpResponse:
         dates = [text for own, text in values(image, Variable.Of.IMAGE) if own.type == Variable.Type.DATE]
         day = visits.visit_day(image, catalog)
         when = min(dates) if dates else "" if day is None else f"day {day:g}"
-        by_lesion[image.lesion].append((image, " · ".join(filter(None, [when, image.values.get("image_type")]))))
+        by_lesion[image.lesion].append((image, when))
     return page(
         request,
         "images/patient.html",

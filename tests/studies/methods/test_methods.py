@@ -214,6 +214,7 @@ def test_the_color_report_names_its_setting_and_the_download_keeps_the_chosen_on
     link = re.search(r'href="([^"]+report.zip[^"]+)"', client.get(f"{done.get_absolute_url()}?series=8").text)[1]
     with zipfile.ZipFile(io.BytesIO(client.get(html.unescape(link)).getvalue())) as report:
         assert "area 25%" in sections[0].text and sections[0].text in report.read("report.html").decode()
+        assert report.read("data/features.csv") == making.exported(study, "features", run=done)
         assert b"area 25%" in report.read("data/summary.csv") and b"area 25%" in report.read("figures/roc-curves.svg")
 
 
