@@ -50,8 +50,8 @@ def table(
     for key in (*across, "sex", "body_site", "skin_type", "diagnosis"):
         rows += level_rows(key.replace("_", " ").capitalize(), key, groups)
     for variable in frozen:
-        title = variable.title + (f" in {variable.unit}" if variable.unit else "")
-        rows += (number_rows if variable.type == Variable.Type.NUMBER else level_rows)(title, variable.name, groups)
+        label = variable.title + (f" in {variable.unit}" if variable.unit else "")
+        rows += (number_rows if variable.type == Variable.Type.NUMBER else level_rows)(label, variable.name, groups)
     note = "Counts are of images, with their share of the column. A detail that no image has is left out."
     return Table(title, ["Characteristic", "All", *columns], rows, note, detail=True)
 

@@ -74,6 +74,13 @@ def read_split_table(
         header = sheet.header[keys.index(repeated[0])]
         raise Refusal(f"Two columns of the {file} file are headed {header!r}. Remove or rename one.")
     used = [value_column] if value_column in keys and len(classes) <= 2 else by_class
+    foreign = [
+        cell
+        for cell, key in zip(sheet.header, keys, strict=True)
+        if key not in wanted and diagnoses.spelling(cell) in diagnoses.spellings()
+    ]
+    if foreign and used == by_class:
+        raise Refusal(f"The column {foreign[0]} is for no class of this cohort. Remove it, or add it into a class's.")
     rows = []
     for row_number, cells in sheet.rows:
         found = {column: cells[keys.index(column)] for column in wanted}

@@ -43,7 +43,8 @@ def is_missing(variable: Variable, text: str) -> bool:
 
 
 def decoded(variable: Variable, text: str) -> str:
-    code = matching(text, variable.codes) if variable.codes else None
+    """A choice's own name is never taken for a code."""
+    code = matching(text, variable.codes) if variable.codes and not matching(text, variable.choices) else None
     return variable.codes[code] if code else text
 
 

@@ -16,13 +16,14 @@ from studies.core.edits import Seen
 from studies.core.errors import Conflict, Refusal
 from studies.core.paging import chunks
 from studies.core.studies import lock
-from studies.images import columns, rules, variables, visits
+from studies.images import cells, columns, rules, variables, visits
 from studies.images.columns import header_key
 from studies.images.variables import DAYS, Of, Type
 from studies.models import Lesion, Patient, Study, Upload, UploadItem, Variable, Waiting
 
 MOST_VARIABLES = 500
 MOST_CHOICES = 500
+LIFE_EVENT = re.compile(r"birth|death|(^|_)(dob|born|died)(_|$)")
 # Columns of our own tables, and words that a table's header or a form gives another meaning.
 TAKEN = {
     *("class", "label", "group", "width", "height", "borderarea", "diagnosispath", "withheld", "split"),
@@ -60,6 +61,10 @@ def check_name(name: str, others: variables.Catalog) -> None:
         raise Refusal(f"Tables give {name} another meaning. Choose another name.")
 
 
+def confusing_codes(codes: Mapping[str, str], choices: list[str]) -> list[str]:
+    return [code for code, meant in codes.items() if cells.matching(code, choices) not in (None, meant)]
+
+
 def check(variable: Variable, known: variables.Catalog) -> None:
     others = {name: own for name, own in known.items() if name != variable.name}
     if not (variable.pk and known[variable.name].type == Type.DATE):
@@ -80,6 +85,10 @@ def check(variable: Variable, known: variables.Catalog) -> None:
     choices = variable.choices
     if len({own.casefold() for own in choices}) < len(choices) or not all(0 < len(own) <= 200 for own in choices):
         raise Refusal("The choices have to differ, and have 1 to 200 characters each.")
+    if confusing := confusing_codes(variable.codes, choices):
+        raise Refusal(f"{confusing[0]} would be both a choice, and the code of another.")
+    if variable.type == Type.DATE and variable.of == Of.IMAGE and LIFE_EVENT.search(variable.name):
+        raise Refusal(f"An image's date counts as a visit, so {variable} has to be of the patient.")
     if len(choices) > MOST_CHOICES or len(variable.codes) > MOST_CHOICES or len(known) > MOST_VARIABLES:
         raise Refusal(f"A study has up to {MOST_VARIABLES} variables, and a variable up to {MOST_CHOICES} choices.")
 

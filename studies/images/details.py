@@ -28,6 +28,7 @@ class Editor:
 
     def __init__(self, site: Site, catalog: Catalog) -> None:
         self.variables, self.identities = catalog, Identities(site)
+        self.stated: dict[tuple[object, str], Any] = {}  # for lesions and patients, which images share
         self.touched: list[tuple[Image, Patient | None, Lesion | None]] = []
 
     def differences(self, image: Image, values: dict[str, Any]) -> Changes:
@@ -40,6 +41,8 @@ class Editor:
             record = variables.holder(variable.of, image, patient, lesion)
             if record is None and new is not None:
                 raise Refusal(f"{variable.title} is of the {variable.of}, and this image has no {variable.of} id.")
+            if variable.of != Variable.Of.IMAGE and self.stated.setdefault((record, name), new) != new:
+                raise Refusal(f"Another row gives this image's {variable.of} another value of {name}.")
             pairs[name] = (self.current(record).get(name), new)
         return {field: (old, new) for field, (old, new) in (pairs | wording(image, pairs)).items() if old != new}
 
@@ -62,7 +65,15 @@ class Editor:
                 record.save(update_fields=["values"])
         if image.pk and changes:
             image.save(update_fields=[*fields, "values"])
+            for kind in fields.intersection(IDS):
+                self.carry_over(*changes[kind])
         self.touched.append((image, image.patient, image.lesion))
+
+    def carry_over(self, old: Patient | Lesion | None, new: Patient | Lesion | None) -> None:
+        """When every image has left a record for one that is new, its id was corrected, and its values go along."""
+        if old and new and new in self.identities.created and self.current(old) and not old.images.exists():
+            new.values = old.values | self.current(new)
+            new.save(update_fields=["values"])
 
     def finish(self) -> None:
         """Once every image is saved."""

@@ -15,6 +15,7 @@ class Identities:
         self.patients = {text.casefold(): pk for pk, text in site.patient_set.values_list("pk", "source_id")}
         self.lesions = {text.casefold(): pk for pk, text in site.lesion_set.values_list("pk", "source_id")}
         self.tombstones = Tombstones(site.study)
+        self.created: set[Patient | Lesion] = set()
         self.claimed: dict[int, int] = {}  # lesions given to a patient by images that may not be saved yet
         self.moving: dict[int, str] = {}  # images that are about to get this patient id
 
@@ -51,6 +52,7 @@ class Identities:
         if source_id.casefold() not in ids:
             record = model.objects.create(site=self.site, source_id=source_id, link=link)
             ids[source_id.casefold()] = record.pk
+            self.created.add(record)
             return record
         record = model.objects.get(pk=ids[source_id.casefold()])
         if link and not record.link:

@@ -13,7 +13,7 @@ from studies.formats.archives import check_file_size
 from studies.formats.sheets import number, read_sheet
 from studies.images import columns, variables
 from studies.images.columns import header_key
-from studies.images.definitions import define_variable
+from studies.images.definitions import confusing_codes, define_variable
 from studies.images.variables import Type
 from studies.models import Study
 
@@ -44,13 +44,19 @@ def import_dictionary(*, user: Actor, study: Study, data: bytes, of: str = varia
         field = dict.fromkeys(HEADERS, "") | dict(zip(keys, cells, strict=False))
         try:
             if position == 0 and field["kind"] == "text":
-                raise Refusal("It is the record's id. Map it to patient or lesion when you upload.")
-            with transaction.atomic():
-                made = [define_variable(user=user, study=study, **own) for own in definitions(field, of)]
-            lines += [f"{variable}: {variable.get_type_display().lower()}." for variable in made]
+                raise Refusal("It is the record's id.")
+            lines += [define(user, study, own) for own in definitions(field, of)]
         except Refusal as refusal:
             lines.append(f"{field['name'][:100]}: left out. {refusal}")
     return lines
+
+
+def define(user: Actor, study: Study, definition: dict[str, Any]) -> str:
+    try:
+        variable = define_variable(user=user, study=study, **definition)
+    except Refusal as refusal:
+        return f"{definition['name'][:100]}: left out. {refusal}"
+    return f"{variable}: {variable.get_type_display().lower()}."
 
 
 def definitions(field: dict[str, str], of: str) -> Iterator[dict[str, Any]]:
@@ -64,6 +70,8 @@ def definitions(field: dict[str, str], of: str) -> Iterator[dict[str, Any]]:
     elif field["identifier"].lower() == "y":
         raise Refusal("REDCap marks it as an identifier.")
     elif kind in ("radio", "dropdown"):
+        if confusing_codes(codes, list(codes.values())):
+            codes = {code: f"{text} (code {code})" for code, text in codes.items()}
         yield shared | {"type": Type.CHOICE, "choices": list(dict.fromkeys(codes.values())), "codes": codes}
     elif kind == "checkbox":
         for code, text in codes.items():

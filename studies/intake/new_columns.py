@@ -17,7 +17,8 @@ from studies.intake.tables import read_table, upload_variables
 from studies.models import Upload, Variable
 
 MOST_LIKELY_CHOICES = 12
-LOOKS_LIKE_AN_ID = re.compile(r"0\d+|\d{6,}")
+LOOKS_LIKE_AN_ID = re.compile(r"0\d+|(?!(19|20)\d\d$)\d{4,}")  # or like a spreadsheet's date, but not like a year
+NAMES_SOMEONE = re.compile(r"name|surgeon|doctor|physician|phone|address|(^|_)(id|mrn|chart|zip|initials|by)(_|$)")
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,31 @@ class Offer:
     @property
     def likely_type(self) -> str:
         """Text where in doubt, since analysts do not see it."""
-        if not self.texts or any(map(LOOKS_LIKE_AN_ID.fullmatch, self.texts)):
+        if all(map(is_blank, self.texts)) or any(map(LOOKS_LIKE_AN_ID.fullmatch, self.texts)):
+            return Type.TEXT
+        if NAMES_SOMEONE.search(definitions.name_for(self.column)):
             return Type.TEXT
         for kind in (Type.YES_NO, Type.NUMBER):
             with suppress(Refusal):
-                for text in self.texts:
+                for text in (text for text in self.texts if not is_blank(text)):
                     cells.read(Variable(type=kind), text)
                 return kind
         if any(map(cells.possible_dates, self.texts[:20])):
             return Type.DATE
         return Type.CHOICE if len(self.texts) <= min(MOST_LIKELY_CHOICES, self.filled / 3) else Type.TEXT
+
+    @property
+    def likely_level(self) -> str:
+        return (
+            Variable.Of.PATIENT
+            if definitions.LIFE_EVENT.search(definitions.name_for(self.column))
+            else Variable.Of.IMAGE
+        )
+
+
+def is_value(text: str) -> bool:
+    """“None” is an answer where there are choices."""
+    return not is_blank(text) or text.casefold() == "none"
 
 
 def offers(upload: Upload) -> list[Offer]:
@@ -49,7 +65,7 @@ def offers(upload: Upload) -> list[Offer]:
             table = read_table(received(item), upload.column_map, catalog)
             for index, header in enumerate(table.sheet.header):
                 if header[:100] in table.unknown_columns:
-                    found[header[:100]] += (own[index] for _, own in table.sheet.rows if not is_blank(own[index]))
+                    found[header[:100]] += (own[index] for _, own in table.sheet.rows if is_value(own[index]))
     return [
         Offer(
             column, len(found[column]), list({text.casefold(): text for text in reversed(found[column])}.values())[::-1]
@@ -72,7 +88,7 @@ def propose(upload: Upload, keep: Mapping[str, Mapping[str, str]]) -> None:
         kind = wishes.get("type") or offer.likely_type
         details: dict[str, Any] = {"choices": sorted(offer.texts)} if kind == Type.CHOICE else {}
         variable = Variable(name=definitions.name_for(offer.column), label=offer.column, type=kind, **details)
-        variable.of = wishes.get("of") or variable.of
+        variable.of = wishes.get("of") or offer.likely_level
         upload.column_map[offer.column] = variable.name
         if variable.name not in catalog:
             definitions.check(variable, catalog)

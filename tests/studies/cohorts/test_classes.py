@@ -67,6 +67,8 @@ def test_three_classes_on_paper(kinds, client):
     perfect = upload(cohort, [[f"photo{n}", *np.eye(3)[n % 3]] for n in range(15)], header=["image", *KINDS])
     assert compare([(run, None), (perfect, None)]).rows[0].difference.mean == pytest.approx(0.2)
     opens_everywhere(client, run)
+    with pytest.raises(Refusal, match="AKIEC is for no class"):
+        upload(cohort, [["photo0", 0, 0, 0, 1]], header=["image", *KINDS, "AKIEC"])
     with pytest.raises(Refusal, match="one for each class"):
         upload(cohort, [["photo0", 1]], header=["image", "score"])
 

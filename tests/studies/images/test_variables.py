@@ -7,6 +7,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.core.management import call_command
 
+from studies.cohorts.characteristics import characteristics
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
 from studies.images import cells
@@ -46,7 +47,7 @@ def photo(study, number):
         ({"type": "yes-no"}, "TRUE", "yes"),
         ({"type": "choice", "choices": ["<1/mm", "1/mm"]}, "<1/MM", "<1/mm"),
         ({"type": "choice", "choices": ["Non-polarized"]}, "non polarized", "Non-polarized"),
-        ({"type": "choice", "choices": ["2", "1"], "codes": {"1": "2", "2": "1"}}, "1.0", "2"),
+        ({"type": "choice", "choices": ["A", "B"], "codes": {"1": "B", "2": "A"}}, "1.0", "B"),
     ],
 )
 def test_a_cell_is_read_right_or_refused_with_its_cause(variable, text, expected):
@@ -237,3 +238,36 @@ def test_the_overview_the_gallery_and_a_patients_page(visits, client):
     assert names(patient="a", sort="visit-up") == names(patient="a", sort="age-down") == ["photo1", "photo0"]
     lesions = client.get(f"/studies/pilot/patients/{photo(visits, 0).patient}/").context["lesions"]
     assert [(lesion.source_id, own[0][1]) for lesion, _, own in lesions] == [("y", "2024-02-20"), ("x", "2024-03-01")]
+
+
+def test_codes_that_look_like_other_choices_are_told_apart(study):
+    fields = [["grade_r", "radio", "1, 0 | 2, 1"], ["risk", "checkbox", "1, Sun | -1, Unknown | 2, Family"]]
+    import_dictionary(
+        user=COMMAND_LINE,
+        study=study,
+        data=table(["field_name", "field_type", "select_choices_or_calculations"], *fields),
+    )
+    assert list(study.variables.order_by("pk").values_list("name", flat=True)) == ["grade_r", "risk___1", "risk___2"]
+    ingest(study, {"t.csv": table(["image", "grade_r"], ["photo0", 1], ["photo1", "1 (code 2)"])})
+    assert column(study, "grade_r") == {"photo0": "0 (code 1)", "photo1": "1 (code 2)"}
+    with pytest.raises(Refusal, match="code of another"):
+        define(study, "level", "choice", choices=["0", "1"], codes={"1": "0"})
+
+
+def test_a_birth_is_no_visit_and_doubtful_columns_are_offered_as_text(visits):
+    listed = [[f"photo{n}", "1950-01-01", "Dr Quill", 43530 + n, 2019, ("None", "Cream")[n % 2]] for n in range(8)]
+    upload = making.preview(visits, {"t.csv": table(["image", "DOB", "Surgeon", "opd", "Year", "Therapy"], *listed)})
+    assert [own.likely_type for own in new_columns.offers(upload)] == ["date", "text", "text", "number", "choice"]
+    making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload, keep={"DOB": {}, "Therapy": {}}))
+    making.confirm(upload)
+    assert column(visits, "visit_days")["photo0"] == "10.0" and column(visits, "therapy")["photo0"] == "None"
+    assert characteristics(making.freeze(visits))[0].title.startswith("Table 1")
+
+
+def test_a_patients_values_follow_a_corrected_id_and_rows_cannot_contradict_each_other(visits):
+    define(visits, "smoker", "yes-no", of="patient")
+    done = ingest(visits, {"t.csv": table(["image", "smoker"], ["photo0", "yes"], ["photo1", "no"])})
+    assert "another value of smoker" in outcomes(done)["t.csv", 3][1]
+    ingest(visits, {"t.csv": table(["image", "patient", "lesion"], ["photo0", "007", "z"], ["photo1", "007", "y"])})
+    assert column(visits, "smoker") == {"photo0": "yes", "photo1": "yes"}
+    assert column(visits, "remark") == {"photo0": "Ann's"}

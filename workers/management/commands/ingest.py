@@ -10,12 +10,13 @@ from studies.core import leftovers, processes
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
+from studies.images import variables
 from studies.intake import uploads
 from studies.intake.report import site_table
 from studies.management.base import PlainCommand
 from studies.management.files import walk
 from studies.management.printing import print_table
-from studies.models import Border, Study, Upload, UploadItem
+from studies.models import Border, Study, Upload, UploadItem, Variable
 from studies.runs.parameters import from_assignments
 from workers.waiting import complete, own_workers, wait_for
 
@@ -89,9 +90,9 @@ class Command(PlainCommand):
 
     def keep(self, upload: Upload, columns: list[str]) -> None:
         wait_for(uploads.preview_upload(user=COMMAND_LINE, upload=upload, keep={column: {} for column in columns}))
-        for definition in upload.new_variables:
-            choices = f" ({'; '.join(definition['choices'])})" if definition["choices"] else ""
-            self.stdout.write(f"New variable {definition['name']}: {definition['type']}{choices}")
+        for variable in (Variable(**definition) for definition in upload.new_variables):
+            seen = "Analysts do not see it." if variable.identifying else "Analysts see it."
+            self.stdout.write(f"New variable {variable}: {variable.type}. {variables.meaning(variable)} {seen}")
 
     def finish_interrupted(self, study: Study) -> None:
         """An upload that was confirmed is not abandoned when its command is killed."""
