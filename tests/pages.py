@@ -58,8 +58,9 @@ class FormReader(HTMLParser):
             self.form.buttons[self.text.strip()] = {name: attributes.get("value") or ""} if name else {}
         elif tag == "textarea":
             self.form.fields[attributes["name"]] = self.text.removeprefix("\n")
-        elif tag == "option" and ("selected" in attributes or self.open["select"]["name"] not in self.form.fields):
-            self.form.fields[self.open["select"]["name"]] = attributes.get("value", self.text) or ""
+        elif tag == "option" and (name := self.open["select"].get("name")):
+            value = attributes.get("value", self.text) or ""
+            self.form.fields[name] = value if "selected" in attributes else self.form.fields.get(name, value)
 
 
 def forms_in(response):

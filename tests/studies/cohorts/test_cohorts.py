@@ -118,7 +118,7 @@ def test_the_database_itself_refuses_to_change_what_is_frozen(study, cohort):
             "Row 18 of the splits file: no image has the name or code 'photo16'",
         ),
         ({"splits_file": splits_file({2, 3}) + b"1,photo2,train"}, "photo2 is on both sides"),
-        ({"splits_file": splits_file({2, 3}) + b"1,photo2,val"}, "must be train or test"),
+        ({"splits_file": splits_file({2, 3}) + b"1,photo2,spare"}, "must be train, validation or test"),
         ({"splits_file": splits_file({2, 3}) + b"3,photo2,test"}, "without gaps"),
     ],
 )

@@ -241,15 +241,15 @@ def test_the_overview_the_gallery_and_a_patients_page(visits, client):
 
 
 def test_codes_that_look_like_other_choices_are_told_apart(study):
-    fields = [["grade_r", "radio", "1, 0 | 2, 1"], ["risk", "checkbox", "1, Sun | -1, Unknown | 2, Family"]]
+    fields = [["ulcers", "radio", "1, 0 | 2, 1"], ["risk", "checkbox", "1, Sun | -1, Unknown | 2, Family"]]
     import_dictionary(
         user=COMMAND_LINE,
         study=study,
         data=table(["field_name", "field_type", "select_choices_or_calculations"], *fields),
     )
-    assert list(study.variables.order_by("pk").values_list("name", flat=True)) == ["grade_r", "risk___1", "risk___2"]
-    ingest(study, {"t.csv": table(["image", "grade_r"], ["photo0", 1], ["photo1", "1 (code 2)"])})
-    assert column(study, "grade_r") == {"photo0": "0 (code 1)", "photo1": "1 (code 2)"}
+    assert list(study.variables.order_by("pk").values_list("name", flat=True)) == ["ulcers", "risk___1", "risk___2"]
+    ingest(study, {"t.csv": table(["image", "ulcers"], ["photo0", 1], ["photo1", "1 (code 2)"])})
+    assert column(study, "ulcers") == {"photo0": "0 (code 1)", "photo1": "1 (code 2)"}
     with pytest.raises(Refusal, match="code of another"):
         define(study, "level", "choice", choices=["0", "1"], codes={"1": "0"})
 

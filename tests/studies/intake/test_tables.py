@@ -14,7 +14,7 @@ CLEAN = "image,patient,diagnosis,size_mm,attribution\n007,001,melanoma,4.5,Hôpi
 def values(data, column_map=None):
     rows = read_table(data if isinstance(data, bytes) else data.encode(), column_map or {}).rows
     assert [row.problem for row in rows if row.problem] == []
-    return [row.values for row in rows]
+    return [{key: value for key, value in row.values.items() if key != "values"} for row in rows]  # less the wording
 
 
 def workbook(rows, formats=()):

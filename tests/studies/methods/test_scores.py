@@ -27,12 +27,13 @@ def upload(cohort, listed, name="", header=("split", "image", "score"), **option
 
 def scored(cohort, score, sides=("test",)):
     """`score(member, part)` for the chosen sides of every split."""
-    members = {member.code: member for member in cohort.members.all()}
+    members = {member.code: member for member in cohort.members.order_by("pk")}  # the codes' own order is random
     return [
         [split.number, code, score(members[code], part)]
         for split in cohort.splits.all()
         for part in sides
-        for code in getattr(split, part)
+        for code in members
+        if code in getattr(split, part)
     ]
 
 
@@ -239,7 +240,10 @@ def test_a_constant_score_beats_no_site_baseline(study):
 
 def test_sensitivities_get_mcnemars_p_and_holms_is_the_same_with_baselines(study):
     cohort, random = with_tests(study, "c", range(14)), np.random.default_rng(0)
-    missed = {member.code for member in cohort.members.filter(label=True, code__in=cohort.splits.get().test)[:5]}
+    missed = {
+        member.code
+        for member in cohort.members.filter(label=True, code__in=cohort.splits.get().test).order_by("pk")[:5]
+    }
     first = upload(cohort, scored(cohort, lambda member, _: 0.9 * member.label))
     second = upload(
         cohort, scored(cohort, lambda m, _: 0.9 if m.label and m.code not in missed else random.random() / 3)

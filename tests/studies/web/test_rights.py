@@ -242,7 +242,7 @@ def test_every_url_with_every_visitor():
     unseen = {
         "anonymous": [SECRET, "chart1", "North", "South"],
         "stranger": [SECRET, "chart1", "North", "South"],
-        "neighbor": [SECRET, "chart1", "North"],
+        "neighbor": [SECRET, "chart0", "North"],
         "contributor": ["chart2", "photo2", "South"],
         "analyst": [SECRET, "chart1", "photo1"],
         "grader": [SECRET, "chart1", "photo1", "North", "South", "elanoma", "Nevus", "otsu", "accard", "second</"],
