@@ -119,4 +119,4 @@ def main() -> None:
         globals()[sys.argv[1]](Study.objects.get(), *sys.argv[2:])
     with connection.cursor() as cursor:  # as autovacuum would within a minute
         if connection.vendor == "postgresql":
-            cursor.execute("ANALYZE")
+            cursor.execute("VACUUM ANALYZE")

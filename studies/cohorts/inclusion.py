@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from django.db import connection
 from django.db.models import Case, IntegerField, Q, Value, When, lookups
 from django.db.models.functions import Coalesce
 
@@ -78,7 +79,9 @@ def tally(*, user: Actor, study: Study, where: Iterable[str], one_per: str = "")
         for names in (["lesion"], ["patient", "lesion__patient"])
     )
     rows = study.images.filter(rejected="").values_list(step, *ids)
-    steps, lesions, patients = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T
+    with connection.cursor() as cursor:  # the ORM would spend longer on these integers than the database does
+        cursor.execute(*rows.query.sql_with_params())
+        steps, lesions, patients = np.fromiter(chain.from_iterable(cursor.fetchall()), np.int64).reshape(-1, 3).T
 
     def count(title: str, reached: int, missing: int | None = None) -> Count:
         left = steps >= reached

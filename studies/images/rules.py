@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, F, FloatField, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models import BooleanField, Case, F, FloatField, Q, QuerySet, TextField, Value, When, lookups
 from django.db.models.fields.json import KeyTextTransform
-from django.db.models.functions import Cast, NullIf
+from django.db.models.functions import Cast, Coalesce, NullIf
 
 from studies.core import diagnoses, rights
 from studies.core.actors import Actor
@@ -37,8 +37,15 @@ SPELLINGS = {"==": "=", "≥": ">=", "≤": "<=", "≠": "!="}
 GRAMMAR = re.compile(r"(\w+)\s*([<>=!]=|[<>=≥≤≠]|\b(?:not in|in|is known|is missing)\b)\s*(.*)", re.IGNORECASE)
 
 
+class StoredValue(KeyTextTransform):
+    def as_sqlite(self, compiler: Any, connection: Any) -> Any:
+        """Django also looks for JSON's true, false and null, which takes as long again. Values hold none of them."""
+        column, parameters = compiler.compile(self.lhs)
+        return f"JSON_EXTRACT({column}, %s)", (*parameters, f"$.{self.key_name}")
+
+
 def stored_text(field: str, name: str) -> Cast:
-    return Cast(KeyTextTransform(name, field), TextField())
+    return Cast(StoredValue(name, field), TextField())
 
 
 def expression(study: Study, variable: Variable) -> Any:
@@ -152,7 +159,6 @@ def failures(rules: Sequence[Rule]) -> list[When]:
     """The first step that an image fails: twice the rule's number for a missing value, and one more for another."""
     steps = []
     for number, rule in enumerate(rules):
-        if rule.operator != "is missing":
-            steps.append(When(rule.missing(), then=2 * number))
-        steps.append(When(~rule.met(), then=2 * number + 1))
+        fails = lookups.Exact(Coalesce(rule.met(), False, output_field=BooleanField()), False)
+        steps.append(When(fails, then=Case(When(rule.missing(), then=2 * number), default=2 * number + 1)))
     return steps

@@ -88,7 +88,10 @@ class Image(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        indexes = [models.Index(fields=["study", "code"])]
+        indexes = [
+            models.Index(fields=["study", "code"]),
+            models.Index(fields=["study", "site", "rejected", "diagnosis"]),  # for counts, which then read no row
+        ]
         constraints = [
             models.UniqueConstraint("site", "name_key", name="image_name_unique_in_site"),
             models.CheckConstraint(

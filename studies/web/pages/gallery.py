@@ -68,7 +68,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         "images",
         filter=found,
         rows=paginate(request, matching.defer("values").prefetch_related("site", "patient", "lesion__patient"), 60),
-        rejected=visible.exclude(rejected="").count(),
+        rejected=rights.own_images(request.user).filter(study=study, rejected__gt="").count(),
         own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
         diagnoses=diagnoses.suggestions(visible.values_list("diagnosis", flat=True).distinct()),
         variables=known.values(),
