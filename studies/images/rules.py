@@ -38,7 +38,7 @@ GRAMMAR = re.compile(r"(\w+)\s*([<>=!]=|[<>=≥≤≠]|\b(?:not in|in|is known|i
 
 
 class StoredValue(KeyTextTransform):
-    def as_sqlite(self, compiler: Any, connection: Any) -> Any:
+    def as_sqlite(self, compiler: Any, connection: Any, **_: object) -> Any:
         """Django also looks for JSON's true, false and null, which takes as long again. Values hold none of them."""
         column, parameters = compiler.compile(self.lhs)
         return f"JSON_EXTRACT({column}, %s)", (*parameters, f"$.{self.key_name}")

@@ -16,7 +16,7 @@ from studies.intake.consent import Consent
 from studies.intake.imported_borders import MaskRecorder
 from studies.intake.mending import MENDS, mend
 from studies.intake.tables import upload_variables
-from studies.models import AuditEvent, Border, Damage, Image, Site, Upload, UploadItem, Waiting
+from studies.models import AuditEvent, Border, Damage, Image, Lesion, Patient, Site, Upload, UploadItem, Waiting
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 ROW = "row"
@@ -51,6 +51,14 @@ def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
             raise Refusal(f"Rows {', '.join(str(row.row) for row in rows[:10])} name this image and differ in {field}.")
         values = one_way
     return values
+
+
+def move_values(old: Patient | Lesion | None, new: Patient | Lesion | None) -> None:
+    """To the same id's record at another site. They leave the old one with its last image."""
+    if old and new and old.values:
+        new.values = old.values | new.values
+        new.save(update_fields=["values"])
+        type(old).objects.filter(pk=old.pk, images=None).update(values={})
 
 
 class Recorder:
@@ -96,8 +104,12 @@ class Recorder:
             elif any("site" in (item.content or {}) for item in items) and not any(map(self.consent.by_id, items)):
                 ids = {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
                 with suppress(Refusal):  # its row is refused for the same reason
-                    image.site, (image.patient, image.lesion) = self.site, self.identities.resolve(image, ids)
+                    records = self.identities.resolve(image, ids)
+                    before = image.patient, image.lesion
+                    image.site, (image.patient, image.lesion) = self.site, records
                     image.save()
+                    for old, new in zip(before, records, strict=True):
+                        move_values(old, new)
                     self.moved[image.name_key] = {"site": (default.name, self.site.name)}
         taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
         default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)

@@ -105,9 +105,10 @@ def test_two_classes_by_a_variable_or_a_list_are_as_positive_and_negative(kinds,
     opens_everywhere(client, run)
 
 
-def test_a_measuring_method_takes_many_classes(install, kinds, client):  # noqa: F811
+@pytest.mark.parametrize("method", ["contrast", pytest.param("embedding", marks=pytest.mark.deployment)])
+def test_a_regression_takes_many_classes(method, install, kinds, client):  # noqa: F811
     install()
-    run = making.run(freeze(kinds, class_by="shape", **NONE), "contrast")
+    run = making.run(freeze(kinds, class_by="shape", **NONE), method)
     sides = pd.DataFrame(rows(kinds, "predictions", run=run)).groupby("split")
     assert run.headline == pytest.approx(
         np.mean([(side["class"] == side.call).groupby(side["class"]).mean().mean() for _, side in sides])

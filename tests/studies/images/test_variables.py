@@ -271,3 +271,10 @@ def test_a_patients_values_follow_a_corrected_id_and_rows_cannot_contradict_each
     ingest(visits, {"t.csv": table(["image", "patient", "lesion"], ["photo0", "007", "z"], ["photo1", "007", "y"])})
     assert column(visits, "smoker") == {"photo0": "yes", "photo1": "yes"}
     assert column(visits, "remark") == {"photo0": "Ann's"}
+
+
+def test_a_patients_values_go_along_to_the_site_that_a_table_names(empty_study):
+    define(empty_study, "smoker", "yes-no", of="patient")
+    ingest(empty_study, {"a.png": making.photo(1), "t.csv": table(["image", "patient", "smoker"], ["a", "p", "yes"])})
+    ingest(empty_study, {"t.csv": table(["image", "site"], ["a", "North"])})
+    assert dict(Patient.objects.values_list("site__name", "values")) == {"main": {}, "North": {"smoker": "yes"}}
