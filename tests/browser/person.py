@@ -112,7 +112,7 @@ class Person:
     def tab_to(self, text):
         for _ in range(40):
             self.page.keyboard.press("Tab")
-            if self.page.evaluate("document.activeElement.textContent") == text:
+            if self.page.evaluate("document.activeElement.innerText.trim()") == text:
                 return self.page.keyboard.press("Enter")
         raise AssertionError(f"the keyboard does not reach {text}")
 

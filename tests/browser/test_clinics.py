@@ -31,7 +31,7 @@ def test_two_clinics_each_have_a_patient_001_and_the_owner_freezes_across_both(i
         )
         clinic.fill(Name_or_code="001")
         clinic.click("Filter")
-        clinic.page.locator(".gallery a").click()
+        clinic.page.locator(".gallery img").click()
         clinic.sees("(001)")
         pages[site] = clinic.page.url
     assert clinics["Graz"].page.goto(pages["Lyon"]).status == 404
