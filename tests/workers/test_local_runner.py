@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests import making
@@ -23,6 +25,9 @@ def test_a_killed_runner_resumes_to_the_same_numbers(tmp_path):
 def test_a_job_that_always_crashes_fails_its_run_with_the_reason(installation, tmp_path):
     installation.run("ingest", "pilot", making.write_files(tmp_path / "in", making.study_files(6)))
     installation.run("freeze", "pilot", "c", "--positive", "mel", "--negative", "nv")
-    for fault, reason in (("raise", "ZeroDivisionError: division by zero."), ("die", "died (exit code -9).")):
+    for fault, reason in (
+        ("raise", r"ZeroDivisionError: division by zero \(faulty.py, line \d+\)."),
+        ("die", r"died \(exit code -9\)."),
+    ):
         errors = installation.run("experiment", "pilot", "c", "faulty", "--set", f"fault={fault}", ok=False)
-        assert f"{reason} Gave up after 3 tries." in errors
+        assert re.search(f"{reason} Gave up after 3 tries.", errors)
