@@ -102,6 +102,11 @@ class RunContext(Generic[P]):
         return np.array([sides.test for sides in self.splits])
 
     @cached_property
+    def validation(self) -> Flags:
+        """(splits, members)."""
+        return designs.part_of(self.run.cohort, "validation", [member.code for member in self.members])
+
+    @cached_property
     def groups(self) -> Integers:
         return np.array([member.group_number for member in self.members], int)
 

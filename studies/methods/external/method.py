@@ -6,7 +6,6 @@ import numpy as np
 
 from analysis.arrays import Flags, Floats
 from analysis.evaluation.classification import auc, midway_threshold, split_metrics
-from studies.cohorts import designs
 from studies.formats.sections import Note, Section
 from studies.jobs.pipeline import Save, Stage
 from studies.methods.external.parameters import Context, ExternalParameters
@@ -19,8 +18,7 @@ from studies.runs.series import Column
 
 def choosers(context: Context, sides: Sides, values: Floats) -> tuple[str, Flags] | None:
     """The part whose scores choose a split's threshold, and its scored images."""
-    validation = designs.part_of(context.run.cohort, "validation", [own.code for own in context.members])
-    for name, side in (("validation", validation[sides.number - 1]), ("training-side", sides.train)):
+    for name, side in (("validation", context.validation[sides.number - 1]), ("training-side", sides.train)):
         scored = side & ~np.isnan(values)
         if not context.parameters.threshold_typed and len(np.unique(context.positive[scored])) == 2:
             return name, scored
