@@ -22,6 +22,7 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
   serve       serve the site
   worker      work on queued jobs
   ingest      read folders, zips, images, masks and tables into a study
+  undo        take an upload back
   variable    define a study's own variables, or import REDCap's
   borders     compute automatic borders for a study's images
   freeze      freeze a cohort and its splits

@@ -40,6 +40,11 @@ def encoded(picture, format="PNG", **options):
     return buffer.getvalue()
 
 
+def decoded(path):
+    with Image.open(path) as picture:
+        return np.asarray(picture)
+
+
 @cache
 def lesion(seed, diagnosis="nevus", shape=SHAPE):
     return synthetic_lesion(seed, diagnosis, seed % 3, shape)

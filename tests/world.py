@@ -41,9 +41,10 @@ def build_world():
             ["later", "p", "l", "nv"],
         ),
     }
-    making.ingest(study, own, user=w.contributor, site="North")
+    w.applied = making.ingest(study, own, user=w.contributor, site="North")
     making.withdraw(study.images.get(source_name="gone"), w.contributor)
-    w.upload = making.preview(study, {"new.png": making.photo(61)}, user=w.contributor, site="North")
+    new = {"new.png": making.photo(61), "new_mask.png": making.mask(61)}
+    w.upload = making.preview(study, new, user=w.contributor, site="North")
     w.image = study.images.get(source_name=SECRET)
     w.drawn = drawing.save_drawing(
         user=w.owner, image=study.images.get(source_name="copy"), kind="lesion", drawing=TRIANGLE, base=None

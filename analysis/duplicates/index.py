@@ -16,6 +16,7 @@ from analysis.duplicates.keypoints import unit_vectors
 ENTRY = np.dtype([("word", "<u2"), ("bits", "<u8")])
 MOST_BITS_APART = 18
 SHORTLIST = 8
+MIRRORED_SHORTLIST = 2  # a mirrored copy is a close one, and comes first
 
 
 @cache
@@ -43,15 +44,15 @@ class Index:
         self.owner = np.repeat(np.arange(len(images), dtype=np.int32), self.sizes)[order]
         self.start = np.append(0, np.cumsum(np.bincount(words, minlength=len(vocabulary()["words"]))))
 
-    def shortlist(self, image: int) -> list[int]:
-        """The positions of the other images that are most like this one."""
+    def shortlist(self, image: int, sought: Array, length: int) -> list[int]:
+        """The positions of the images, other than `image`, that are most like the entries `sought`."""
         votes = np.zeros(len(self.images))
-        for word, bits in self.images[image].tolist():
+        for word, bits in sought.tolist():
             filed = slice(self.start[word], self.start[word + 1])
             apart = np.bitwise_count(self.bits[filed] ^ np.uint64(bits))
             near = np.flatnonzero(apart <= MOST_BITS_APART)
             # Near matches count most, and a keypoint that matches everywhere counts little.
             votes[self.owner[filed][near]] += np.exp(-((apart[near] / 14) ** 2)) / np.sqrt(max(len(near), 1))
         votes[image] = 0
-        ranked = np.argsort(-votes / np.sqrt(self.sizes + 50), kind="stable")[:SHORTLIST]
+        ranked = np.argsort(-votes / np.sqrt(self.sizes + 50), kind="stable")[:length]
         return [int(other) for other in ranked if votes[other]]

@@ -44,6 +44,15 @@ def keypoints(rgb: Rgb) -> Array:
     return records
 
 
+def mirrored(records: Array) -> Array:
+    """The keypoints of the mirror image. A descriptor is 4×4 cells of 8 directions, around the keypoint's own."""
+    flipped = records.copy()
+    flipped["place"][:, 0] *= -1
+    cells = records["descriptor"].reshape(-1, 4, 4, 8)
+    flipped["descriptor"] = cells[:, ::-1, :, -np.arange(8)].reshape(-1, 128)
+    return flipped
+
+
 def unit_vectors(descriptors: Array) -> Floats:
     vectors = descriptors.astype(np.float32)
     return vectors / np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1)[:, None]

@@ -1,15 +1,18 @@
 """What has changed in a study since a cohort was frozen."""
 
-from django.db.models import Q
+from django.db.models import F, Q
 
+from studies.core.studies import site_key, sites_by_key
 from studies.images import borders, variables
 from studies.models import Border, Cohort, DuplicatePair, Image, Variable
+
+COMPARED = ("pk", "rejected", "retired", "site", "border__mask_hash", *Image.DETAILS)
 
 
 def drift(cohort: Cohort) -> list[str]:
     images = cohort.study.images
     members = cohort.members.values_list("image", "border__mask_hash", "metadata")
-    now = {row["pk"]: row for row in images.values("pk", "rejected", "site__name", "border__mask_hash", *Image.DETAILS)}
+    now = {row["pk"]: row for row in images.values(*COMPARED)}
     current = {pk: row["border__mask_hash"] for pk, row in now.items()}
     if cohort.borders != Border.MANUAL:
         named = borders.lesion_borders().filter(image__study=cohort.study, name=cohort.borders)
@@ -22,16 +25,20 @@ def drift(cohort: Cohort) -> list[str]:
     values = (
         {image.pk: variables.known_values(image, frozen_variables) for image in holders} if frozen_variables else {}
     )
+    sites = {key: site.pk for key, site in sites_by_key(cohort.study).items()}
     counts = {
-        "images added to the study": images.filter(created_at__gt=cohort.created_at).count(),
+        "images added to the study": images.filter(created_at__gt=cohort.created_at, retired=False).count(),
         "members with edited details": sum(
             any(frozen[field] != now[pk][field] for field in Image.DETAILS)
-            or (frozen["site"], frozen["patient"], frozen["lesion"]) != (now[pk]["site__name"], *codes[pk])
+            or (sites.get(site_key(frozen["site"])), frozen["patient"], frozen["lesion"])
+            != (now[pk]["site"], *codes[pk])
             or frozen.get("values", {}) != values.get(pk, {})
             for pk, _, frozen in members
         ),
         "members with a newer border": sum(border != current.get(pk) for pk, border, _ in members),
         "members rejected": sum(bool(now[pk]["rejected"]) for pk, _, _ in members),
+        "members retired": sum(now[pk]["retired"] for pk, _, _ in members),
+        "members renewed with their true colors": cohort.members.exclude(pixel_hash=F("image__pixel_hash")).count(),
         "members erased on withdrawn consent": cohort.withdrawn,
         "possible duplicates found among members": sum(
             a in group and b in group and group[a] != group[b] for a, b in pairs.values_list("first", "second")

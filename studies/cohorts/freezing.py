@@ -50,7 +50,7 @@ def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: by
     checked = check_recipe(user, study, name, recipe, splits_file is not None)
     duplicates.require_searched(study)
     # Codes and ids are arbitrary. In order of content, the same files and seed give the same splits anywhere.
-    images = list(study.images.select_related("site", "patient", "lesion__patient"))
+    images = list(study.images.filter(retired=False).select_related("site", "patient", "lesion__patient"))
     images.sort(key=lambda image: (image.pixel_hash, image.name_key, image.site.name))
     if not images:
         raise Refusal("The study has no images yet.")
@@ -163,6 +163,7 @@ def group_images(study: Study, images: list[Image], verdicts: tuple[str, ...]) -
         records = [r for r in (image.patient, image.lesion, image.lesion and image.lesion.patient) if r]
         keys[image.pk] = [image.pixel_hash, *(r.code for r in records), *(r.link for r in records if r.link)]
     pairs = DuplicatePair.objects.filter(first__study=study, verdict__in=verdicts)
+    pairs = pairs.filter(first__retired=False, second__retired=False)
     for pk, first, second in pairs.values_list("pk", "first", "second"):
         keys[first].append(pk)
         keys[second].append(pk)

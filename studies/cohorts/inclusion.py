@@ -15,6 +15,7 @@ from studies.core.actors import Actor
 from studies.images import rules, variables, visits
 from studies.images.rules import Rule
 from studies.models import Image, Study
+from studies.models.image import IN_USE
 from studies.models.schemas import StoredRule
 
 MIXED = "This mixes dermoscopic with other photos. For one kind alone, add a rule such as image_type = dermoscopic."
@@ -78,7 +79,7 @@ def tally(*, user: Actor, study: Study, where: Iterable[str], one_per: str = "")
         Coalesce(*names, Value(0), output_field=IntegerField())
         for names in (["lesion"], ["patient", "lesion__patient"])
     )
-    rows = study.images.filter(rejected="").values_list(step, *ids)
+    rows = study.images.filter(IN_USE).values_list(step, *ids)
     with connection.cursor() as cursor:  # the ORM would spend longer on these integers than the database does
         cursor.execute(*rows.query.sql_with_params())
         steps, lesions, patients = np.fromiter(chain.from_iterable(cursor.fetchall()), np.int64).reshape(-1, 3).T

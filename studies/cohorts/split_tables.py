@@ -68,6 +68,8 @@ def read_split_table(
 
     values = value_column if len(classes) <= 2 else f"one for each class ({'; '.join(classes)})"
     sheet = read_sheet(data, score, f"the columns {', '.join(sorted(required, reverse=True))} and {values}")
+    if sheet.other_sheets:
+        raise Refusal(f"The {file} file has {sheet.other_sheets + 1} such worksheets. Put all their rows on one.")
     keys = keys_of(sheet.header)
     wanted = [column for column in ("split", "image", value_column, *optional, *by_class) if column in keys]
     if repeated := [column for column in wanted if keys.count(column) > 1]:

@@ -1,8 +1,10 @@
 """Diagnoses as paths in ISIC's tree, such as `Benign:Benign melanocytic proliferations:Nevus`."""
 
 import re
+import tomllib
 from collections.abc import Iterable
 from functools import cache
+from importlib.resources import files
 
 from isic_metadata.diagnosis_hierarchical import DiagnosisEnum
 
@@ -12,27 +14,7 @@ MELANOMA = "Malignant:Malignant melanocytic proliferations (Melanoma)"
 NEVUS = "Benign:Benign melanocytic proliferations:Nevus"
 SHORT_NAMES = {MELANOMA: "Melanoma"}
 
-# Spellings that the tree does not have, under the tree's name for them.
-OLDER_SPELLINGS = {
-    "Malignant melanocytic proliferations (Melanoma)": "melanoma, mel, mm, malignant melanoma, melanomas",
-    "Melanoma Invasive": "invasive melanoma",
-    "Melanoma in situ": "in situ melanoma, mis, lentigo maligna",
-    "Nevus": "nevus, nv, naevus, nevi, naevi, melanocytic nevus, melanocytic naevus, common nevus, benign nevus",
-    "Nevus, Atypical, Dysplastic, or Clark": "atypical nevus, dysplastic nevus, clark nevus, dysplastic naevus",
-    "Benign epidermal proliferations": "bkl, benign keratosis",
-    "Seborrheic keratosis": "seborrheic keratosis, sk, seborrhoeic keratosis",
-    "Lichen planus like keratosis": "lichenoid keratosis, lplk",
-    "Basal cell carcinoma": "basal cell carcinoma, bcc",
-    "Squamous cell carcinoma, NOS": "squamous cell carcinoma, scc",
-    "Solar or actinic keratosis": "actinic keratosis, ak",
-    "Indeterminate epidermal proliferations": "akiec",
-    "Dermatofibroma": "dermatofibroma, df",
-    "Benign soft tissue proliferations - Vascular": "vasc, vascular lesion",
-    "Hemangioma": "angioma",
-    "Cafe au lait macule or patch": "cafe au lait macule",
-    "Atypical intraepithelial melanocytic proliferation": "aimp",
-    "Indeterminate melanocytic proliferations": "atypical melanocytic proliferation",
-}
+DOUBT = re.compile(r"[?¿~±≠¬!]|\(\s*[-–−]\s*\)|\+\s*/\s*-|^[-–−]|[-–−]$")
 
 
 def spelling(text: str) -> str:
@@ -46,20 +28,53 @@ def tree() -> frozenset[str]:
 
 
 @cache
-def older_spellings() -> dict[str, str]:
+def listed_spellings() -> dict[str, dict[str, str]]:
+    """By where they come from."""
     paths = {path.rpartition(":")[2]: path for path in tree()}
-    return {word: paths[name] for name, words in OLDER_SPELLINGS.items() for word in words.split(", ")}
+    sources = tomllib.loads((files("studies.core") / "diagnoses.toml").read_text("utf-8"))
+    return {
+        source: {spelling(text): paths[name] for name, texts in names.items() for text in texts}
+        for source, names in sources.items()
+    }
+
+
+def older_spellings() -> dict[str, str]:
+    return listed_spellings()["common"]
 
 
 @cache
 def spellings() -> dict[str, str]:
     deepest_first = sorted(tree(), key=lambda path: (-path.count(":"), path))
-    names = {spelling(path.rpartition(":")[2]): path for path in deepest_first}
-    return names | {spelling(path): path for path in deepest_first} | older_spellings()
+    found = {spelling(path.rpartition(":")[2]): path for path in deepest_first}
+    found |= {spelling(path): path for path in deepest_first}
+    return found | {text: path for own in listed_spellings().values() for text, path in own.items()}
+
+
+def words_of(text: str) -> str:
+    """`dermal naevi` has the words of `Nevus, NOS, Dermal`."""
+    words = re.sub(r"\bna?ev(us|i)\b", "nevus", spelling(text)).split()
+    return " ".join(sorted(word for word in words if word != "nos"))
+
+
+@cache
+def by_words() -> dict[str, str]:
+    return {words_of(text): path for text, path in spellings().items() if not re.search(r"\d", text)}
+
+
+def check_certain(text: str) -> None:
+    """Punctuation does not count otherwise, but a question mark or a minus changes the meaning."""
+    if DOUBT.search(text):
+        raise Refusal(f"{text[:100]!r} is in doubt or negated. Settle it, or leave the cell blank.")
+
+
+def find(text: str) -> str:
+    """Its path, or nothing."""
+    return "" if DOUBT.search(text) else spellings().get(spelling(text)) or by_words().get(words_of(text), "")
 
 
 def resolve(text: str) -> str:
-    if path := spellings().get(spelling(text)):
+    check_certain(text)
+    if path := find(text):
         return path
     raise Refusal(f"{text[:100]!r} is not a diagnosis in ISIC's tree. Use a name such as melanoma, nevus or bcc.")
 

@@ -112,6 +112,7 @@ def unneeded_in(study_id: int, keys: list[str]) -> Iterator[str]:
     originals = among(Image.objects.all(), "original", keys)
     received = among(UploadItem.objects.all(), "file", (stem for key in keys for stem in stems(key)))
     shown = among(Image.objects.filter(study=study_id), "pixel_hash", hashes)
+    shown |= among(Image.objects.filter(study=study_id), "former_pixel_hash", hashes)
     applying = UploadItem.objects.filter(upload__study=study_id, upload__step=Upload.Step.APPLYING)
     arriving = among(applying, "pixel_hash", hashes)
     for key, pixel_hash in zip(keys, hashes, strict=True):

@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from studies.core.actors import Actor, System
+from studies.core.actors import Actor, System, account_of
 from studies.models import (
     Assignment,
     Batch,
@@ -24,6 +24,7 @@ from studies.models import (
     Site,
     Study,
     Upload,
+    Waiting,
 )
 
 OWNERS = (Role.OWNER,)
@@ -126,15 +127,20 @@ def viewable_pixels(user: User) -> QuerySet[Image]:
 
 
 def uploads(user: Actor) -> QuerySet[Upload]:
-    return Upload.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(site__in=own_sites(user)))
+    """Of the uploads of masks alone, analysts have their own."""
+    masks = Q(masks_only=True, created_by=account_of(user), study__in=study_ids(user, RESEARCHERS))
+    return Upload.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(site__in=own_sites(user)) | masks)
+
+
+def waiting(user: Actor) -> QuerySet[Waiting]:
+    return Waiting.objects.filter(site__in=own_sites(user))
 
 
 def duplicate_pairs(user: Actor) -> QuerySet[DuplicatePair]:
     """A contributor sees a pair only if both images are their site's. Nobody can judge a rejected image."""
     sites = own_sites(user)
-    return DuplicatePair.objects.filter(
-        first__site__in=sites, second__site__in=sites, first__rejected="", second__rejected=""
-    )
+    pairs = DuplicatePair.objects.filter(first__site__in=sites, second__site__in=sites)
+    return pairs.filter(first__rejected="", second__rejected="", first__retired=False, second__retired=False)
 
 
 def damage(user: Actor) -> QuerySet[Damage]:

@@ -58,26 +58,42 @@ def site_key(name: str) -> str:
     return spelling(name) or name
 
 
+def sites_by_key(study: Study) -> dict[str, Site]:
+    """Under their former names too."""
+    sites = list(study.sites.all())
+    former = {site_key(name): site for site in sites for name in site.former_names}
+    return former | {site_key(site.name): site for site in sites}
+
+
 def find_site(study: Study, name: str) -> Site | None:
-    return next((site for site in study.sites.all() if site_key(site.name) == site_key(name)), None)
+    return sites_by_key(study).get(site_key(name))
+
+
+def checked_site_name(study: Study, name: str, renamed: Site | None = None) -> str:
+    name = " ".join(name.split())
+    if not 0 < len(name) <= 100 or "\0" in name:
+        raise Refusal("A site's name has 1 to 100 characters.")
+    if (found := find_site(study, name)) not in (None, renamed):
+        earlier = "" if site_key(str(found)) == site_key(name) else f", which is now {found}"
+        raise Refusal(f"The study has a site named {name} already{earlier}.")
+    return name
 
 
 @transaction.atomic
 def create_site(*, user: Actor, study: Study, name: str) -> Site:
     rights.require_role(user, study, rights.OWNERS)
     lock(study)
-    name = " ".join(name.split())
-    if not 0 < len(name) <= 100:
-        raise Refusal("A site's name has 1 to 100 characters.")
-    if find_site(study, name):
-        raise Refusal(f"The study has a site named {name} already.")
+    name = checked_site_name(study, name)
     audit.record(study, user, "site created", name)
     return study.sites.create(name=name)
 
 
 def is_unused(site: Site) -> bool:
     holds = (site.images, site.waiting, site.withdrawals, site.membership_set, site.invitation_set)
-    return not any(rows.exists() for rows in (*holds, site.upload_set.exclude(step=Upload.Step.ABANDONED)))
+    return not any(
+        rows.exists()
+        for rows in (*holds, site.upload_set.exclude(step__in=(Upload.Step.ABANDONED, Upload.Step.UNDONE)))
+    )
 
 
 @transaction.atomic

@@ -46,7 +46,7 @@ EXPORTS = {
     "agreement": Export(grading_tables.agreement, ("round",)),
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
-    "upload-report": Export(study_tables.upload_report, ("upload",), rights.UPLOADERS),
+    "upload-report": Export(study_tables.upload_report, ("upload",), rights.VIEWERS),
     "cohort": Export(archives.cohort_archive, is_archive=True, needs="cohort"),
     "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True, needs="run"),
 }

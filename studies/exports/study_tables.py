@@ -13,6 +13,7 @@ from studies.exports.query import Query
 from studies.formats.table import Table, from_rows
 from studies.images import rules, tombstones, variables
 from studies.models import Cohort, Image, Split, Variable, Withdrawal
+from studies.models.image import IN_USE
 
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
@@ -57,7 +58,7 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
     listed = [
         v for v in variables.in_values(variables.catalog(query.study)).values() if identified or not v.identifying
     ]
-    visible = rights.images(query.user).filter(study=query.study, rejected="")
+    visible = rights.images(query.user).filter(IN_USE, study=query.study)
     visible = rules.narrow(query.user, query.study, visible, query.where)
     lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
     holders = ("values", "lesion__values", "patient__values", "lesion__patient__values")

@@ -3,12 +3,15 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 from studies.core.errors import Refusal
 from studies.formats import limits
 
+DEFLATE_64 = 9
+UTF_8_FLAG = 0x800
+SEND_THE_FOLDER = "Drop the folder itself, or give it to `ingest`."
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
@@ -37,8 +40,19 @@ def check_file_size(size: int) -> None:
         raise Refusal(f"The file is over the limit of {limits.FILE_BYTES // 10**6} MB.")
 
 
-def members(archive: zipfile.ZipFile) -> Iterator[zipfile.ZipInfo]:
-    return (entry for entry in archive.infolist() if not entry.is_dir())
+def members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    if any(entry.compress_type == DEFLATE_64 for entry in entries):
+        raise Refusal(f"The zip uses Deflate64, as Windows does past 2 GB, and that cannot be read. {SEND_THE_FOLDER}")
+    return entries
+
+
+def member_name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 without saying so."""
+    if not entry.flag_bits & UTF_8_FLAG:
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
 
 
 def read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
@@ -46,9 +60,17 @@ def read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if entry.flag_bits & 1:
         raise Refusal("The zip has a password. Send it without one.")
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others expand without bound
-        raise Refusal("The zip uses an unusual compression. Make it again with the standard one (Deflate).")
+        raise Refusal(f"The zip uses an unusual compression, not Deflate. {SEND_THE_FOLDER}")
     try:
         with archive.open(entry) as member:
             return member.read(entry.file_size + 1)
     except ZIP_ERRORS:
         raise Refusal("This part of the zip is damaged.") from None
+
+
+def head(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """Its first bytes, or none if it cannot be read."""
+    if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) and not entry.flag_bits & 1:
+        with suppress(*ZIP_ERRORS), archive.open(entry) as member:
+            return member.read(limits.HEAD_BYTES)
+    return b""

@@ -2,21 +2,31 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
+from studies.formats.pictures import begins_like_a_picture
 from studies.models import Border, UploadItem
 
-Kind = UploadItem.Kind
-PICTURES = {".jpg", ".jpeg", ".jpe", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".dcm"}
-TABLES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+PICTURE_TYPES = "jpg jpeg jpe jfif mpo png bmp gif tif tiff webp avif jp2 heic heif hif dcm dicom"
+PICTURES = {f".{name}" for name in PICTURE_TYPES.split()}
+UNREAD_TYPES = "cr2 cr3 nef arw dng orf raf rw2 raw psd jxl svs ndpi czi nii nrrd mha npy roi"
+UNREAD_PICTURES = {f".{name}" for name in UNREAD_TYPES.split()}
+TABLES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".txt"}
 LITTER = re.compile(r"(^|/)(__MACOSX/|\.(?!\.?/)|~\$|thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
-NO_LESION_BORDER = re.compile(r"_roi/[^/]+$|_(superpixels|attribute_(?!milia_like_cyst)\w+)\.\w+$", re.IGNORECASE)
-MASK_FOLDER = re.compile(r"(^|[_ -])(masks?|segmentations?)$", re.IGNORECASE)
+NO_LESION_BORDER = re.compile(
+    r"_roi/[^/]+$|_(superpixels|attribute_(?!milia_like_cyst)\w+)\.\w+$|isic_\d+_(globules|streaks)\.png$",
+    re.IGNORECASE,
+)
+ILLUSTRATION = re.compile(r"(^|/)(label_viz\.png|Segmentation\w+Visualization/[^/]+)$")
+MASK_FOLDER = re.compile(r"(^|[_ -])(masks?|segmentations?)$|^Segmentation(Class|Object)", re.IGNORECASE)
 MASK_ENDINGS = {
     Border.Kind.CYSTS: re.compile(r"_attribute_milia_like_cyst$", re.IGNORECASE),
-    Border.Kind.HAIR: re.compile(r"[_-]hair_?mask$", re.IGNORECASE),
+    Border.Kind.HAIR: re.compile(r"[_-]hair(_?mask)?$", re.IGNORECASE),
     Border.Kind.LESION: re.compile(r"[_-](segmentation|mask|lesion)$", re.IGNORECASE),
 }
+ROBOFLOW = re.compile(r"_(jpe?g|png|bmp|tiff?|webp)\.rf\.[0-9a-f]+$", re.IGNORECASE)
 
 
 def suffix(path: str) -> str:
@@ -25,12 +35,25 @@ def suffix(path: str) -> str:
 
 def image_name(text: str) -> str:
     """The name in a path or a table cell, without folders and file type."""
-    base = re.split(r"[/\\]", text)[-1].strip()
-    return base[: -len(suffix(base))] if suffix(base) in PICTURES else base
+    base = unicodedata.normalize("NFC", re.split(r"[/\\]", text)[-1].strip())
+    stem, dot, ending = base.rpartition(".")
+    return stem if stem and dot + ending.lower() in PICTURES else base
 
 
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().removesuffix("_downsampled")[:255]
+
+
+def folders(path: str) -> list[str]:
+    """The nearest first."""
+    return re.split(r"[/\\]", path)[-2::-1]
+
+
+def with_folders(path: str, name: str) -> Iterator[str]:
+    """`1`, `benign_1`, `train_benign_1`: a name that several class folders have takes those of its folders."""
+    yield name
+    for folder in folders(path)[:3]:
+        yield (name := f"{folder}_{name}")
 
 
 def mask_name(path: str) -> tuple[str, str] | None:
@@ -42,25 +65,39 @@ def mask_name(path: str) -> tuple[str, str] | None:
     return (Border.Kind.LESION, name) if MASK_FOLDER.search(PurePosixPath(path).parent.name) else None
 
 
-def classify(path: str) -> UploadItem:
-    """An unsaved item. If it has no outcome yet, its bytes are wanted."""
-    path = path.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()[-1000:]
-    item = UploadItem(path=path, kind=Kind.OTHER)
+def storable(path: str) -> str:
+    return path.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()[-1000:]
+
+
+def classify(path: str, head: Callable[[], bytes] = bytes) -> UploadItem:
+    """An unsaved item. If it has no outcome yet, its bytes are wanted. `head` gives its first few."""
+    item = UploadItem(path=(path := storable(path)), kind=Kind.OTHER)
     if ".." in path.split("/") or path.startswith("/"):
-        item.report(UploadItem.Outcome.REFUSED, "The path leads out of its folder.")
+        item.report(Outcome.REFUSED, "The path leads out of its folder.")
     elif LITTER.search(path):
-        item.report(UploadItem.Outcome.IGNORED, "A system file.")
+        item.report(Outcome.IGNORED, "A system file.")
+        item.flag = UploadItem.Flag.LITTER
     elif suffix(path) == ".zip":
         item.kind = Kind.ARCHIVE
-    elif suffix(path) in TABLES or suffix(path) == ".txt":
+    elif suffix(path) in TABLES:
         item.kind = Kind.TABLE
-    elif suffix(path) not in PICTURES:
-        item.report(UploadItem.Outcome.IGNORED, "Not an image, a mask, a table or a zip.")
+    elif suffix(path) in (".json", ".geojson"):
+        item.kind = Kind.ANNOTATION
+    elif suffix(path) in UNREAD_PICTURES:
+        item.report(Outcome.REFUSED, f"{suffix(path)} files are not read. Export photos as JPEG, and masks as PNG.")
+    elif suffix(path) not in PICTURES and not begins_like_a_picture(head()):
+        item.report(Outcome.IGNORED, "Not an image, a mask, a table or a zip.")
     elif NO_LESION_BORDER.search(path):
-        item.report(UploadItem.Outcome.IGNORED, "A mask, but not of a lesion's border.")
+        item.report(Outcome.IGNORED, "A mask, but not of a lesion's border.")
+    elif ILLUSTRATION.search(path):
+        item.report(Outcome.IGNORED, "A photo with its mask painted over it.")
     else:
         mask = mask_name(path)
         item.kind = Kind.MASK if mask else Kind.IMAGE
-        item.name = (mask[1] if mask else image_name(path))[:255]
-        item.name_key = name_key(item.name)
+        rename(item, mask[1] if mask else image_name(path))
     return item
+
+
+def rename(item: UploadItem, name: str) -> None:
+    item.name = name[:255]
+    item.name_key = name_key(item.name)

@@ -7,28 +7,65 @@ import cv2
 import numpy as np
 from PIL import Image as Pillow
 
-from analysis.arrays import Array, Mask
+from analysis.arrays import Array, Mask, Rgb
 from analysis.masks import decode_mask, encode_mask, resize_mask
 from studies.core.errors import Refusal
 from studies.formats.pictures import opened, turned, upright_array, working_shape
 from studies.models import Border, Image, Upload
 
 MOST_MIDTONES = 0.15
+MOST_LABELS = 16
+PATCH = np.ones((5, 5), np.uint8)
+CLEAR_OF_EDGE = 0.1  # a lesion that covers no more of the frame's edge is told without its photo
+THIN = 0.3  # of what it encloses, an outline covers less
+TWO_VALUES = "A mask has two values, lesion and background, and this has more. Export the lesion's label alone."
+FILLED = "The mask is an outline, so it is filled."
+FULL = "The mask fills the whole frame. Check that the lesion does."
+INVERTED = "The darker of its two values is the lesion."
 
 
 class NotAMask(Refusal):
     pass
 
 
+def looks_like_a_mask(rgb: Rgb) -> bool:
+    """A few colors cover it, and so too the part that is not background: a lesion cut out on black is a photo."""
+    step = max(max(rgb.shape) // 128, 1)
+    sample = rgb[::step, ::step].astype(np.int32)
+    packed = sample @ np.array([2**16, 2**8, 1], np.int32)
+    colors, counts = np.unique(packed, return_counts=True)
+    if np.sort(counts)[-4:].sum() < 0.4 * packed.size:
+        return False
+    background = sample[packed == colors[counts.argmax()]][0]
+    apart = np.abs(sample - background).max(axis=2)
+    if not apart.any():
+        return bool(background.max() == 0 or background.min() == 255)
+    if background.min() > 60 and background[0] > background[2] + 10:  # the color of skin, and of no tool's background
+        return False
+    if len(colors) <= MOST_LABELS // 2:
+        return True
+    marked = apart > apart.max() / 2
+    inner = cv2.erode(marked.view(np.uint8), PATCH[:3, :3]) > 0
+    evenness = (
+        np.abs(sample[inner] - np.median(sample[inner], axis=0)).max(axis=1) <= 3 if inner.any() else marked[marked]
+    )
+    between = ~marked & (apart > apart.max() / 8)
+    return bool(evenness.mean() >= 0.5 and between.mean() <= MOST_MIDTONES)
+
+
 def value_converter(image: Pillow.Image) -> Callable[[Pillow.Image], Array]:
     """How bright each pixel of the image, or of a part of it, shows."""
     if image.mode in ("L", "I", "I;16", "I;16B", "F") and not image.has_transparency_data:
         return np.asarray
+    if not image.has_transparency_data:
+        return lambda part: np.asarray(part.convert("L"))
 
     def gray_and_alpha(part: Pillow.Image) -> Array:
         return np.asarray(part.convert("RGBA").convert("LA"))
 
     whole = upright_array(image, 1, gray_and_alpha)
+    if whole[..., 1].max() == 0:
+        raise Refusal("The image is wholly transparent.")
     if whole[..., 1].min() == whole[..., 1].max():
         return lambda part: gray_and_alpha(part)[..., 0]
     if whole[..., 0].max() == 0:
@@ -37,29 +74,128 @@ def value_converter(image: Pillow.Image) -> Callable[[Pillow.Image], Array]:
 
 
 def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
-    """The mask at working size, encoded, and what `fit_mask` needs to know of it. The brighter value is the lesion."""
+    """The mask at working size, encoded, and what `fit_mask` needs to know of it."""
     with opened(data) as (image, turn, orientation):
         values = upright_array(image, turn, value_converter(image))
         image.close()  # frees its pixels
-        low, high = float(values.min()), float(values.max())
-        midtones = (values > low + (high - low) / 10) & (values < high - (high - low) / 10)
-        if midtones.mean() > MOST_MIDTONES or (midtones.any() and has_flat_patch(values, midtones)):
-            raise NotAMask("A mask has two values, lesion and background, and this has more.")
-        mask = resize_mask(values > (low + high) / 2 if low < high else values > 0, working_shape(values.shape))
+        marked = brighter_part(values)
+    is_lesion = kind == Border.Kind.LESION
+    is_inverted = edge_share(marked) >= 1 - CLEAR_OF_EDGE and not marked.all() if is_lesion else marked.mean() > 0.5
+    marked = ~marked if is_inverted else marked
+    notes = [INVERTED] if is_inverted and is_lesion else []
+    if is_lesion and (inside := filled_outline(marked)) is not None:
+        marked, notes = inside, [FILLED]
+    frame = Upload.MaskFrame.UPRIGHT if orientation != 1 else ""
+    encoded, facts = described(resize_mask(marked, working_shape(marked.shape)), marked.shape, kind, frame, notes)
+    reaches_edge = edge_share(marked) > (0 if is_inverted else CLEAR_OF_EDGE)
+    return encoded, facts | {"unsure": is_lesion and reaches_edge and not marked.all(), "inverted": bool(is_inverted)}
+
+
+def described(
+    mask: Mask, full_shape: tuple[int, ...], kind: str, frame: str, notes: list[str]
+) -> tuple[bytes, dict[str, Any]]:
     if kind == Border.Kind.LESION and not mask.any():
         raise Refusal("The mask is empty: it marks no lesion.")
-    facts = {"kind": kind, "area": int(mask.sum()), "shape": mask.shape, "full_shape": values.shape}
-    return encode_mask(mask), {**facts, "frame": Upload.MaskFrame.UPRIGHT if orientation != 1 else ""}
+    note = " ".join([*notes, FULL] if mask.all() else notes)
+    facts = {"kind": kind, "area": int(mask.sum()), "shape": mask.shape, "full_shape": full_shape}
+    return encode_mask(mask), facts | {"frame": frame, "note": note}
 
 
-def has_flat_patch(values: Array, midtones: Mask) -> bool:
-    """A third label covers an area evenly; anti-aliasing and JPEG noise do not."""
-    level = midtones & (values == np.median(values[midtones]))
-    return bool(cv2.erode(level.view(np.uint8), np.ones((5, 5), np.uint8)).any())
+def brighter_part(values: Array) -> Mask:
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return values > 0
+    if ((values != low) & (values != high)).any():
+        labels = solid_labels(values)
+        if len(labels) > 2:
+            raise NotAMask(TWO_VALUES)
+        if len(labels) == 2:  # a thin ring of a higher value is Pascal VOC's "void", and is not the lesion
+            return (values > sum(labels) / 2) & (values <= labels[1])
+        low, high = two_levels(values, (low + high) / 2)
+    return values > (low + high) / 2
 
 
-def fit_mask(data: bytes, facts: dict[str, Any], image: Image) -> bytes:
-    """The encoded mask in the image's frame."""
+def two_levels(values: Array, middle: float) -> tuple[float, float]:
+    """Of a mask with soft edges or JPEG noise, which overshoots both."""
+    low, high = (float(np.median(values[side])) for side in (values <= middle, values > middle))
+
+    def apart_from_both(share: float) -> Mask:
+        margin = (high - low) * share
+        return ((values < low - margin) | (values > low + margin)) & (
+            (values < high - margin) | (values > high + margin)
+        )
+
+    others = apart_from_both(0.1)
+    if apart_from_both(0.01).mean() > 0.5:
+        raise NotAMask(TWO_VALUES)
+    typical = np.sort(values[others])[others.sum() // 2] if others.any() else None
+    if others.mean() > MOST_MIDTONES or (typical is not None and is_solid(values == typical)):
+        raise NotAMask(TWO_VALUES)
+    return low, high
+
+
+def is_solid(region: Mask) -> bool:
+    """A label covers an area evenly; anti-aliasing and JPEG noise do not."""
+    return bool(cv2.erode(region.view(np.uint8), PATCH).any())
+
+
+def solid_labels(values: Array) -> list[float]:
+    """Empty for an image of many values, as lossy compression and soft edges make."""
+    step = max(max(values.shape) // 1024, 1)
+    found = np.unique(values[::step, ::step])
+    return [float(value) for value in found if is_solid(values == value)] if len(found) <= MOST_LABELS else []
+
+
+def edge_share(mask: Mask) -> float:
+    return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
+
+
+def filled_outline(mask: Mask) -> Mask | None:
+    """None unless the mask is a line. Refuses a line that encloses nothing."""
+    pixels = np.ascontiguousarray(mask).view(np.uint8)
+    area = cv2.countNonZero(pixels)
+    if not 0 < area < THIN * pixels.size:
+        return None
+    loops = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if area < THIN * sum(map(cv2.contourArea, loops)):
+        return cv2.drawContours(np.zeros_like(pixels), loops, -1, [1], cv2.FILLED) > 0
+    width = 2 * area / max(sum(cv2.arcLength(loop, True) for loop in loops), 1)
+    if width < max(max(mask.shape) / 100, 4) and area < THIN * cv2.contourArea(cv2.convexHull(np.vstack(loops))):
+        raise Refusal("The mask is a line that does not close, so what is inside cannot be told. Close it, or fill it.")
+    return None
+
+
+def fit_mask(
+    data: bytes, facts: dict[str, Any], image: Image, photo: Callable[[], Rgb]
+) -> tuple[bytes, dict[str, Any]]:
+    """The encoded mask in the image's frame, and its facts as they are then."""
+    data = in_frame(data, facts, image)
+    if facts.get("unsure") and not is_the_lesion(mask := decode_mask(data), photo()):
+        notes = [] if facts["inverted"] else [INVERTED]
+        return described(~mask, facts["full_shape"], facts["kind"], facts["frame"], notes)
+    return data, facts
+
+
+def is_the_lesion(marked: Mask, rgb: Rgb) -> bool:
+    """For a mask whose two values both reach the frame's edge. A lesion lies nearer the middle, and is darker."""
+    if marked.all() or not marked.any():
+        return bool(marked.any())
+    rows, columns = np.ogrid[-1 : 1 : len(marked) * 1j, -1 : 1 : marked.shape[1] * 1j]
+    outward = np.hypot(rows, columns)
+    nearer = outward[~marked].mean() - outward[marked].mean()
+    gray = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    darker = float(np.median(gray[~marked])) - float(np.median(gray[marked]))
+    if nearer > 0.2 or (nearer > -0.2 and darker > 10):
+        return True
+    if nearer < -0.2 and darker < -10:
+        return False
+    raise Refusal(
+        "Which of the mask's two values is the lesion cannot be told: both reach the frame's edge, and the photo does"
+        " not settle it. Draw this border on the image's page."
+    )
+
+
+def in_frame(data: bytes, facts: dict[str, Any], image: Image) -> bytes:
     shape, upright = tuple(facts["shape"]), (image.height, image.width)
     frames: dict[str, bytes] = {}
     if shape == upright:

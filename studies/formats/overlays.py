@@ -28,6 +28,11 @@ def draw_outline(rgb: Rgb, mask: Mask, dashed: bool = False) -> Rgb:
     return draw_lines(rgb, cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], dashed)
 
 
+def draw_tinted(rgb: Rgb, mask: Mask) -> Rgb:
+    """With what lies outside dimmed, since an outline alone looks the same for a mask and for its inverse."""
+    return draw_outline(np.where(mask[..., None], rgb, rgb // 2), mask)
+
+
 def draw_candidate(rgb: Rgb, reference: Mask, candidate: Border | None) -> Rgb:
     """The reference solid, and the candidate dashed if there is one."""
     rgb = draw_outline(rgb, reference)

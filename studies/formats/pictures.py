@@ -14,15 +14,20 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from analysis.arrays import Array, Rgb
 from studies.core.errors import Refusal
-from studies.formats import limits
+from studies.formats import colors, limits
 from studies.models.image import WORKING_SIDE
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` applies our own limit, with a clear message
-FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP"]
+FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "JPEG2000"]
 ORIENTATIONS = range(1, 9)
 STRIP_PIXELS = 4 * 10**6
 TOO_LARGE = "The image is too large for this server's memory. Save it at a smaller size."
+MORE_DECODERS = 'Install more (pip install "pylibjpeg[all]"), or export the photo as JPEG or PNG.'
 HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"mif1", b"msf1")
+
+
+class Unclear(Refusal):
+    """As a photo it shows nothing, or next to nothing. It may still be a mask."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,32 @@ def working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
 
 
-def read_picture(data: bytes) -> Picture:
+def read_picture(data: bytes, *, converted: bool = True) -> Picture:
+    """Unless `converted`, the file's color space is ignored, as it was for the images that `verify` calls misread."""
     with opened(data) as (image, turn, orientation):
-        rgb = upright_array(image, turn, srgb_converter(image))
+        if image.mode == "F":
+            raise Unclear("The image has floating-point pixels, whose scale cannot be told. Save it with 8 or 16 bits.")
+        mode = flattened(image.crop((0, 0, 1, 1))).mode
+        convert = colors.srgb_converter(image, data, mode) if converted else colors.as_stored
+        rgb = upright_array(image, turn, lambda part: convert(flattened(part)))
+        if converted:
+            check_visible(image, data, rgb)
         shape = rgb.shape[0], rgb.shape[1]
         if working_shape(shape) != shape:
             rgb = cv2.resize(rgb, working_shape(shape)[::-1], interpolation=cv2.INTER_AREA)
     return Picture(rgb, orientation, shape)
+
+
+def check_visible(image: Image.Image, data: bytes, rgb: Rgb) -> None:
+    if image.has_transparency_data and not rgb.any():
+        raise Unclear("The image is wholly transparent or black.")
+    tiff_bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
+    has_16_bits = image.mode.startswith("I") or 16 in tiff_bits or (image.format == "PNG" and data[24] == 16)
+    if has_16_bits and rgb.max() <= 2**14 // 256:
+        raise (Unclear if image.mode.startswith("I") else Refusal)(
+            "The file has 16 bits a channel but uses 14 at most, so it is nearly black and its true brightness cannot"
+            " be told. Export it with 8 bits, or scaled to all 16."
+        )
 
 
 def turned(pixels: Array, orientation: int) -> Array:
@@ -83,7 +107,9 @@ def opened(data: bytes) -> Iterator[tuple[Image.Image, int, int]]:
     except cv2.error as error:
         raise Refusal(TOO_LARGE if error.code == cv2.Error.StsNoMem else "The pixels cannot be read.") from None
     except UnidentifiedImageError:
-        raise Refusal("Not a JPEG, PNG, BMP, TIFF, WebP, HEIC or DICOM image.") from None
+        raise Refusal(
+            "Not a JPEG, PNG, BMP, TIFF, WebP, AVIF, GIF, HEIC or DICOM image. Save it as JPEG or PNG."
+        ) from None
     except ImageCms.PyCMSError:
         raise Refusal("The color profile is damaged, so the true colors cannot be told.") from None
     except (
@@ -105,10 +131,15 @@ def check_size(width: int, height: int) -> None:
         raise Refusal(f"At {width}×{height} pixels, the image is over the limit of {limits.MEGAPIXELS} megapixels.")
 
 
+def begins_like_a_picture(head: bytes) -> bool:
+    """For a file whose name does not tell, as DICOM files' often do not."""
+    return head[128:132] == b"DICM" or head.startswith((b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*"))
+
+
 def open_file(data: bytes) -> Image.Image:
     if data[128:132] == b"DICM":
         return open_dicom(data)
-    if data[4:8] == b"ftyp" and data[8:12] in HEIF_BRANDS:
+    if data[4:8] == b"ftyp" and data[8:12] in HEIF_BRANDS and b"avif" not in data[12:32]:
         try:
             from pillow_heif import register_heif_opener
         except ImportError:
@@ -127,38 +158,23 @@ def open_dicom(data: bytes) -> Image.Image:
     try:
         dataset = dcmread(io.BytesIO(data))
         check_size(dataset.Columns, dataset.Rows)
+        if not (decoder := pixels.get_decoder(dataset.file_meta.TransferSyntaxUID)).is_available:
+            raise Refusal(
+                f"The DICOM file is compressed as {decoder.UID.name}, which has no decoder here. {MORE_DECODERS}"
+            )
         values, bits = pixels.pixel_array(dataset, index=0), dataset.BitsStored
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             values, bits = pixels.apply_color_lut(values, dataset), dataset.RedPaletteColorLookupTableDescriptor[2]
     except (AttributeError, RuntimeError, InvalidDicomError):
-        raise Refusal("The DICOM file has no image in an encoding that can be read.") from None
+        raise Refusal(f"The DICOM file has no image that the server's decoders can read. {MORE_DECODERS}") from None
     values = cv2.convertScaleAbs(values, alpha=255 / (2**bits - 1))
     image = Image.fromarray(255 - values if dataset.PhotometricInterpretation == "MONOCHROME1" else values)
     image.info["icc_profile"] = dataset.get("ICCProfile")
     return image
 
 
-def srgb_converter(image: Image.Image) -> Callable[[Image.Image], Rgb]:
-    """For the image, or any part of it. What is transparent becomes black."""
-    if image.mode == "F":
-        raise Refusal("The image has floating-point pixels, whose scale cannot be told. Save it with 8 or 16 bits.")
-    transform = None
-    if embedded := image.info.get("icc_profile"):
-        profile = ImageCms.getOpenProfile(io.BytesIO(embedded))
-        mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
-        fits = mode in ("RGB", flattened(image.crop((0, 0, 1, 1))).mode)
-        if fits and not (profile.profile.profile_description or "").startswith("sRGB"):
-            transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
-
-    def convert(part: Image.Image) -> Rgb:
-        part = flattened(part)
-        return np.asarray(transform.apply(part.convert(mode)) if transform else part.convert("RGB"))
-
-    return convert
-
-
 def flattened(image: Image.Image) -> Image.Image:
-    """With 8 bits a channel, and opaque."""
+    """With 8 bits a channel, and opaque: what is transparent becomes black."""
     if image.mode.startswith("I"):
         image = Image.fromarray(cv2.convertScaleAbs(np.asarray(image).astype(np.int32), alpha=1 / 257))
     if image.has_transparency_data:

@@ -4,21 +4,22 @@ import csv
 import io
 import math
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import charset_normalizer
 
 from studies.core.errors import Refusal
 from studies.formats import limits
-from studies.formats.archives import ZIP_ERRORS, open_zip
+from studies.formats.workbooks import UNSAVED_FORMULA, worksheets
 
 HEADER_ROWS = 50
 SEPARATORS = ",;\t|"
-XLSX_BYTES = 2 * 10**9
+SAVE_AS_UTF_8 = "In Excel, choose Save As, and CSV UTF-8."
+# What Cyrillic, Greek and Central European text turns into when it is read as Windows-1252.
+NOT_WESTERN = re.compile(r"[À-ÖØ-öø-ÿ]{3}|[£¥¹¿¯¾¼³Ÿ][À-ÿ]|[a-z][¹¿¾¼Ÿ]|(?<!m)³[a-z]|[a-ln-z]³|£[a-z]|ø[áí]")
+SPREADSHEET_ERROR = re.compile(r"#[A-ZÁÚ/0¡¿_ ]{2,12}[!?]|#N/?[AVD]|#{3,}|Err:\d{3}")
 
 Cells = list[str]
 
@@ -30,6 +31,18 @@ class Sheet:
     header: Cells
     rows: list[tuple[int, Cells]]  # each with its number as a spreadsheet shows it
     other_sheets: int = 0  # further worksheets that have a header too
+    above: list[tuple[int, Cells]] = field(default_factory=list)  # the rows down to the header, and it
+    headless: bool = False
+
+    def column(self, index: int) -> list[str]:
+        return [cells[index] for _, cells in self.rows]
+
+    def without_header(self) -> "Sheet":
+        """For when what was taken for the header is a row like the others."""
+        width = len(self.header)
+        first = [(number, padded(cells, width)) for number, cells in self.above if len(cells) >= min(width, 2)]
+        header = [f"column {number}" for number in range(1, width + 1)]
+        return Sheet(header, first + self.rows, self.other_sheets, headless=True)
 
 
 class NoHeader(Refusal):
@@ -50,15 +63,38 @@ def read_sheet(data: bytes, score: Callable[[Cells], int], wanted: str) -> Sheet
     if not best:
         raise NoHeader(wanted, max((cells for top in tops for cells in top), key=len, default=[]))
     header, rows = tops[-which][-row], list[tuple[int, Cells]]()
+    folded = [cell.casefold() for cell in header]
     try:
         for number, cells in islice(enumerate(map(tidy, readings[-which]()), 1), 1 - row, None):
-            if cells and cells != header:
-                rows.append((number, cells + [""] * (len(header) - len(cells))))
+            if cells and [cell.casefold() for cell in cells] != folded:
+                rows.append((number, padded(cells, len(header))))
             if len(rows) > limits.TABLE_ROWS:
                 raise Refusal(f"The table is over the limit of {limits.TABLE_ROWS:,} rows.")
     except csv.Error:
         raise Refusal(f"A quotation mark is unmatched after row {rows[-1][0] if rows else 1 - row}.") from None
-    return Sheet(header, rows, len({which for rating, which, _ in rated if rating}) - 1 if is_xlsx else 0)
+    above = [(number, cells) for number, cells in enumerate(tops[-which][: 1 - row], 1) if cells]
+    check_one_table(above, rows, score)
+    other_sheets = len({which for rating, which, _ in rated if rating * 2 > best}) - 1 if is_xlsx else 0
+    return Sheet(header, rows, other_sheets, above)
+
+
+def padded(cells: Cells, width: int) -> Cells:
+    return cells + [""] * (width - len(cells))
+
+
+def check_one_table(
+    above: list[tuple[int, Cells]], rows: list[tuple[int, Cells]], score: Callable[[Cells], int]
+) -> None:
+    """Under a second header the columns may mean something else. One right above the header is its upper half."""
+    own_number, header = above[-1]
+    words = {cell.casefold() for cell in header if cell and not cell[0].isdigit()}
+    for number, cells in [*above[:-2], *rows]:
+        filled = [cell.casefold() for cell in cells if cell]
+        starts_alike = cells[0].casefold() == header[0].casefold() and cells[0].casefold() in words
+        is_alike = starts_alike or len(words.intersection(filled)) * 2 > len(filled)
+        if len(filled) > 1 and is_alike and score(cells) and not any(char.isdigit() for char in filled[0]):
+            first, second = sorted((number, own_number))
+            raise Refusal(f"Rows {first} and {second} each begin a table. Save each table as a file of its own.")
 
 
 def top_rows(rows: Iterable[Cells]) -> list[Cells]:
@@ -82,8 +118,10 @@ def tidy(cells: Cells) -> Cells:
 def separated(data: bytes) -> list[Callable[[], Iterable[Cells]]]:
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes are valid in it
-    if match is None:
-        raise Refusal("The text is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    if match is None or (match.encoding == "cp1252" and NOT_WESTERN.search(str(match))):
+        raise Refusal(
+            f"The text is not UTF-8, UTF-16 or Western European, so letters would be garbled. {SAVE_AS_UTF_8}"
+        )
     text = str(match)
 
     def reading(separator: str) -> Callable[[], Iterable[Cells]]:
@@ -94,37 +132,12 @@ def separated(data: bytes) -> list[Callable[[], Iterable[Cells]]]:
     return [reading(separator) for separator in SEPARATORS]
 
 
-def worksheets(data: bytes) -> list[Callable[[], Iterable[Cells]]]:
-    import openpyxl  # slow to import
-
-    open_zip(io.BytesIO(data), XLSX_BYTES)
-    damaged = (*ZIP_ERRORS, KeyError, OSError, ValueError, SyntaxError)
-    message = "The file cannot be read as a workbook. Save it as .xlsx or CSV."
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    except damaged:
-        raise Refusal(message) from None
-
-    def reading(sheet: Any) -> Callable[[], Iterable[Cells]]:
-        def rows() -> Iterator[Cells]:
-            sheet.reset_dimensions()  # some programs record a wrong size
-            try:
-                yield from ([displayed(cell) for cell in row] for row in sheet.iter_rows())
-            except damaged:
-                raise Refusal(message) from None
-
-        return rows
-
-    return [reading(sheet) for sheet in workbook.worksheets]
-
-
-def displayed(cell: Any) -> str:
-    """As Excel shows it: 7 in the format 000 is the id 007."""
-    value = cell.value
-    if type(value) in (int, float) and float(value).is_integer():
-        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
-    return "" if value is None else str(value)
+def check_intact(text: str) -> None:
+    """Refuses what a spreadsheet puts in a cell in place of its value."""
+    if found := UNSAVED_FORMULA.fullmatch(text):
+        raise Refusal(f"the formula in cell {found[1]} has no saved value. Open the file in Excel, and save it again.")
+    if SPREADSHEET_ERROR.fullmatch(text):
+        raise Refusal(f"{text} is a spreadsheet's error, not a value. Mend the formula, or type the value in.")
 
 
 def cell_error(header: str, problem: object) -> Refusal:
@@ -133,6 +146,7 @@ def cell_error(header: str, problem: object) -> Refusal:
 
 def number(text: str) -> float:
     """With a decimal point or comma. No column that we read has thousands, so a comma is never ambiguous."""
+    check_intact(text)
     if not re.fullmatch(
         r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e(\+?\d{1,2}|-\d{1,3}))?", text := text.replace("−", "-"), re.IGNORECASE
     ):
@@ -142,6 +156,6 @@ def number(text: str) -> float:
 
 def as_csv(sheet: Sheet) -> bytes:
     """The sheet alone, with each row at its own number."""
-    text, rows = io.StringIO(), {1: sheet.header, **dict(sheet.rows)}
+    text, rows = io.StringIO(), {1: [] if sheet.headless else sheet.header, **dict(sheet.rows)}
     csv.writer(text).writerows(rows.get(number, []) for number in range(1, max(rows) + 1))
     return text.getvalue().encode("utf-8-sig")

@@ -31,7 +31,7 @@ def find_candidates(round_: Round, image_ids: list[int]) -> Save:
     items: list[RoundItem] = []
     for image in list(Image.objects.filter(pk__in=image_ids).select_related("border")):
         if lesion := image.border or borders.automatic_border(image):
-            hair = image.borders.filter(kind=Border.Kind.HAIR).order_by("pk").last()
+            hair = image.borders.filter(kind=Border.Kind.HAIR, retired=False).order_by("pk").last()
             try:
                 rgb = renditions.working_image(image.study_id, image.pixel_hash)
             except renditions.Unreadable as reason:

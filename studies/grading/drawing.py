@@ -11,6 +11,7 @@ from studies.core import audit, rights
 from studies.core.errors import Conflict, Refusal
 from studies.images import borders
 from studies.models import Assignment, Border, Image, Round, SignOff, Study
+from studies.models.image import IN_USE
 
 
 def drawing_work(user: User) -> QuerySet[Assignment]:
@@ -19,7 +20,7 @@ def drawing_work(user: User) -> QuerySet[Assignment]:
 
 def latest_drawing(user: User, image: Image, kind: str) -> Border | None:
     """What the user would be redrawing. Someone assigned to draw independently sees only their own."""
-    manual = image.borders.filter(kind=kind, name=Border.MANUAL).order_by("pk")
+    manual = image.borders.filter(kind=kind, name=Border.MANUAL, retired=False).order_by("pk")
     is_owner = rights.has_role(user, image.study, rights.OWNERS)
     if not is_owner or drawing_work(user).filter(item__image=image, done=False).exists():
         manual = manual.filter(author=user, source=Border.Source.DRAWN)
@@ -30,7 +31,7 @@ def to_draw(user: User, study: Study) -> QuerySet[Image]:
     """The user's assigned images; for an owner who has none, all that lack a manual border."""
     assigned = drawing_work(user).filter(round__study=study, done=False)
     if rights.has_role(user, study, rights.OWNERS) and not assigned.exists():
-        return study.images.filter(border=None, rejected="").order_by("code")
+        return study.images.filter(IN_USE, border=None).order_by("code")
     return study.images.filter(pk__in=assigned.values("item__image")).order_by("code")
 
 

@@ -21,6 +21,7 @@ from studies.grading.consensus import settle
 from studies.images import borders, rules
 from studies.jobs import batches
 from studies.models import Assignment, Batch, Cohort, Image, Round, RoundItem, Site, Study
+from studies.models.image import IN_USE
 
 ITEMS_PER_IMAGE = 1000  # positions leave this much room between images
 
@@ -54,7 +55,7 @@ def check_people(study: Study, graders: Sequence[User], adjudicator: User | None
 
 def chosen_images(user: Actor, study: Study, kind: str, selection: Selection, seed: int) -> list[int]:
     images = study.images.filter(*(rule.met() for rule in rules.parse(user, study, selection.where, identifying=False)))
-    images = images.filter(rejected="")
+    images = images.filter(IN_USE)
     if selection.cohort:
         images = images.filter(cohort_members__cohort=selection.cohort)
     if selection.site:

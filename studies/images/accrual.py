@@ -14,6 +14,7 @@ from studies.core import diagnoses, rights
 from studies.formats.sections import Table
 from studies.images import rules, variables
 from studies.models import Study, Variable
+from studies.models.image import IN_USE
 
 MOST_DIAGNOSES = 6
 WIDTH, HEIGHT = 600, 120
@@ -28,7 +29,7 @@ def broad_name(path: str) -> str:
 
 def accrual_tables(user: User, study: Study) -> list[Table]:
     sites = list(rights.visible_sites(user).filter(study=study))
-    images = study.images.filter(site__in=sites, rejected="")
+    images = study.images.filter(IN_USE, site__in=sites)
     gaps = {"No diagnosis": Q(diagnosis=""), "No manual border": Q(border=None), "No size in mm": Q(size_mm=None)}
     tallies = {f"count_{index}": Count("pk", gap) for index, gap in enumerate((None, *gaps.values()))}
     counts, totals = Counter[tuple[int, str]](), Counter[str]()  # by site and column, and by diagnosis
@@ -62,7 +63,7 @@ class Completeness:
 
 def completeness(user: User, study: Study) -> Completeness:
     """Of the study's own variables, the required ones, and all that some image has."""
-    images = rights.images(user).filter(study=study, rejected="")
+    images = rights.images(user).filter(IN_USE, study=study)
     listed = [own for own in variables.editable(variables.catalog(study)).values() if own.name != variables.WORDING]
     if not rights.has_role(user, study, rights.OWNERS) and rights.has_role(user, study, rights.RESEARCHERS):
         listed = [own for own in listed if not own.identifying]
@@ -95,7 +96,7 @@ class Curve:
 
 def curve(user: User, study: Study) -> Curve | None:
     """The number of images by the day of their upload, up to today."""
-    images = rights.images(user).filter(study=study, rejected="")
+    images = rights.images(user).filter(IN_USE, study=study)
     # In UTC, as text: on SQLite, TruncDate would call Python for each row.
     daily = list(images.values_list(Substr(Cast("created_at", TextField()), 1, 10)).annotate(Count("pk")))
     if not daily:

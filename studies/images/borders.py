@@ -21,8 +21,12 @@ def new_border(mask: Mask, **details: Any) -> Border:
     return Border(mask=encoded, mask_hash=mask_hash(encoded), area=int(mask.sum()), **details)
 
 
+def standing() -> QuerySet[Border]:
+    return Border.objects.filter(retired=False)
+
+
 def lesion_borders() -> QuerySet[Border]:
-    return Border.objects.filter(kind=Border.Kind.LESION)
+    return standing().filter(kind=Border.Kind.LESION)
 
 
 def refresh_current(image_ids: Iterable[int]) -> None:

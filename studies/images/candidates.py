@@ -24,6 +24,7 @@ from studies.images import borders, damage, renditions, segmenters
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Artifact, Batch, Border, Image, Run, State, Study
+from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
 
 IMAGES_PER_JOB = 6
@@ -58,7 +59,7 @@ def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]
 
 
 def remaining(study: Study) -> QuerySet[Image]:
-    usable = study.images.filter(rejected="").exclude(pk__in=damage.unreadable(study.images.all()))
+    usable = study.images.filter(IN_USE).exclude(pk__in=damage.unreadable(study.images.all()))
     return lacking_candidates(study, usable)
 
 

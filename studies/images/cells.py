@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
-from studies.core.diagnoses import spelling
+from studies.core.diagnoses import DOUBT, spelling
 from studies.core.errors import Refusal
-from studies.formats.sheets import number
+from studies.formats.sheets import check_intact, number
 from studies.images import columns
 from studies.models import Variable
 
@@ -31,7 +31,7 @@ TICKS = {"checked": "yes", "unchecked": "no"}  # as REDCap exports them
 def matching(text: str, options: Any) -> str | None:
     """Letter case does not count, nor does punctuation unless it tells two options apart."""
     whole = re.sub(r"^(\d+)[.,]0+$", r"\1", text)  # a code, after a spreadsheet
-    for key in (str.casefold, spelling):
+    for key in (str.casefold,) if DOUBT.search(text) else (str.casefold, spelling):
         if len(found := [option for option in options if key(option) == key(whole) != ""]) == 1:
             return found[0]
     return None
@@ -39,7 +39,10 @@ def matching(text: str, options: Any) -> str | None:
 
 def is_missing(variable: Variable, text: str) -> bool:
     """“None” or “unknown” may be one of the choices."""
-    return columns.is_blank(decoded(variable, text)) and matching(decoded(variable, text), variable.options) is None
+    text = decoded(variable, text)
+    if variable.name == "skin_type" and re.fullmatch(r"-1([.,]0)?", text):  # as Fitzpatrick17k has it
+        return True
+    return columns.is_blank(text) and matching(text, variable.options) is None
 
 
 def decoded(variable: Variable, text: str) -> str:
@@ -49,6 +52,7 @@ def decoded(variable: Variable, text: str) -> str:
 
 
 def read(variable: Variable, text: str, *, in_range: bool = True) -> Any:
+    check_intact(text)
     text = decoded(variable, text.strip())
     if variable.column and (in_range or variable.type != Type.NUMBER):
         return columns.PARSERS[variable.name](text)

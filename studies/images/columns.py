@@ -7,7 +7,7 @@ from typing import Any
 from studies.core import diagnoses
 from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
-from studies.formats.sheets import number
+from studies.formats.sheets import check_intact, number
 from studies.models import Image
 from studies.models.grading import Value
 
@@ -41,16 +41,18 @@ WITHDRAWAL_HEADERS = {
     **{name: name for name in ("withdrawal", "date", "images", "fingerprints", "glances", "check")},
 }
 BLANKS = {"", "na", "n a", "nan", "null", "none", "unknown", "unk", "not known", "missing"}
-BODY_WORDS = re.compile(
-    r"\b(head|face|scalp|neck|ear|nose|cheek|trunk|torso|back|chest|abdomen|shoulder|extremity|arm|forearm|hand"
-    r"|leg|thigh|foot|palms?|soles?|acral|nail|genital|buttock)\b"
-)
 SEXES = {"f": "female", "w": "female", "woman": "female", "m": "male", "man": "male"} | {s: s for s in Image.Sex.values}
-YES, NO = {"1", "x", "yes", "y", "true"}, {"0", "no", "n", "false"}
+SEXES |= {"♀": "female", "♂": "male"}
+YES, NO = {"1", "x", "yes", "y", "true", *"✓✔✅☑☒+×"}, {"0", "no", "n", "false", "☐"}
+UNKNOWN = {"unknown", "not known"}
+ROUNDED_ID = re.compile(r"-?\d([.,]\d+)?E\+\d+|-?\d[.,]\d+E\d+", re.IGNORECASE)
+DATED_ID = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d 00:00:00")
 
 
 def is_blank(text: str) -> bool:
-    return spelling(text) in BLANKS
+    """A dash or a question mark is, but not a tick, nor a spreadsheet's error."""
+    words = spelling(text)
+    return words in BLANKS and not text.startswith("#") and bool(words or not text.strip(" -–—−?./\\_*'\"()[]"))
 
 
 def header_key(header: str) -> str:
@@ -68,9 +70,22 @@ def ranks(headers: dict[str, str]) -> dict[str, tuple[str, int]]:
 
 def text_up_to(longest: int) -> Callable[[str], str]:
     def parse(text: str) -> str:
+        check_intact(text)
         if len(text) > longest:
             raise Refusal(f"the text is longer than {longest} characters.")
         return " ".join(text.split())
+
+    return parse
+
+
+def id_up_to(longest: int) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        cure = "Format the column as text, and enter the ids again from their source."
+        if ROUNDED_ID.fullmatch(text):
+            raise Refusal(f"a spreadsheet has rounded this id to {text}, so different ids may now be one. {cure}")
+        if DATED_ID.fullmatch(text):
+            raise Refusal(f"a spreadsheet has turned this id into the date {text}. {cure}")
+        return text_up_to(longest)(text)
 
     return parse
 
@@ -90,7 +105,8 @@ def one_of(meanings: dict[str, Any], hint: str) -> Callable[[str], Any]:
         try:
             key = f"{number(text):g}"
         except Refusal:
-            key = spelling(text)
+            diagnoses.check_certain(text)
+            key = spelling(text) or text.strip("\ufe0f")  # which makes a symbol an emoji
         if key not in meanings:
             raise Refusal(f"{text[:100]!r} is not {hint}.")
         return meanings[key]
@@ -100,10 +116,10 @@ def one_of(meanings: dict[str, Any], hint: str) -> Callable[[str], Any]:
 
 yes_or_no = one_of(dict.fromkeys(YES, True) | dict.fromkeys(NO, False), "1, 0, X or blank")
 PARSERS: dict[str, Callable[[str], Any]] = {
-    "image": text_up_to(1000),
+    "image": id_up_to(1000),
     "site": text_up_to(100),
-    "patient": text_up_to(200),
-    "lesion": text_up_to(200),
+    "patient": id_up_to(200),
+    "lesion": id_up_to(200),
     "diagnosis": diagnoses.resolve,
     "age": measure("y|yrs?|years?", 0, 120),
     "sex": one_of(SEXES, "female, male or other"),
@@ -112,7 +128,14 @@ PARSERS: dict[str, Callable[[str], Any]] = {
         {
             form: name
             for digit, name in enumerate(Image.SKIN_TYPES, 1)
-            for form in (name.lower(), f"type {name.lower()}", f"{digit}", f"type {digit}")
+            for form in (
+                name.lower(),
+                f"type {name.lower()}",
+                f"{digit}",
+                f"type {digit}",
+                f"fst{digit}",
+                f"fst {name.lower()}",
+            )
         },
         "a Fitzpatrick type from I to VI",
     ),

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from studies.core import audit, diagnoses, rights
 from studies.core.actors import Actor
@@ -19,7 +19,7 @@ from studies.core.studies import lock
 from studies.images import cells, columns, rules, variables, visits
 from studies.images.columns import header_key
 from studies.images.variables import DAYS, Of, Type
-from studies.models import Lesion, Patient, Study, Upload, UploadItem, Variable, Waiting
+from studies.models import Change, Lesion, Patient, Study, Upload, UploadItem, Variable, Waiting
 
 MOST_VARIABLES = 500
 MOST_CHOICES = 500
@@ -161,6 +161,11 @@ def delete_variable(*, user: Actor, study: Study, name: str) -> None:
     variable = study.variables.exclude(name__in=variables.built_in()).filter(name=name).first()
     if variable is None:
         raise Refusal(f"The study has no variable {name[:100]!r} of its own.")
+    remove_variable(user, study, variable)
+
+
+def remove_variable(user: Actor, study: Study, variable: Variable) -> None:
+    name = variable.name
     waiting, in_uploads = pending_rows(study, name)
     if in_uploads.exists():
         raise Refusal(f"An unfinished upload has values of {name}. Confirm or abandon it first.")
@@ -173,14 +178,28 @@ def delete_variable(*, user: Actor, study: Study, name: str) -> None:
         for record in changed:
             del record.values[name]
         records.bulk_update(changed, ["values"])
+    forget_earlier_values(study, name)
     audit.record(study, user, "variable deleted", name, before=variable.definition())
     variable.delete()
     if variable.type == Type.DATE:
         visits.count_days(study.images.all(), variables.catalog(study), dropped=name + DAYS)
 
 
-def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> None:
-    """For a column that an owner chose to keep, when its upload is confirmed."""
+def forget_earlier_values(study: Study, name: str) -> None:
+    """Those that are kept for undoing uploads."""
+    key = variables.VALUE_PREFIX + name
+    holding = Change.objects.filter(Q(before__has_key=key) | Q(before__values__has_key=name), upload__study=study)
+    for ids in chunks(holding.values_list("pk", flat=True), 500):
+        changes = list(Change.objects.filter(pk__in=ids).only("before", "after"))
+        for change in changes:
+            change.before.get("values", {}).pop(name, None)
+            change.before.pop(key, None)
+            change.after.pop(key, None)
+        Change.objects.bulk_update(changes, ["before", "after"])
+
+
+def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> bool:
+    """For a column that an owner chose to keep, when its upload is confirmed. Returns whether it is new."""
     new, old = Variable(study=study, **definition), study.variables.filter(name=definition["name"]).first()
     if old is None:
         check(new, variables.catalog(study))
@@ -188,3 +207,4 @@ def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> N
         audit.record(study, user, "variable defined", new.name, after=new.definition())
     elif old.definition() != new.definition():
         raise Conflict(f"Someone has defined {old} otherwise since the preview. Preview the upload again.")
+    return old is None

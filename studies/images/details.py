@@ -46,6 +46,12 @@ class Editor:
             pairs[name] = (self.current(record).get(name), new)
         return {field: (old, new) for field, (old, new) in (pairs | wording(image, pairs)).items() if old != new}
 
+    def clearing(self, image: Image, blanks: dict[str, Any]) -> Changes:
+        """What these blanks would clear, of the variables that may be left empty."""
+        wanted = {name: blank for name, blank in (blanks | blanks["values"]).items() if name in self.variables}
+        optional = {name: blank for name, blank in wanted.items() if not self.variables[name].required}
+        return {name: (variables.value_of(image, self.variables[name]), blank) for name, blank in optional.items()}
+
     def current(self, record: Image | Lesion | Patient | None) -> dict[str, Any]:
         if record and not isinstance(record, Image):  # another of its images may have changed it just now
             record.refresh_from_db(fields=["values"])
@@ -71,24 +77,33 @@ class Editor:
 
     def carry_over(self, old: Patient | Lesion | None, new: Patient | Lesion | None) -> None:
         """When every image has left a record for one that is new, its id was corrected, and its values go along."""
-        if old and new and new in self.identities.created and self.current(old) and not old.images.exists():
-            new.values = old.values | self.current(new)
-            new.save(update_fields=["values"])
+        if old and new and new in self.identities.created and not old.images.exists():
+            pass_on_values(old, new)
 
     def finish(self) -> None:
         """Once every image is saved."""
         if self.touched:
             visits.count_days(visits.of_persons(*zip(*self.touched, strict=True)), self.variables)
 
-    def event(self, user: Actor, image: Image, changes: Changes) -> AuditEvent:
-        def plain(field: str, value: Any) -> Any:  # a patient or a lesion becomes its issued code
-            if value is not None and field in self.variables and self.variables[field].identifying:
-                return "(not recorded here)"
-            return value if value is None or isinstance(value, float) else str(value)
 
-        shown = {field: pair for field, pair in changes.items() if field != WORDING or "diagnosis" not in changes}
-        before, after = ({field: plain(field, pair[side]) for field, pair in shown.items()} for side in (0, 1))
-        return audit.event(image.study, user, "image edited", image.code, before, after)
+def edit_event(user: Actor, image: Image, changes: Changes, catalog: Catalog) -> AuditEvent:
+    def plain(field: str, value: Any) -> Any:  # a patient or a lesion becomes its issued code
+        if value is not None and field in catalog and catalog[field].identifying:
+            return "(not recorded here)"
+        return value if value is None or isinstance(value, float) else str(value)
+
+    listed = {field: pair for field, pair in changes.items() if field != WORDING or "diagnosis" not in changes}
+    before, after = ({field: plain(field, pair[side]) for field, pair in listed.items()} for side in (0, 1))
+    return audit.event(image.study, user, "image edited", image.code, before, after)
+
+
+def pass_on_values(old: Patient | Lesion, new: Patient | Lesion) -> None:
+    """To another record of the same person or lesion, whose own values count first."""
+    for record in (old, new):
+        record.refresh_from_db(fields=["values"])
+    if old.values:
+        new.values = old.values | new.values
+        new.save(update_fields=["values"])
 
 
 def wording(image: Image, pairs: Changes) -> Changes:
@@ -100,18 +115,22 @@ def wording(image: Image, pairs: Changes) -> Changes:
     return {WORDING: (old, old or new)} if "diagnosis" in pairs else {}
 
 
+def shown(field: str, value: Any) -> str:
+    """For someone who may see source ids."""
+    if field == "diagnosis":
+        return diagnoses.name(value or "") or "unknown"
+    return variables.as_text(getattr(value, "source_id", value)) or "unknown"
+
+
+def replacing(changes: Changes) -> Changes:
+    """Those that take the place of a stored value."""
+    return {field: pair for field, pair in changes.items() if pair[0] not in (None, "") and field != WORDING}
+
+
 def describe(changes: Changes) -> str:
-    """For the uploader, who may see source ids."""
-
-    def shown(field: str, value: Any) -> str:
-        if field == "diagnosis":
-            return diagnoses.name(value)
-        return f"{value:g}" if isinstance(value, float) else str(getattr(value, "source_id", value))
-
     return "; ".join(
         f"{field.replace('_', ' ')}: {shown(field, old)} → {shown(field, new)}"
-        for field, (old, new) in changes.items()
-        if old not in (None, "") and field != WORDING
+        for field, (old, new) in replacing(changes).items()
     )
 
 
@@ -147,6 +166,11 @@ def read_cell(variable: Variable, text: str) -> Any:
     return "" if variable.column and variable.type != Variable.Type.NUMBER else None
 
 
+def going_along(image: Image) -> list[Image]:
+    """The images whose patient changes when this one's does: its lesion's others."""
+    return list(image.lesion.images.exclude(pk=image.pk).order_by("name_key")) if image.lesion else []
+
+
 @transaction.atomic
 def edit_image(*, user: Actor, image: Image, cells: dict[str, str], seen: Seen = None) -> Image:
     rights.require(rights.own_images(user), image.pk)
@@ -156,8 +180,8 @@ def edit_image(*, user: Actor, image: Image, cells: dict[str, str], seen: Seen =
         cells = own_changes(as_cells(image, catalog), cells, seen)
     values, editor = read_cells(cells, catalog), Editor(image.site, catalog)
     edits = {image: values}
-    if values.get("patient") and image.lesion and "lesion" not in values:  # the lesion's other images go along
-        edits |= {other: {"patient": values["patient"]} for other in image.lesion.images.exclude(pk=image.pk)}
+    if values.get("patient") and "lesion" not in values:
+        edits |= {other: {"patient": values["patient"]} for other in going_along(image)}
         editor.identities.moving = {other.pk: values["patient"].casefold() for other in edits}
     apply(user, editor, edits)
     return image
@@ -184,7 +208,7 @@ def apply(user: Actor, editor: Editor, edits: dict[Image, dict[str, Any]]) -> in
     for image, values in edits.items():
         if changes := editor.differences(image, values):
             editor.assign(image, changes)
-            editor.event(user, image, changes).save()
+            edit_event(user, image, changes, editor.variables).save()
             count += 1
     editor.finish()
     return count

@@ -6,8 +6,8 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from analysis.arrays import Array
-from analysis.duplicates.index import ENTRY, Index, entries
-from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints
+from analysis.duplicates.index import ENTRY, MIRRORED_SHORTLIST, SHORTLIST, Index, entries
+from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints, mirrored
 from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
@@ -88,13 +88,17 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
     ids, wanted, pairs = [pk for pk, _ in rows], set(image_ids), dict[tuple[int, int], int]()
     index = Index([np.frombuffer(data, ENTRY) for _, data in rows] or [np.zeros(0, ENTRY)])
     for position, pk in enumerate(ids):
-        others = [ids[other] for other in index.shortlist(position)] if pk in wanted else []
-        found = stored_keypoints([pk, *others]) if others else {}
-        for other in found.keys() - {pk} if pk in found else ():
-            first, second = sorted((pk, other))
-            matches = max(agreeing_matches(found[pk], found[other]), pairs.get((first, second), 0))
-            if matches >= LEAST_MATCHES:
-                pairs[first, second] = matches
+        if pk not in wanted or (own := stored_keypoints([pk]).get(pk)) is None:
+            continue
+        flipped = mirrored(own)
+        views = ((own, index.images[position], SHORTLIST), (flipped, entries(flipped), MIRRORED_SHORTLIST))
+        for points, filed, length in views:
+            others = [ids[other] for other in index.shortlist(position, filed, length)]
+            for other, theirs in stored_keypoints(others).items():
+                first, second = sorted((pk, other))
+                matches = max(agreeing_matches(points, theirs), pairs.get((first, second), 0))
+                if matches >= LEAST_MATCHES:
+                    pairs[first, second] = matches
 
     def save() -> None:
         hashes = dict(

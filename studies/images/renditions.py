@@ -8,10 +8,13 @@ import logging
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
+from itertools import product
 
 import cv2
 import numpy as np
+from django.db.models import Q
 
 from analysis.arrays import Rgb, pixel_hash
 from studies.core import storage
@@ -35,15 +38,18 @@ class Unreadable(Refusal):
         super().__init__(f"The stored files of {codes} are missing or damaged. Upload its photo again.")
 
 
+def reduced(rgb: Rgb) -> Rgb:
+    scale = min(THUMBNAIL_SIDE / max(rgb.shape[:2]), 1)
+    return cv2.resize(rgb, [max(round(side * scale), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
+
+
 def encode(rgb: Rgb) -> Files:
     """From pixels alone, so that no metadata comes along."""
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    scale = min(THUMBNAIL_SIDE / max(rgb.shape[:2]), 1)
-    small = cv2.resize(bgr, [max(round(side * scale), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
     return {
         WORKING: cv2.imencode(".png", bgr, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP])[1].tobytes(),
         PHOTO: cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes(),
-        THUMBNAIL: cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(),
+        THUMBNAIL: cv2.imencode(".jpg", reduced(bgr), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(),
     }
 
 
@@ -68,20 +74,28 @@ def stored(study_id: int, pixels: str, rendition: str) -> bytes | None:
     return None
 
 
-def from_originals(images: Iterable[Image]) -> Rgb | None:
-    for image in images:
+def from_originals(images: Iterable[Image], pixels: str) -> Rgb | None:
+    for image, converted in product(images, (True, False)):
         with suppress(OSError, Refusal):
-            if pixel_hash(rgb := read_picture(storage.read(image.original)).rgb) == image.pixel_hash:
+            if pixel_hash(rgb := read_picture(storage.read(image.original), converted=converted).rgb) == pixels:
                 return rgb
     return None
+
+
+def former_selves(images: Iterable[Image]) -> list[Image]:
+    """The renewed ones as their cohorts have them, unsaved."""
+    found = [copy(image) for image in images if image.former_pixel_hash]
+    for image in found:
+        image.pixel_hash, image.checksum = image.former_pixel_hash, ""
+    return found
 
 
 def working_image(study_id: int, pixels: str) -> Rgb:
     if (rgb := decode(stored(study_id, pixels, WORKING))) is not None:
         return rgb
-    images = list(Image.objects.filter(study=study_id, pixel_hash=pixels))
+    images = list(Image.objects.filter(Q(pixel_hash=pixels) | Q(former_pixel_hash=pixels), study=study_id))
     codes = " and ".join(image.code for image in images) or "an erased image"
-    if (rgb := from_originals(images)) is None:
+    if (rgb := from_originals(images, pixels)) is None:
         raise Unreadable(codes)
     logger.warning("The working image of %s is bad, so its original stood in. Run `dermastudy verify --repair`.", codes)
     return rgb
@@ -108,7 +122,7 @@ def check(twins: Sequence[Image]) -> Checked:
     rgb = decode(found.get(WORKING))
     working_is_good = rgb is not None and pixel_hash(rgb) == image.pixel_hash
     if not working_is_good:
-        rgb = from_originals(twins)
+        rgb = from_originals(twins, image.pixel_hash)
     fresh = {} if rgb is None else encode(rgb)
     good = {
         name: data

@@ -14,6 +14,7 @@ Catalog: TypeAlias = dict[str, Variable]
 Type, Of = Variable.Type, Variable.Of
 WORDING = "diagnosis_text"
 DAYS = "_days"
+VALUE_PREFIX = "value:"  # of a variable among the fields of a `Change`
 DERMOSCOPIC = "dermoscopic"
 HAM10000_CONFIRMATIONS = {
     "histo": "histopathology",

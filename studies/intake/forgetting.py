@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from django.db.models import Q, QuerySet
@@ -11,13 +12,22 @@ from studies.core import leftovers
 from studies.core.errors import Refusal
 from studies.formats.sheets import as_csv
 from studies.intake.reading import received
-from studies.intake.tables import read_table, upload_variables
+from studies.intake.surroundings import setting_of
+from studies.intake.tables import read_table
 from studies.models import Upload, UploadItem
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 SHORTEST_TELLING_ID = 4  # a shorter one turns up in file names by chance
 NAME_ERASED = "(name erased)"
-NOTHING_HELD = {"file": "", "file_hash": "", "table": None, "pixel_hash": "", "content": None, "mask": None}
+NOTHING_HELD: dict[str, object] = {
+    "file": "",
+    "file_hash": "",
+    "table": None,
+    "pixel_hash": "",
+    "content": None,
+    "mask": None,
+}
+NOTHING_HELD |= {"bad_values": None}
 NO_IDENTITY = {"name": "", "name_key": "", "site_name": "", "patient_id": "", "lesion_id": "", "image": None}
 
 
@@ -26,7 +36,7 @@ def forget(upload: Upload, items: QuerySet[UploadItem]) -> None:
     leftovers.free(items.values_list("file", flat=True))
     tables = set(items.exclude(name_key="", patient_id="", lesion_id="").values_list("table_item", flat=True))
     erase_from_paths(upload.items.all(), set(items.values_list("patient_id", flat=True)) - {""})
-    items.filter(row=None).update(path=NAME_ERASED)
+    items.filter(Q(row=None) | Q(row=0)).update(path=NAME_ERASED)
     items.update(erased=True, outcome=Outcome.REFUSED, **NOTHING_HELD, **NO_IDENTITY)
     rewrite_tables(upload, held_tables(upload).filter(pk__in=filter(None, tables)))
 
@@ -41,7 +51,7 @@ def rewrite_tables(upload: Upload, tables: Iterable[UploadItem]) -> None:
     for item in list(tables):
         erased = set(upload.items.filter(table_item=item.pk, erased=True).values_list("row", flat=True))
         try:
-            sheet = read_table(received(item), upload.column_map).sheet
+            sheet = read_table(received(item), setting_of(upload), item.path).sheet
             item.table = as_csv(replace(sheet, rows=[row for row in sheet.rows if row[0] not in erased]))
         except Refusal:
             item.table = None
@@ -53,10 +63,14 @@ def rewrite_tables(upload: Upload, tables: Iterable[UploadItem]) -> None:
 
 def list_unknown_columns(upload: Upload) -> None:
     """Anew, from the tables that are left. What was taken for a refused table's header may have been a row."""
-    catalog = upload_variables(upload)
-    tables = (read_table(received(item), upload.column_map, catalog) for item in held_tables(upload))
-    upload.unknown_columns = list(dict.fromkeys(column for table in tables for column in table.unknown_columns))
-    upload.save(update_fields=["unknown_columns"])
+    setting, upload.read_columns, unknown = setting_of(upload), {}, []
+    for item in held_tables(upload):
+        with suppress(Refusal):
+            table = read_table(received(item), setting, item.path)
+            unknown += table.unknown_columns
+            upload.read_columns |= table.layout.read_as
+    upload.unknown_columns = list(dict.fromkeys(unknown))
+    upload.save(update_fields=["unknown_columns", "read_columns"])
 
 
 def as_words(texts: Iterable[str]) -> re.Pattern[str]:

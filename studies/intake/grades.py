@@ -15,8 +15,8 @@ from studies.core.names import numbered
 from studies.grading import answers
 from studies.grading.rounds import possible_graders
 from studies.images import borders
-from studies.intake.recording import NOT_AS_PREVIEWED
-from studies.models import Border, Image, Role, Round, Upload, UploadItem
+from studies.intake.recording import NOT_AS_PREVIEWED, TO_OVERWRITE
+from studies.models import Border, Change, Image, Role, Round, Upload, UploadItem
 
 Outcome = UploadItem.Outcome
 ROUND_NAME = "imported"
@@ -65,11 +65,17 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
         return item.report(Outcome.UNCHANGED)
     if old and old.created_at > upload.created_at:
         raise Refusal("Another row gives this grader a different grade for this border.")
+    if old and not upload.overwrite:
+        item.flag = UploadItem.Flag.OVERWRITES
+        raise Refusal(f"This would change the grade: {old.value} → {value}. If that is meant, {TO_OVERWRITE}.")
     if old and confirmed and item.outcome != Outcome.CHANGED:
         raise Refusal(NOT_AS_PREVIEWED)
     if not who["adjudication"]:
         round_.graders.add(grader)
     answers.store(entry.assignments.get_or_create(round=round_, **who, defaults={"position": 0})[0], entry, value)
+    place = {"item": entry.pk, "grader": grader.pk, "adjudication": who["adjudication"]}
+    before, after = place | {"value": old.value if old else ""}, {"value": value}
+    upload.changes.create(kind=Change.Kind.GRADE, image=image, created=not old, before=before, after=after)
     return item.report(Outcome.CHANGED, f"grade: {old.value} → {value}") if old else item.report(Outcome.ADDED)
 
 

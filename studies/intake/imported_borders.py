@@ -13,7 +13,7 @@ Outcome = UploadItem.Outcome
 class MaskRecorder:
     def __init__(self, upload: Upload, known: QuerySet[Image]) -> None:
         self.upload = upload
-        held = Border.objects.filter(image__in=known).exclude(source=Border.Source.ALGORITHM).order_by("pk")
+        held = borders.standing().filter(image__in=known).exclude(source=Border.Source.ALGORITHM).order_by("pk")
         rows = list(held.values_list("image", "kind", "name", "source", "mask_hash", "sign_off"))
         self.filled = {row[:3] for row in rows}
         self.signed_off = {row[:3] for row in rows if row[5]}

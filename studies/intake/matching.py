@@ -5,36 +5,53 @@ from collections import defaultdict
 from studies.core import rights
 from studies.core.actors import sender_of
 from studies.core.paging import chunks
-from studies.core.studies import site_key
-from studies.images.tombstones import fingerprint
+from studies.core.studies import site_key, sites_by_key
+from studies.images.identities import within_patient
+from studies.images.tombstones import WITHDRAWN, fingerprint
+from studies.intake import keyed_rows
 from studies.intake.forgetting import forget
+from studies.intake.from_paths import rows_from_paths
 from studies.intake.reading import save_items
-from studies.intake.tables import upload_variables
+from studies.intake.surroundings import reachable_images, upload_variables
 from studies.jobs.pipeline import Save
-from studies.models import Image, Site, Upload, UploadItem, Variable, Waiting
+from studies.models import Border, Image, Site, Upload, UploadItem, Variable, Waiting, Withdrawal, codes
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+ONLY_MASKS = "An analyst sends lesion masks alone, each named by its image's code, as in a cohort's download."
 
 
 def match(upload: Upload, _: None) -> Save:
     named = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), erased=False).exclude(name_key="")
-    items = list(named.defer("mask"))
-    foreign = refuse_other_sites(upload, upload.site, items) if upload.site else []
-    items = [item for item in items if not item.erased]
-    rows = [item for item in items if item.kind == Kind.ROW and item.content is not None]
-    if upload.site:
-        for item in items:
-            item.site_name = upload.site.name
-    else:
-        assign_sites(upload, items, rows)
-    changed = list({*link_shared_ids(upload, rows), *refuse_shared_lesions(rows), *refuse_disagreements(upload, rows)})
-    by_site = defaultdict(list)
+    items = list(named.defer("mask").order_by("pk"))
     for item in items:
+        item.mask = None  # which is not saved from here, and would otherwise be fetched for each
+    before = {item.pk: changeable(item) for item in items}
+    if upload.site:
+        refuse_other_sites(upload, upload.site, items)
+    placed = resolve_codes(upload, [item for item in items if not item.erased])
+    kept = [item for item in items if not item.erased]
+    added = list(keyed_rows.spread(upload, of_kind(kept, Kind.ROW)))
+    photos = [item for item in of_kind(kept, Kind.IMAGE) if item.content]
+    added += rows_from_paths(upload, photos, of_kind(kept, Kind.ROW) + added)
+    kept += added
+    rows = [item for item in of_kind(kept, Kind.ROW) if item.content is not None]
+    assign_sites(upload, kept, rows, placed)
+    link_shared_ids(upload, rows)
+    refuse_shared_lesions(rows)
+    refuse_disagreements(upload, rows)
+    point_out_copies(kept)
+    changed = [item for item in items if changeable(item) != before[item.pk]]
+    by_site = defaultdict(list)
+    for item in (item for item in items if not item.erased):
         by_site[item.site_name].append(item.pk)
 
     def save() -> None:
-        save_items(changed, "content")
-        save_items(foreign, "erased")
+        gone = set(upload.items.filter(erased=True).values_list("pk", flat=True)) & before.keys()
+        if gone and added:  # a patient withdrew meanwhile, and some of these may be theirs
+            match(upload, None)()
+            return
+        save_items(changed, "content", "name", "name_key", "erased")
+        UploadItem.objects.bulk_create(added, batch_size=2000)
         forget(upload, upload.items.filter(erased=True))
         for name, ids in by_site.items():
             for chunk in chunks(ids, 5000):
@@ -47,24 +64,78 @@ def match(upload: Upload, _: None) -> Save:
     return save
 
 
-def refuse_other_sites(upload: Upload, site: Site, rows: list[UploadItem]) -> list[UploadItem]:
+def changeable(item: UploadItem) -> tuple[object, ...]:
+    return item.name_key, item.erased, str(item.content)
+
+
+def of_kind(items: list[UploadItem], kind: str) -> list[UploadItem]:
+    return [item for item in items if item.kind == kind]
+
+
+def resolve_codes(upload: Upload, items: list[UploadItem]) -> dict[int, str]:
+    """What is named by an issued code gets its image's name. Returns those items' sites."""
+    coded = [item for item in items if codes.is_code(item.name) or upload.masks_only]
+    if not coded:
+        return {}
+    reachable = reachable_images(upload).values_list("code", "name_key", "site__name")
+    found = {code: (key, site) for code, key, site in reachable}
+    withdrawals = Withdrawal.objects.filter(site__study=upload.study).values_list("image_codes", flat=True)
+    erased = {code for own in withdrawals for code in own}
+    others = set(upload.study.images.values_list("code", flat=True)) - found.keys()
+    sites = sites_by_key(upload.study)
+    placed: dict[int, str] = {}
+    for item in coded:
+        code, problem = item.name.upper(), ""
+        stated = "" if upload.site or item.kind != Kind.ROW else site_key(item.site_name)
+        is_border = item.kind == Kind.MASK and (not item.content or item.content["kind"] == Border.Kind.LESION)
+        if upload.masks_only and not (code in found and is_border):
+            problem = ONLY_MASKS
+        elif code in erased:
+            problem, item.erased = WITHDRAWN, True
+        elif code in others:
+            problem = "This is the code of another site's image."
+        elif code in found and stated and found[code][1] not in (Site.DEFAULT, str(sites.get(stated))):
+            problem = f"The image is at {found[code][1]}. Its page can move it to another site."
+        if problem:
+            item.report(Outcome.REFUSED, problem)
+            item.name_key, item.content = "", None
+        elif code in found:
+            item.name_key = found[code][0]
+            placed |= {} if stated else {item.pk: found[code][1]}
+    return placed
+
+
+def point_out_copies(items: list[UploadItem]) -> None:
+    """Of one picture under several names, one that has a row or a mask comes first."""
+    described = {(item.site_name, item.name_key) for item in items if item.kind != Kind.IMAGE}
+    photos = [item for item in of_kind(items, Kind.IMAGE) if item.content]
+    first: dict[tuple[str, str], UploadItem] = {}
+    for item in sorted(photos, key=lambda own: ((own.site_name, own.name_key) not in described, len(own.name))):
+        item.content.pop("copy_of", None)
+        if (original := first.setdefault((item.site_name, item.pixel_hash), item)).name_key != item.name_key:
+            item.content["copy_of"] = original.name
+
+
+def refuse_other_sites(upload: Upload, site: Site, rows: list[UploadItem]) -> None:
     """An owner's table for all sites, sent for one. That site reads the report, so nothing of those rows stays.
 
     A contributor's site column is ignored, or it would tell them the other sites' names.
     """
     if not rights.has_role(sender_of(upload), upload.study, rights.OWNERS):
-        return []
-    others = {site_key(other.name) for other in upload.study.sites.exclude(pk=site.pk)}
-    refused = [row for row in rows if site_key(row.site_name) in others]
-    for row in refused:
+        return
+    others = {key for key, other in sites_by_key(upload.study).items() if other != site}
+    for row in (row for row in rows if row.kind == Kind.ROW and site_key(row.site_name) in others):
         row.report(Outcome.REFUSED, "This row is another site's. Upload it with no site chosen.")
         row.erased = True
-    return refused
 
 
-def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem]) -> None:
+def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem], placed: dict[int, str]) -> None:
     """A row's site column counts first, then the one site that knows the name already, then the default site."""
-    spelled = {site_key(site.name): site.name for site in upload.study.sites.all()}
+    if upload.site:
+        for item in items:
+            item.site_name = upload.site.name if item.name_key else ""
+        return
+    spelled = {key: site.name for key, site in sites_by_key(upload.study).items()}
     stated: dict[str, set[str]] = defaultdict(set)
     for row in rows:
         if name := row.content.get("site"):
@@ -81,56 +152,52 @@ def assign_sites(upload: Upload, items: list[UploadItem], rows: list[UploadItem]
             else stated[item.name_key] or known[item.name_key]
         )
         names = names or {spelled.get(Site.DEFAULT, Site.DEFAULT)}
-        item.site_name = next(iter(names)) if len(names) == 1 else ""
+        if placed.get(item.pk, Site.DEFAULT) != Site.DEFAULT or (item.pk in placed and len(names) > 1):
+            names = {placed[item.pk]}
+        item.site_name = next(iter(names)) if len(names) == 1 and item.name_key else ""
 
 
-def grouped(rows: list[UploadItem], field: str) -> dict[tuple[str, str], list[UploadItem]]:
+def id_in(row: UploadItem, kind: str) -> str:
+    """Empty if the row has none."""
+    if kind == "lesion" and row.content.get("lesion_in_patient"):
+        return within_patient(row.content["patient"], row.content["lesion"]).casefold()
+    return str(row.content.get(kind, "")).casefold()
+
+
+def link_shared_ids(upload: Upload, rows: list[UploadItem]) -> None:
+    """One id under several sites in one table may well be one patient or lesion, so it must split as one."""
     groups = defaultdict(list)
     for row in rows:
-        if field in row.content:
-            groups[row.path, row.content[field].casefold()].append(row)
-    return groups
+        for kind in ("patient", "lesion"):
+            if source_id := id_in(row, kind):
+                groups[kind, source_id, row.path].append(row)
+    for (kind, source_id, _), group in groups.items():
+        for row in group if len({row.site_name for row in group}) > 1 else ():
+            row.content[f"{kind}_link"] = fingerprint(upload.study, f"{kind} link", source_id)
 
 
-def link_shared_ids(upload: Upload, rows: list[UploadItem]) -> list[UploadItem]:
-    """One id under several sites in one table may well be one patient or lesion, so it must split as one."""
-    linked = []
-    for field in ("patient", "lesion"):
-        for (_, source_id), group in grouped(rows, field).items():
-            if len({row.site_name for row in group}) > 1:
-                for row in group:
-                    row.content[f"{field}_link"] = fingerprint(upload.study, f"{field} link", source_id)
-                    linked.append(row)
-    return linked
-
-
-def refuse_shared_lesions(rows: list[UploadItem]) -> list[UploadItem]:
+def refuse_shared_lesions(rows: list[UploadItem]) -> None:
     patients, claims = defaultdict(set), []
     for row in rows:
         if "lesion" in row.content and "patient" in row.content:
-            lesion = row.site_name, row.content["lesion"].casefold()
-            patients[lesion].add(row.content["patient"].casefold())
+            lesion = row.site_name, id_in(row, "lesion")
+            patients[lesion].add(id_in(row, "patient"))
             claims.append((lesion, row))
-    refused = [row for lesion, row in claims if len(patients[lesion]) > 1]
-    for row in refused:
+    for row in (row for lesion, row in claims if len(patients[lesion]) > 1):
         row.report(Outcome.REFUSED, f"Lesion {row.content['lesion']} is listed under two patients.")
         row.content = None
-    return refused
 
 
-def refuse_disagreements(upload: Upload, rows: list[UploadItem]) -> list[UploadItem]:
+def refuse_disagreements(upload: Upload, rows: list[UploadItem]) -> None:
     """A lesion or a patient has one value of each of its variables."""
     shared = [own for own in upload_variables(upload).values() if own.of != Variable.Of.IMAGE]
     stated: dict[tuple[str, str, str, str], dict[UploadItem, object]] = defaultdict(dict)
     for row in (row for row in rows if row.content):
         for variable in shared:
             if variable.of in row.content and variable.name in row.content.get("values", ()):
-                key = row.site_name, row.content[variable.of].casefold(), variable.of, variable.name
+                key = row.site_name, id_in(row, variable.of), variable.of, variable.name
                 stated[key][row] = row.content["values"][variable.name]
-    refused = []
     for (_, _, of, name), values in stated.items():
         for row in values if len(set(values.values())) > 1 else ():
             row.report(Outcome.REFUSED, f"The rows of this {of} differ in {name}, of which a {of} has one value.")
             row.content = None
-            refused.append(row)
-    return refused

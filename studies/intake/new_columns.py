@@ -12,8 +12,10 @@ from studies.images import cells, definitions
 from studies.images.columns import header_key, is_blank
 from studies.images.variables import Type
 from studies.intake.forgetting import held_tables
+from studies.intake.public_sets import likely_headers
 from studies.intake.reading import received
-from studies.intake.tables import read_table, upload_variables
+from studies.intake.surroundings import setting_of, upload_variables
+from studies.intake.tables import read_table
 from studies.models import Upload, Variable
 
 MOST_LIKELY_CHOICES = 12
@@ -58,19 +60,22 @@ def is_value(text: str) -> bool:
 
 
 def offers(upload: Upload) -> list[Offer]:
+    """For the unknown columns, and those that were only guessed at."""
+    guessed = [column for column in upload.read_columns if header_key(column) in likely_headers()]
+    columns = list(dict.fromkeys([*upload.unknown_columns, *guessed]))
     found: dict[str, list[str]] = defaultdict(list)
-    catalog = upload_variables(upload)
-    for item in held_tables(upload) if upload.unknown_columns else ():
+    setting = setting_of(upload)
+    for item in held_tables(upload) if columns else ():
         with suppress(Refusal):
-            table = read_table(received(item), upload.column_map, catalog)
+            table = read_table(received(item), setting, item.path)
             for index, header in enumerate(table.sheet.header):
-                if header[:100] in table.unknown_columns:
+                if header[:100] in columns:
                     found[header[:100]] += (own[index] for _, own in table.sheet.rows if is_value(own[index]))
     return [
         Offer(
             column, len(found[column]), list({text.casefold(): text for text in reversed(found[column])}.values())[::-1]
         )
-        for column in upload.unknown_columns
+        for column in columns
     ]
 
 

@@ -14,7 +14,7 @@ from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats.pictures import read_picture
 from studies.images import duplicates, renditions
-from studies.intake import matching, reading, uploads
+from studies.intake import keyed_rows, matching, naming, reading, recodes, uploads
 from studies.intake.consent import remember_names
 from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
@@ -31,11 +31,18 @@ def preview(batch: Batch) -> Pipeline:
     stages = [
         Stage("unpack", "Unpacking", reading.unpack, lambda upload: unread(upload, Kind.ARCHIVE)),
         Stage(
+            "annotations",
+            "Reading outlines",
+            reading.unpack_all,
+            lambda upload: chunks(unread(upload, Kind.ANNOTATION), FILES_PER_JOB),
+        ),
+        Stage(
             "pictures",
             "Reading images",
             reading.read_pictures,
             lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK), FILES_PER_JOB),
         ),
+        Stage("names", "Matching masks", naming.name_files),
         Stage("tables", "Reading tables", reading.read_rows, lambda upload: unread(upload, Kind.TABLE)),
         Stage("match", "Matching names", matching.match),
         *recording_stages(confirmed=False),
@@ -127,7 +134,7 @@ def recorded(upload: Upload, item_ids: list[int], record: Callable[[list[UploadI
             with transaction.atomic():
                 record(items)
                 transaction.set_rollback(not confirmed)
-            reading.save_items(items, "erased", "withdrawal", "name_fingerprint")
+            reading.save_items(items, "flag", "erased", "withdrawal", "name_fingerprint")
 
     return save
 
@@ -143,6 +150,8 @@ def finish_preview(upload: Upload, _: None) -> Save:
 def finish_applying(upload: Upload, _: None) -> Save:
     def save() -> None:
         remember_names(upload)
+        recodes.remember(upload)
+        keyed_rows.clear_used(upload)
         forget(upload, upload.items.filter(erased=True))
         uploads.close(upload, Upload.Step.APPLIED, sender_of(upload))
         duplicates.start_search(upload.study)

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import re
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from django.core.files.storage import default_storage
@@ -13,15 +15,20 @@ from studies.core import leftovers, storage
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats import archives, file_names, limits
-from studies.formats.masks import NotAMask, read_mask
-from studies.formats.pictures import read_picture
+from studies.formats.annotations import NOTHING_DRAWN, NoAnnotations, read_annotations
+from studies.formats.masks import NotAMask, looks_like_a_mask, read_mask
+from studies.formats.pictures import Unclear, read_picture
 from studies.formats.sheets import NoHeader
 from studies.images import damage
-from studies.intake.tables import Row, Table, read_table, upload_variables
+from studies.intake.keyed_rows import own_key
+from studies.intake.photo_columns import Photos
+from studies.intake.surroundings import setting_of
+from studies.intake.tables import NothingNamed, Row, Table, read_table
 from studies.jobs.pipeline import Save
 from studies.models import Border, Upload, UploadItem
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+OWN_CODEBOOK = "/codebook.csv"
 LOST = "The server's copy of this file is missing or damaged. Send it again."
 
 
@@ -54,14 +61,26 @@ def received(item: UploadItem) -> bytes:
     raise Refusal(LOST)
 
 
+def unpack_all(upload: Upload, item_ids: list[int]) -> Save:
+    saves = [unpack(upload, pk) for pk in item_ids]
+    return lambda: [save() for save in saves if save]
+
+
 def unpack(upload: Upload, item_id: int) -> Save | None:
+    """A zip, or a file of annotations."""
     item = upload.items.get(pk=item_id)
     if item.outcome:
         return None
     try:
-        with leftovers.writing([item.file]):
-            members = store_members(upload, item)
-        item.report(Outcome.READ, f"{len(members):,} file{pluralize(members)}.")
+        if item.kind == Kind.ANNOTATION:
+            members, what = drawn_masks(upload, item), "photo"
+        else:
+            with leftovers.writing([item.file]):
+                members, what = store_members(upload, item), "file"
+        item.report(Outcome.READ, f"{len(members):,} {what}{pluralize(members)}.")
+    except NoAnnotations as reason:
+        members = []
+        item.report(Outcome.IGNORED, str(reason))
     except (Refusal, FileNotFoundError) as error:
         members = []
         item.report(Outcome.REFUSED, str(error) if isinstance(error, Refusal) else LOST)
@@ -79,11 +98,11 @@ def unpack(upload: Upload, item_id: int) -> Save | None:
 def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
     members = []
     with default_storage.open(item.file) as file, archives.open_zip(file) as archive:
-        entries = list(archives.members(archive))
+        entries = archives.members(archive)
         if upload.items.filter(row=None).count() + len(entries) > limits.FILES + 1:
             raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
         for number, entry in enumerate(entries):
-            member = file_names.classify(entry.filename)
+            member = file_names.classify(archives.member_name(entry), partial(archives.head, archive, entry))
             member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
             members.append(member)
             try:
@@ -95,6 +114,27 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
                     member.file = storage.save(f"{item.file}.{number}", io.BytesIO(data))
             except Refusal as refusal:
                 member.report(Outcome.REFUSED, str(refusal))
+    return members
+
+
+def drawn_masks(upload: Upload, item: UploadItem) -> list[UploadItem]:
+    drawings, members = read_annotations(received(item)), []
+    if len(drawings) > limits.FILES:
+        raise Refusal(f"The file is over the limit of {limits.FILES:,} photos.")
+    for drawing in drawings:
+        path = "/".join(filter(None, [item.path, drawing.task and f"task-{drawing.task}", drawing.photo]))
+        member = UploadItem(upload=upload, kind=Kind.MASK, path=file_names.storable(path))
+        file_names.rename(member, file_names.image_name(member.path))
+        members.append(member)
+        if drawing.shape == NOTHING_DRAWN:
+            member.kind = Kind.OTHER
+            member.report(Outcome.IGNORED, "The file has no outline for this photo.")
+            continue
+        try:
+            member.mask, member.content = drawing.read()
+            member.content["annotator"] = re.sub(r"\W", "", drawing.annotator, flags=re.ASCII)
+        except Refusal as refusal:
+            member.report(Outcome.REFUSED, str(refusal))
     return members
 
 
@@ -116,20 +156,34 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
 
 
 def read_image_item(item: UploadItem, data: bytes) -> None:
-    picture = read_picture(data)
-    sample = picture.rgb[::4, ::4]
-    if (sample == sample[..., :1]).all() and sample.min() == 0 and len(np.unique(sample)) == 2:
-        item.kind = Kind.MASK  # black and one gray: no photo, whatever its name
-        item.mask, item.content = read_mask(data, Border.Kind.LESION)
-        return
+    """Unless it is a mask, whatever its name."""
+    try:
+        picture = read_picture(data)
+    except Unclear as unclear:
+        try:
+            return read_unnamed_mask(item, data)
+        except Refusal:
+            item.kind = Kind.IMAGE
+            raise unclear from None
+    if looks_like_a_mask(picture.rgb):
+        return read_unnamed_mask(item, data)
     item.pixel_hash = pixel_hash(picture.rgb)
     item.content = {
         "height": picture.rgb.shape[0],
         "width": picture.rgb.shape[1],
         "orientation": picture.orientation,
         "original_hash": item.file_hash or hashlib.sha256(data).hexdigest(),
-        "original_suffix": file_names.suffix(item.path),
+        "original_suffix": suffix if (suffix := file_names.suffix(item.path)) in file_names.PICTURES else "",
     }
+    return None
+
+
+def read_unnamed_mask(item: UploadItem, data: bytes) -> None:
+    item.kind = Kind.MASK
+    mask, facts = read_mask(data, Border.Kind.LESION)
+    if facts["area"] == np.prod(facts["shape"]):
+        raise Refusal("The picture is one flat color, so it is no photo. If it is a mask, end its name with `_mask`.")
+    item.mask, item.content = mask, facts
 
 
 def read_mask_item(item: UploadItem, data: bytes) -> None:
@@ -138,63 +192,84 @@ def read_mask_item(item: UploadItem, data: bytes) -> None:
         item.mask, item.content = read_mask(data, kind)
     except NotAMask:
         name = file_names.image_name(item.path)
-        said_outright = name != item.name and not name.lower().endswith("lesion")
+        said_outright = name != item.name and name.lower().endswith(("mask", "segmentation", "cyst"))
         if said_outright or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
             raise
-        item.kind, item.name, item.name_key = (
-            Kind.IMAGE,
-            name,
-            file_names.name_key(name),
-        )  # a photo, say `left_lesion.jpg`
+        item.kind = Kind.IMAGE  # a photo, say `left_lesion.jpg`
+        file_names.rename(item, name)
         read_image_item(item, data)
 
 
 def read_rows(upload: Upload, item_id: int) -> Save:
-    item, rows, unknown = upload.items.get(pk=item_id), [], []
+    item, setting = upload.items.get(pk=item_id), setting_of(upload)
+    rows: list[UploadItem] = []
+    unknown, read_as = list[str](), dict[str, str]()
+    is_text = file_names.suffix(item.path) == ".txt"
     try:
-        table = read_table(received(item), upload.column_map, upload_variables(upload))
-        rows, unknown = [row_item(item, table, row) for row in table.rows], table.unknown_columns
-        message = f"{len(rows):,} row{pluralize(rows)}."
-        if unknown:
-            message += f" Columns not stored: {', '.join(unknown)}."
-        if table.sheet.other_sheets:
-            message += (
-                f" Only one worksheet was read; upload the other {table.sheet.other_sheets} as files of their own."
-            )
-        item.report(Outcome.READ, message)
-    except Refusal as refusal:
-        if isinstance(refusal, NoHeader) and file_names.suffix(item.path) == ".txt":
-            item.report(Outcome.IGNORED, "Text, not a table.")
+        if upload.masks_only:
+            raise Refusal("An analyst sends masks alone.")
+        if item.path.endswith(OWN_CODEBOOK):
+            raise NothingNamed([])
+        table = read_table(received(item), setting, item.path)
+        if is_text and table.sheet.headless and not table.layout.states_diagnoses:
+            raise NothingNamed([])
+        rows = [row_item(item, table, row, setting.photos) for row in table.rows]
+        unknown, read_as = table.unknown_columns, table.layout.read_as
+        item.report(Outcome.READ, summary(table))
+    except NoHeader as refusal:
+        if is_text or item.path.endswith(OWN_CODEBOOK):
+            item.report(Outcome.IGNORED, "Text, not a table of details.")
+        elif len(refusal.columns) == 1:
+            item.report(Outcome.IGNORED, "A list of one column, which names no photo.")
         else:
             item.report(Outcome.REFUSED, str(refusal))
-            unknown = [cell[:100] for cell in refusal.columns if cell] if isinstance(refusal, NoHeader) else []
+            unknown = [cell[:100] for cell in refusal.columns if cell]
+    except Refusal as refusal:
+        item.report(Outcome.REFUSED, str(refusal))
 
     def save() -> None:
         if still_unread(item):
             UploadItem.objects.bulk_create(rows, batch_size=2000)
             save_items([item])
-            listed = Upload.objects.get(pk=upload.pk).unknown_columns
-            Upload.objects.filter(pk=upload.pk).update(unknown_columns=list(dict.fromkeys(listed + unknown)))
+            now = Upload.objects.get(pk=upload.pk)
+            now.unknown_columns = list(dict.fromkeys(now.unknown_columns + unknown))
+            now.read_columns |= read_as
+            now.save(update_fields=["unknown_columns", "read_columns"])
 
     return save
 
 
-def row_item(file: UploadItem, table: Table, row: Row) -> UploadItem:
-    name = file_names.image_name(row.values.get("image", ""))[:255]
+def summary(table: Table) -> str:
+    count, layout = len(table.sheet.rows), table.layout
+    sentences = [f"{count:,} row{pluralize(count)}{f' of {layout.public.name}' if layout.public.name else ''}."]
+    sentences += ["It has no header."] * table.sheet.headless + layout.notes
+    if any(row.values.get("lesion_in_patient") for row in table.rows):
+        sentences.append("Lesions are numbered within each patient.")
+    if table.unknown_columns:
+        sentences.append(f"Columns not stored: {', '.join(table.unknown_columns)}.")
+    if others := table.sheet.other_sheets:
+        sentences.append(f"Only one worksheet was read; upload the other {others} as files of their own.")
+    return " ".join(sentences)
+
+
+def row_item(file: UploadItem, table: Table, row: Row, photos: Photos) -> UploadItem:
     item = UploadItem(
         upload_id=file.upload_id,
         kind=table.kind,
         path=file.path,
         table_item=file.pk,
         row=row.number,
-        name=name,
-        name_key=file_names.name_key(name),
         site_name=row.values.get("site", ""),  # until the names are matched
         patient_id=row.values.get("patient", ""),
         lesion_id=row.values.get("lesion", ""),
     )
-    if row.problem:
+    file_names.rename(item, photos.name_in(row.values.get("image", "")))
+    if row.problems:
         item.report(Outcome.REFUSED, row.problem)
+        item.bad_values = row.bad_values or None
     else:
         item.content = {field: value for field, value in row.values.items() if field != "image"}
+        if table.kind == Kind.ROW and "image" not in row.values:
+            item.name_key = own_key(item.content)
+            item.name = item.name_key.replace("/", " ", 1)
     return item

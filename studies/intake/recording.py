@@ -2,25 +2,46 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from studies.core import audit, diagnoses
+from django.db.models import Exists, OuterRef, Q
+
+from analysis.arrays import Rgb
+from studies.core import audit, diagnoses, storage
 from studies.core.actors import sender_of
 from studies.core.errors import Refusal
 from studies.core.studies import create_site, find_site
 from studies.formats.masks import fit_mask
-from studies.images import details
+from studies.formats.pictures import read_picture
+from studies.images import details, moving, renditions
 from studies.images.rejection import inherit_rejections
-from studies.images.variables import WORDING
+from studies.intake import keyed_rows, row_values
 from studies.intake.consent import Consent
 from studies.intake.imported_borders import MaskRecorder
+from studies.intake.journal import Journal
 from studies.intake.mending import MENDS, mend
-from studies.intake.tables import upload_variables
-from studies.models import AuditEvent, Border, Damage, Image, Lesion, Patient, Site, Upload, UploadItem, Waiting
+from studies.intake.naming import border_name
+from studies.intake.reading import LOST
+from studies.intake.row_values import Content, agreed_values, merged
+from studies.intake.surroundings import upload_variables
+from studies.models import AuditEvent, Change, Damage, Image, Site, Upload, UploadItem, Waiting
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind, Outcome, Flag = UploadItem.Kind, UploadItem.Outcome, UploadItem.Flag
 ROW = "row"
 NOT_AS_PREVIEWED = "The study has changed since the preview. Upload this again to see what it would do now."
+TO_OVERWRITE = "tick “Change stored values” in the preview, or use --overwrite"
+UNTIL_THEN = "This is kept, and is used when one arrives."
+GUESSED = "Its name begins with this photo's, so it is taken for its mask."
+EARLIER = "sent earlier"
+
+
+class Copy(Refusal):
+    """The picture is there under another name."""
+
+    def __init__(self, where: str, name: str) -> None:
+        super().__init__(f"{where} has this picture as {name}, so it is not added twice.")
+        self.name = name
 
 
 def refuse(items: list[UploadItem], message: str) -> None:
@@ -28,68 +49,86 @@ def refuse(items: list[UploadItem], message: str) -> None:
         item.report(Outcome.REFUSED, message)
 
 
-def merged(older: dict[str, Any], newer: dict[str, Any]) -> dict[str, Any]:
-    """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
-    values, own = older | newer, dict(newer.get("values", {}))
-    if "diagnosis" in newer and diagnoses.within(older.get("diagnosis", ""), newer["diagnosis"]):
-        values["diagnosis"] = older["diagnosis"]
-        if older["diagnosis"] != newer["diagnosis"]:
-            own.pop(WORDING, None)
-    return values | ({"values": older.get("values", {}) | own} if "values" in values else {})
+def flag(items: list[UploadItem], value: str) -> None:
+    for item in items:
+        item.flag = value
 
 
-def compared(values: dict[str, Any]) -> dict[str, str]:
-    flat = values | values.get("values", {})
-    return {field: str(value).casefold() for field, value in flat.items() if field not in ("values", WORDING)}
+def remark(items: list[UploadItem], sentence: str) -> None:
+    for item in items:
+        item.message = f"{item.message} {sentence}".strip()
 
 
-def agreed_values(rows: list[UploadItem]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for row in rows:
-        one_way, other_way = merged(values, row.content), merged(row.content, values)
-        if field := next((key for key, _ in compared(one_way).items() - compared(other_way).items()), None):
-            raise Refusal(f"Rows {', '.join(str(row.row) for row in rows[:10])} name this image and differ in {field}.")
-        values = one_way
-    return values
+def listing(content: Content) -> str:
+    return f" ({row_values.shown(content) or 'empty'})."
 
 
-def move_values(old: Patient | Lesion | None, new: Patient | Lesion | None) -> None:
-    """To the same id's record at another site. They leave the old one with its last image."""
-    if old and new and old.values:
-        new.values = old.values | new.values
-        new.save(update_fields=["values"])
-        type(old).objects.filter(pk=old.pk, images=None).update(values={})
+def is_the_same(image: Image, file: UploadItem) -> bool:
+    """An earlier release may have read the same file's colors otherwise."""
+    same_pixels = file.pixel_hash in (image.pixel_hash, image.former_pixel_hash)
+    return same_pixels or file.content["original_hash"] == image.original_hash
+
+
+def altering(changes: details.Changes) -> details.Changes:
+    """Those that contradict a stored value. A more specific diagnosis does not."""
+    found = details.replacing(changes)
+    if "diagnosis" in found and diagnoses.within(*found["diagnosis"][::-1]):
+        del found["diagnosis"]
+    return found
+
+
+def pixels_of(image: Image) -> Rgb:
+    """A new image's renditions are not made until its upload is confirmed."""
+    try:
+        if image.pk:
+            return renditions.working_image(image.study_id, image.pixel_hash)
+        return read_picture(storage.read(image.original)).rgb
+    except FileNotFoundError:
+        raise Refusal(LOST) from None
 
 
 class Recorder:
     def __init__(self, upload: Upload, site_name: str, items: list[UploadItem], *, confirmed: bool) -> None:
         self.upload, self.user, self.confirmed = upload, sender_of(upload), confirmed
-        self.site = find_site(upload.study, site_name) or create_site(
-            user=self.user, study=upload.study, name=site_name
-        )
+        self.journal = Journal(upload)
+        known_site = find_site(upload.study, site_name)
+        self.site = known_site or create_site(user=self.user, study=upload.study, name=site_name)
+        self.journal.watch(self.site, created=known_site is None)
         self.editor = details.Editor(self.site, upload_variables(upload))
         self.identities = self.editor.identities
+        self.identities.found = self.journal.watch
         self.consent = Consent(upload, self.site, self.identities.tombstones)
         self.shown = {item.pk: (item.outcome, item.message) for item in items}
+        flag(items, "")
         self.items: dict[str, list[UploadItem]] = defaultdict(list)
         for item in items:
             self.items[item.name_key].append(item)
         self.moved: dict[str, details.Changes] = {}
-        if upload.site is None and (default := find_site(upload.study, Site.DEFAULT)) and default != self.site:
+        default = None if upload.site else find_site(upload.study, Site.DEFAULT)
+        within_reach = Waiting.objects.filter(site__in=filter(None, (self.site, default)))
+        self.journal.watch_waiting(within_reach.filter(name_key__in=self.items))
+        if default and default != self.site:
             self.adopt_from(default)
-        known = self.site.images.filter(name_key__in=self.items).select_related("patient", "lesion")
+        known = self.site.images.filter(name_key__in=self.items).select_related("patient", "lesion__patient")
         self.images = {image.name_key: image for image in known}
         self.waiting: dict[str, dict[str, Waiting]] = defaultdict(dict)
         for waiting in self.site.waiting.filter(name_key__in=self.items):
             self.waiting[waiting.name_key][waiting.slot] = waiting
+        keys = {key for item in items if item.kind == Kind.ROW for key in keyed_rows.keys_of(item.content or {})}
+        self.keyed = dict(within_reach.filter(name_key__in=keys).values_list("name_key", "content"))
         self.identities.moving = {
             self.images[item.name_key].pk: item.content["patient"].casefold()
             for item in items
             if item.name_key in self.images and "patient" in (item.content or {})
         }
         twins = upload.study.images.filter(pixel_hash__in={item.pixel_hash for item in items})
-        self.damaged = set(Damage.objects.filter(image__in=twins).values_list("image", flat=True))
+        self.damaged = set(
+            Damage.objects.filter(Q(image__in=twins) | Q(image__in=known)).values_list("image", flat=True)
+        )
         self.originals = dict(twins.exclude(pk__in=self.damaged).values_list("original_hash", "original"))
+        own = upload.changes.filter(kind=Change.Kind.IMAGE, created=True, image=OuterRef("pk"))
+        earlier = twins.filter(~Exists(own), site=self.site, retired=False)
+        self.named_otherwise = dict(earlier.values_list("pixel_hash", "source_name"))
         self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
 
@@ -102,19 +141,16 @@ class Recorder:
             if any(item.pixel_hash not in ("", image.pixel_hash) for item in items):
                 keys.discard(image.name_key)
             elif any("site" in (item.content or {}) for item in items) and not any(map(self.consent.by_id, items)):
-                ids = {kind: getattr(getattr(image, kind), "source_id", "") for kind in ("patient", "lesion")}
                 with suppress(Refusal):  # its row is refused for the same reason
-                    records = self.identities.resolve(image, ids)
-                    before = image.patient, image.lesion
-                    image.site, (image.patient, image.lesion) = self.site, records
-                    image.save()
-                    for old, new in zip(before, records, strict=True):
-                        move_values(old, new)
+                    self.journal.watch(image)
+                    moving.carry(image, self.identities)
                     self.moved[image.name_key] = {"site": (default.name, self.site.name)}
         taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
         default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)
 
     def record(self) -> None:
+        for image in self.images.values():
+            self.journal.watch(image)
         for key, items in self.items.items():
             self.record_name(key, items)
         added = Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
@@ -123,6 +159,9 @@ class Recorder:
         inherit_rejections(self.user, self.upload.study, added)
         self.masks.save()
         self.site.waiting.filter(name_key__in=self.waiting.keys() & self.images.keys()).delete()
+        if self.confirmed:
+            self.journal.note_added(added, self.masks.added)
+            self.journal.write()
 
     def record_name(self, key: str, items: list[UploadItem]) -> None:
         waiting_patient = self.waiting[key][ROW].content.get("patient", "") if ROW in self.waiting[key] else ""
@@ -135,44 +174,62 @@ class Recorder:
         try:
             if key in self.images and any(item.kind == Kind.IMAGE and item.content is None for item in items):
                 raise Refusal("The site has an image of this name, and this upload's file of that name cannot be read.")
-            self.record_image(key, files)
+            self.record_image(key, files, is_described=len(items) > len(files) or bool(self.waiting[key]))
+        except Copy as copy:
+            refuse([*rows, *masks], f"{copy} Give this that name, {copy.name}, if it is meant for it.")
+            for item in files:
+                item.report(Outcome.IGNORED, str(copy))
+            return None
         except Refusal as refusal:
             return refuse(readable, str(refusal))
         by_slot = defaultdict(list)
         for item in masks:
-            name = self.upload.borders if item.content["kind"] == Border.Kind.LESION else Border.MANUAL
-            by_slot[f"{item.content['kind']}:{name}"].append(item)
+            by_slot[f"{item.content['kind']}:{border_name(self.upload, item)}"].append(item)
         for slot in sorted({ROW, *by_slot, *self.waiting[key]}):
-            arrived = rows if slot == ROW else by_slot[slot]
+            arrived, what = (rows, "row") if slot == ROW else (by_slot[slot], "mask")
             try:
                 self.record_rows(key, arrived) if slot == ROW else self.record_masks(key, slot, arrived)
             except Refusal as refusal:
                 refuse(arrived, str(refusal))
-                if files and not arrived:
-                    files[0].message += f" Its {'row' if slot == ROW else 'mask'}, sent earlier, is refused: {refusal}"
-        if files and not rows and ROW not in self.waiting[key] and files[0].outcome == Outcome.ADDED:
-            files[0].message = f"No table row describes this image yet.{files[0].message}"
+                if not arrived:
+                    remark(files[:1], f"Its {what}, {EARLIER}, is refused: {refusal}")
+            else:
+                if (earlier := self.waiting[key].get(slot)) and (slot == ROW or not arrived):
+                    remark(files[:1], f"It gets a {what} {EARLIER}{listing(earlier.content) if slot == ROW else '.'}")
+                    flag(files[:1], Flag.LEFTOVERS)
+        has_row = ROW in self.waiting[key] or any(item.kind == Kind.ROW for item in items)
+        if files and not has_row and files[0].outcome == Outcome.ADDED:
+            remark(files[:1], "No table row gives its details yet.")
         return None
 
-    def record_image(self, key: str, files: list[UploadItem]) -> None:
-        hashes, known = {item.pixel_hash for item in files}, self.images.get(key)
-        if known and hashes - {known.pixel_hash}:
+    def record_image(self, key: str, files: list[UploadItem], *, is_described: bool) -> None:
+        known = self.images.get(key)
+        if known and not all(is_the_same(known, item) for item in files):
             raise Refusal("The site has another image of this name. Rename the new one, with its row and mask.")
-        if len(hashes) > 1:
+        if not known and len({item.pixel_hash for item in files}) > 1:
             raise Refusal(f"Different images have this name: {' and '.join(item.path for item in files[:5])}.")
         for item in files:
             item.report(Outcome.UNCHANGED)
         if files and known and known.pk in self.damaged:
             self.mend(known, files[0])
         if files and not known:
-            first = files[0]
-            if self.confirmed and self.shown[first.pk][0] != Outcome.ADDED:
-                raise Refusal(NOT_AS_PREVIEWED)
-            self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **first.content)
-            image.source_name, image.pixel_hash = first.name, first.pixel_hash
-            image.original = self.originals.setdefault(image.original_hash, first.file)
-            self.events.append(audit.event(image.study, self.user, "image added", image.code))
-            first.report(Outcome.ADDED)
+            self.add_image(key, files[0], is_described=is_described)
+
+    def add_image(self, key: str, file: UploadItem, *, is_described: bool) -> None:
+        """A copy within the upload is added if a row or a mask is for it, as data sets have such copies."""
+        facts = dict(file.content)
+        original = facts.pop("copy_of", "")
+        if file.pixel_hash in self.named_otherwise:
+            raise Copy("The site", self.named_otherwise[file.pixel_hash])
+        if original and not is_described:
+            raise Copy("The upload", original)
+        if self.confirmed and self.shown[file.pk][0] != Outcome.ADDED:
+            raise Refusal(NOT_AS_PREVIEWED)
+        self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **facts)
+        image.source_name, image.pixel_hash = file.name, file.pixel_hash
+        image.original = self.originals.setdefault(image.original_hash, file.file)
+        self.events.append(audit.event(image.study, self.user, "image added", image.code))
+        file.report(Outcome.ADDED, original and f"It is the same picture as {original}. A cohort counts it once.")
 
     def mend(self, image: Image, file: UploadItem) -> None:
         if not self.confirmed:
@@ -182,26 +239,45 @@ class Recorder:
             file.report(Outcome.CHANGED, MENDS)
 
     def record_rows(self, key: str, rows: list[UploadItem]) -> None:
-        earlier, image = self.waiting[key].get(ROW), self.images.get(key)
-        values = merged(earlier.content if earlier else {}, agreed_values(rows))
+        earlier, image, sent = self.waiting[key].get(ROW), self.images.get(key), agreed_values(rows)
+        values = merged(row_values.without(earlier.content, sent.get("cleared", [])) if earlier else {}, sent)
+        shared = [] if keyed_rows.is_keyed(key) else [self.keyed.get(own) for own in keyed_rows.keys_of(sent)]
+        inherited = [row_values.without(keyed_rows.details_in(own), ["site"]) for own in shared if own]
+        for content in reversed(inherited):
+            values = merged(content, values)
+        remarks = [f"A row {EARLIER} for its patient or lesion adds to it{listing(own)}" for own in inherited]
+        flag(rows if inherited else [], Flag.LEFTOVERS)
         if image is None:
-            return self.keep_waiting(key, ROW, rows, values)
+            self.keep_waiting(key, ROW, rows, values)
+        else:
+            self.change(image, rows, values, remarks)
+
+    def change(self, image: Image, rows: list[UploadItem], values: Content, remarks: list[str]) -> None:
         changes = self.editor.differences(image, merged({"diagnosis": image.diagnosis}, values))
-        listed = self.moved.get(key, {}) | changes
-        message = details.describe(listed)
+        clearing = details.replacing(self.editor.clearing(image, row_values.blanks(values)))
+        if self.upload.overwrite:
+            changes |= clearing | details.wording(image, clearing)
+        elif altered := altering(changes):
+            flag(rows, Flag.OVERWRITES)
+            raise Refusal(f"This would change {details.describe(altered)}. If that is meant, {TO_OVERWRITE}.")
+        elif clearing:
+            flag(rows, Flag.OVERWRITES)
+            remarks.append(f"Not cleared: {details.describe(clearing)}. To clear that, {TO_OVERWRITE}.")
+        if values.get("diagnosis", image.diagnosis) != image.diagnosis and "diagnosis" not in changes:
+            remarks.append(f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it.")
+        listed = self.moved.get(image.name_key, {}) | changes
+        changed = details.describe(listed)
+        message = " ".join([f"{changed}.", *remarks] if changed and remarks else remarks or [changed])
         if self.confirmed and details.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
             raise Refusal(NOT_AS_PREVIEWED)
         if listed:
             self.editor.assign(image, changes)
         if image.pk and listed:
             image.study = self.upload.study
-            self.events.append(self.editor.event(self.user, image, listed))
-        outcome = Outcome.CHANGED if message else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
-        if outcome != Outcome.CHANGED and values.get("diagnosis", image.diagnosis) != image.diagnosis:
-            message = f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it."
+            self.events.append(details.edit_event(self.user, image, listed, self.editor.variables))
+        outcome = Outcome.CHANGED if changed else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
         for row in rows:
             row.report(outcome, message)
-        return None
 
     def record_masks(self, key: str, slot: str, masks: list[UploadItem]) -> None:
         if len({bytes(item.mask or b"") for item in masks}) > 1:
@@ -211,17 +287,27 @@ class Recorder:
         data, image = bytes(source.mask or b""), self.images.get(key)
         if image is None:
             return self.keep_waiting(key, slot, masks, facts, data)
-        outcome, message = self.masks.add(image, slot, fit_mask(data, facts, image), facts["area"])
+        data, fitted = fit_mask(data, facts, image, partial(pixels_of, image))
+        outcome, message = self.masks.add(image, slot, data, fitted["area"])
         for item in masks:
             item.report(outcome, message)
+        if outcome != Outcome.UNCHANGED:
+            remark(masks, fitted.get("note", ""))
+            remark(masks, GUESSED if facts.get("guessed") else "")
+            remark(masks, f"It is kept as the border “{slot.partition(':')[2]}”." if facts.get("annotator") else "")
         return None
 
     def keep_waiting(
         self, key: str, slot: str, items: list[UploadItem], content: Any, mask: bytes | None = None
     ) -> None:
+        is_keyed = keyed_rows.is_keyed(key)
+        if is_keyed and not row_values.flat(keyed_rows.details_in(content or {"patient": ""})).keys() - {"site"}:
+            for item in items:
+                item.report(Outcome.IGNORED, "No image has this id, and the row has nothing else that is stored.")
+            return
         if items:
             waiting = self.waiting[key].get(slot) or Waiting(site=self.site, name_key=key, slot=slot)
             waiting.content, waiting.mask = content, mask
             waiting.save()
         for item in items:
-            item.report(Outcome.WAITING, "No image has this name yet. This is kept, and is used when one arrives.")
+            item.report(Outcome.WAITING, f"No image has this {'id' if is_keyed else 'name'} yet. {UNTIL_THEN}")

@@ -1,10 +1,22 @@
 """What an upload will do or did, in sum."""
 
-from django.db.models import Count, Q
+from collections import Counter
 
+from django.db.models import Case, Count, Q, QuerySet, When
+from django.template.defaultfilters import pluralize
+
+from analysis.masks import decode_mask, resize_mask
+from studies.core import diagnoses
+from studies.core.errors import Refusal
+from studies.formats.masks import fit_mask
+from studies.formats.overlays import draw_tinted, jpeg
 from studies.formats.sections import Table
+from studies.images import renditions
+from studies.images.variables import WORDING
+from studies.intake import row_values
+from studies.intake.recording import pixels_of
 from studies.intake.uploads import outcome_counts
-from studies.models import Site, Upload, UploadItem
+from studies.models import Image, Site, Upload, UploadItem
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 
@@ -26,5 +38,44 @@ def site_table(upload: Upload) -> Table:
     if upload.site or added.keys() <= {Site.DEFAULT}:
         added = {}
     rows = [[name if name in known else f"{name} (new)", count] for name, count in added.items()]
-    note = "A new site is made for good. If it is one of the study's under another name, correct the table first."
+    note = "If a new site is one of the study's under another name, correct the table first, or merge the two later."
     return Table("Sites", ["Site", "New images"], rows, note if added.keys() - known else "", half=True)
+
+
+def new_values(item: UploadItem) -> str:
+    """What a row would store, while its upload is open."""
+    is_new = item.kind == Kind.ROW and item.outcome in (Outcome.ADDED, Outcome.WAITING)
+    return row_values.shown(item.content) if is_new and item.content else ""
+
+
+def folder_notes(upload: Upload) -> list[str]:
+    """One for each diagnosis that folders give."""
+    rows = upload.items.filter(row=0, content__has_key="diagnosis").exclude(outcome=Outcome.REFUSED)
+    counts = Counter((own["values"][WORDING], own["diagnosis"]) for own in rows.values_list("content", flat=True))
+    return [
+        f"The folder “{folder}” gives {count:,} image{pluralize(count)} the diagnosis {diagnoses.name(path)}."
+        for (folder, path), count in sorted(counts.items())
+    ]
+
+
+def new_borders(upload: Upload) -> QuerySet[UploadItem]:
+    """Those with a remark first."""
+    masks = upload.items.filter(kind=Kind.MASK, outcome__in=(Outcome.ADDED, Outcome.CHANGED), mask__isnull=False)
+    return masks.order_by(Case(When(message="", then=1), default=0), "pk")
+
+
+def border_picture(item: UploadItem) -> bytes:
+    """A small JPEG of the mask on its photo, as it would be stored."""
+    upload, place = item.upload, {"name_key": item.name_key}
+    image = upload.study.images.filter(site__name=item.site_name, **place).first()
+    sent = upload.items.filter(kind=Kind.IMAGE, site_name=item.site_name, content__isnull=False, **place).first()
+    if image is None and sent:
+        facts = {field: sent.content[field] for field in ("width", "height", "orientation")}
+        image = Image(original=sent.file, pixel_hash=sent.pixel_hash, **facts)
+    image = image or upload.study.images.filter(site__name=Site.DEFAULT, **place).first()
+    if image is None or upload.study.images.filter(pixel_hash=image.pixel_hash, rejected__gt="").exists():
+        raise Refusal("Its photo cannot be shown.")
+    rgb, facts = pixels_of(image), item.content | {"frame": item.content["frame"] or upload.mask_frame}
+    mask = decode_mask(fit_mask(bytes(item.mask or b""), facts, image, lambda: rgb)[0])
+    small = renditions.reduced(rgb)
+    return jpeg(draw_tinted(small, resize_mask(mask, small.shape)))

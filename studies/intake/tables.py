@@ -1,49 +1,72 @@
 """A table of details, grades or withdrawals as rows of known fields. Cells of unknown columns stop here."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from studies.core import diagnoses
 from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
-from studies.formats.sheets import Cells, Sheet, cell_error, read_sheet
-from studies.images import columns, variables
-from studies.images.cells import decoded, is_missing, read
+from studies.core.studies import site_key
+from studies.formats import file_names
+from studies.formats.sheets import Cells, NoHeader, Sheet, cell_error, check_intact, read_sheet
+from studies.images import columns
+from studies.images.cells import decoded, is_missing
 from studies.images.columns import header_key, is_blank
-from studies.images.variables import WORDING, Catalog
-from studies.models import Upload, UploadItem
+from studies.images.variables import WORDING
+from studies.intake.layouts import KNOWN, LEVELS, NEITHER_MARKED, OF_THE_SET, Layout, Setting, is_a_row
+from studies.intake.public_sets import image_type, likely_headers
+from studies.models import UploadItem
 
 Kind = UploadItem.Kind
-KNOWN = {
-    Kind.ROW: columns.ranks(columns.HEADERS),
-    Kind.GRADE: columns.ranks(columns.GRADE_HEADERS),
-    Kind.WITHDRAWAL: columns.ranks(columns.WITHDRAWAL_HEADERS),
-}
 REQUIRED = {
-    Kind.ROW: ("image",),
+    Kind.ROW: (),
     Kind.GRADE: ("image", "method", "grader", "grade"),
     Kind.WITHDRAWAL: ("their_site", "withdrawal", "check"),
 }
-LEVELS = [f"diagnosis{level}" for level in range(1, 6)]
-IDENTIFYING = ("image", "patient", "lesion", "site")
+IDS = ("site", "patient", "lesion")
+REDCAP_INSTRUMENT = ("repeatinstrument", "redcaprepeatinstrument")
+LESION_NUMBER = re.compile(r"[^\W\d]{0,7}[ _#-]?0*(\d{1,2})|([a-f])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+class NothingNamed(NoHeader):
+    def __init__(self, header: Cells) -> None:
+        listed = ", ".join(repr(cell[:40]) for cell in header[:30] if cell)
+        Refusal.__init__(
+            self,
+            f"No column of image names was found, nor one of patients or lesions. The columns are: {listed}."
+            " Send the table with its photos, or say which column names them (--map COLUMN=image).",
+        )
+        self.columns = header
+
+
+@dataclass
 class Row:
     number: int
-    values: dict[str, Any]
-    problem: str = ""
+    values: dict[str, Any] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    bad_values: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def problem(self) -> str:
+        return " ".join(self.problems)
 
 
 @dataclass(frozen=True)
 class Table:
-    rows: list[Row]
-    unknown_columns: list[str]
+    rows: list[Row]  # one for each photo of each row
     kind: Kind  # of its rows
-    sheet: Sheet
+    layout: Layout
+
+    @property
+    def sheet(self) -> Sheet:
+        return self.layout.sheet
+
+    @property
+    def unknown_columns(self) -> list[str]:
+        return self.layout.unknown
 
 
 def kind_of(header: Cells) -> Kind:
@@ -53,123 +76,166 @@ def kind_of(header: Cells) -> Kind:
     return Kind.GRADE if {"grader", "grade"} <= keys else Kind.ROW
 
 
-def upload_variables(upload: Upload) -> Catalog:
-    return variables.catalog(upload.study, upload.new_variables)
+def find_sheet(data: bytes, setting: Setting) -> Sheet:
+    """The header is the row with the most known names, or else the first of the widest."""
+    known = {key: name for own in KNOWN.values() for key, (name, _) in own.items()} | likely_headers()
+    known |= {header_key(header): f"mapped {header}" for header in setting.column_map}
 
-
-def read_table(data: bytes, column_map: dict[str, str], catalog: Catalog | None = None) -> Table:
-    catalog = variables.editable(catalog or variables.built_in())
-    mapped = {header_key(header): (field, -1) for header, field in column_map.items()}
-    known = KNOWN[Kind.GRADE] | KNOWN[Kind.ROW] | mapped
+    def count_known(cells: Cells) -> int:
+        return len({known[key] for key in map(header_key, cells) if key in known})
 
     def score(cells: Cells) -> int:
-        fields = {known[key][0] for key in map(header_key, cells) if key in known}
-        is_header = "image" in fields or kind_of(cells) == Kind.WITHDRAWAL
-        return len(fields) * 1000 + len(cells) if is_header else 0
+        names_a_file = any(file_names.suffix(cell) in file_names.PICTURES for cell in cells)
+        is_title = len(cells) == 1 and known.get(header_key(cells[0])) != "image"
+        return (0 if names_a_file or is_title else count_known(cells) * 1000) + len(cells)
 
     sheet = read_sheet(data, score, "a column of image names, headed `image` for example")
+    is_headless = score(sheet.header) < 1000 and is_a_row(sheet.header, sheet, setting.photos)
+    return sheet.without_header() if is_headless else sheet
+
+
+def read_table(data: bytes, setting: Setting, file_name: str = "") -> Table:
+    sheet = find_sheet(data, setting)
     kind = kind_of(sheet.header)
-    named = {header_key(name): (name, 0) for name in catalog} if kind == Kind.ROW else {}
-    layout = Layout(sheet, named | KNOWN[kind] | mapped, catalog)
-    rows = [layout.read(number, cells, REQUIRED[kind]) for number, cells in sheet.rows]
-    return Table(rows, layout.unknown, kind, sheet)
+    layout = Layout(sheet, kind, setting, file_name)
+    if kind == Kind.ROW and not any(layout.fields[name] for name in ("image", "patient", "lesion")):
+        raise NothingNamed(sheet.header)
+    reader = RowReader(layout, kind)
+    rows = [row for number, cells in sheet.rows for row in reader.read(number, cells)]
+    if layout.public.lesions_in_patient or numbers_lesions_anew(rows):
+        for row in rows:
+            if "patient" in row.values and "lesion" in row.values:
+                row.values["lesion_in_patient"] = True
+    return Table(rows, kind, layout)
 
 
-class Layout:
-    """Which column holds what."""
+def numbers_lesions_anew(rows: list[Row]) -> bool:
+    """Whether each patient's lesions are 1, 2, 3 or A, B, C."""
+    numbers = defaultdict(set)
+    for values in (row.values for row in rows if "patient" in row.values and "lesion" in row.values):
+        if (found := LESION_NUMBER.fullmatch(values["lesion"])) is None:
+            return False
+        numbers[values["patient"].casefold()].add(int(found[1]) if found[1] else int(found[2], 16) - 9)
+    firsts = [min(own) for own in numbers.values()]
+    return bool(firsts) and (max(firsts) <= 3 or firsts.count(1) * 2 >= len(firsts))
 
-    def __init__(self, sheet: Sheet, known: dict[str, tuple[str, int]], catalog: Catalog) -> None:
-        self.header, self.variables = sheet.header, catalog
-        self.fields: dict[str, list[int]] = defaultdict(list)
-        self.levels: dict[str, int] = {}
-        self.marks: dict[int, str] = {}  # one-hot columns, and their diagnoses
-        self.unknown: list[str] = []
-        keys = [header_key(header) for header in sheet.header]
-        for index in sorted(range(len(keys)), key=lambda index: known.get(keys[index], ("", 0))[1]):
-            key, header = keys[index], sheet.header[index]
-            if key in known:
-                if keys.count(key) > 1:
-                    raise Refusal(f"Two columns are headed {header!r}. Remove or rename one.")
-                is_body = known[key] == ("site", 0) and names_body_parts(sheet, index)
-                self.fields["body_site" if is_body else known[key][0]].append(index)
-            elif key in LEVELS:
-                self.levels[key] = index
-            elif spelling(header) in diagnoses.older_spellings() or key == "unk":
-                self.marks[index] = diagnoses.older_spellings().get(spelling(header), "")
-            elif header:
-                self.unknown.append(header[:100])
-        for field in self.fields.keys() - columns.PARSERS.keys() - catalog.keys():  # ignored, or deleted since
-            del self.fields[field]
-        del self.fields["image"][1:]  # a second column of that sort names something else
 
-    def read(self, number: int, cells: Cells, required: tuple[str, ...]) -> Row:
-        values: dict[str, Any] = {}
+class RowReader:
+    def __init__(self, layout: Layout, kind: Kind) -> None:
+        self.layout, self.kind, self.header, self.variables = layout, kind, layout.header, layout.variables
+        self.fields = {name: own for name, own in layout.fields.items() if own and name not in ("image", *LEVELS)}
+        self.levels = [index for level in LEVELS for index in layout.fields[level][:1]]
+        self.parsers = {name: layout.parser(name) for name in (*self.fields, "image")}
+        self.instrument = next((index for index, key in enumerate(layout.keys) if key in REDCAP_INSTRUMENT), None)
+        meanings = {header_key(header): own for header, own in layout.public.cells.items()}
+        self.meanings = {index: meanings[key] for index, key in enumerate(layout.keys) if key in meanings}
+
+    def read(self, number: int, cells: Cells) -> Iterator[Row]:
+        row, cells = Row(number), list(cells)
+        for index, meanings in self.meanings.items():
+            cells[index] = meanings.get(cells[index].lower().removesuffix(".0"), cells[index])
+        for name in IDS:
+            self.fill(row, name, cells)
+        if path := self.path_in_tree(row, cells):
+            row.values["diagnosis"] = path
+        for name in self.fields:
+            if name not in IDS and name not in row.values:
+                self.fill(row, name, cells)
+        if path := self.marked_diagnosis(row, cells):
+            row.values["diagnosis"] = path
+        self.set_apart(row)
+        if len(cells) > len(self.header):
+            row.problems.append("The row has more cells than the header. Is there an unquoted comma, as in 4,5?")
+        for own in self.for_each_photo(row, cells):
+            if not own.problems and (missing := [name for name in REQUIRED[self.kind] if name not in own.values]):
+                own.problems.append(f"The row has no {missing[0]}.")
+            yield own
+
+    def fill(self, row: Row, name: str, cells: Cells) -> None:
+        """From the first of the field's columns that is filled in."""
+        variable, recodes = self.variables.get(name), self.recodes(row).get(name, {})
+        texts = {index: recodes.get(cells[index].casefold(), cells[index]) for index in self.fields.get(name, ())}
+        filled = [i for i, text in texts.items() if not (is_missing(variable, text) if variable else is_blank(text))]
+        if not filled:
+            if variable and any(spelling(text) in columns.UNKNOWN for text in texts.values()):
+                row.values.setdefault("cleared", []).append(name)
+            return
+        index = filled[0]
+        if name == "diagnosis" and variable:
+            if not any(cells[own] for own in self.fields.get(WORDING, ())):
+                row.values[WORDING] = decoded(variable, cells[index])[:2000]
+            if OF_THE_SET <= self.layout.rank(index) < 0:
+                index = next((own for own in filled if diagnoses.find(texts[own])), index)
+        if (value := self.parse(row, self.parsers[name], texts[index], index)) is not None:
+            row.values[name] = value
+        elif variable and not variable.identifying and not cells[index].startswith("#"):
+            row.bad_values[name] = cells[index][:200]
+
+    def recodes(self, row: Row) -> dict[str, dict[str, str]]:
+        recodes = self.layout.setting.recodes
+        return recodes.get(site_key(row.values.get("site", "")), recodes.get("", {}))
+
+    def parse(self, row: Row, parser: Callable[[str], Any], text: str, index: int) -> Any:
         try:
-            self.fill(values, IDENTIFYING, cells)  # first, so that erasure can tell whose a refused row is
-            if path := self.path_in_tree(cells):
-                values["diagnosis"] = path
-            self.fill(values, self.fields, cells)
-            if path := self.marked_diagnosis(cells):
-                values.setdefault("diagnosis", path)
-            self.set_apart(values, cells)
-            if len(cells) > len(self.header):
-                raise Refusal("The row has more cells than the header. Is there an unquoted comma, as in 4,5?")
-            if missing := [field for field in required if field not in values]:
-                raise Refusal(f"The row has no {missing[0]}.")
+            check_intact(text)
+            return parser(text)
         except Refusal as refusal:
-            return Row(number, values, str(refusal))
-        return Row(number, values)
+            row.problems.append(str(cell_error(self.header[index], refusal)))
+            return None
 
-    def fill(self, values: dict[str, Any], fields: Iterable[str], cells: Cells) -> None:
-        for field in fields:
-            if (index := self.first_filled(field, cells)) is not None and field not in values:
-                variable = self.variables.get(field)
-                values[field] = self.parse(
-                    partial(read, variable) if variable else columns.PARSERS[field], cells, index
-                )
-
-    def first_filled(self, field: str, cells: Cells) -> int | None:
-        is_empty = partial(is_missing, self.variables[field]) if field in self.variables else is_blank
-        return next((index for index in self.fields.get(field, ()) if not is_empty(cells[index])), None)
-
-    def set_apart(self, values: dict[str, Any], cells: Cells) -> None:
-        """Moves what has no column of its own to `values["values"]`, with the diagnosis in the clinic's words."""
-        own = {
-            name: values.pop(name)
-            for name in list(values)
-            if name in self.variables and not self.variables[name].column
-        }
-        if (index := self.first_filled("diagnosis", cells)) is not None and not self.path_in_tree(cells):
-            own.setdefault(WORDING, decoded(self.variables["diagnosis"], cells[index]))
-        if own:
+    def set_apart(self, row: Row) -> None:
+        """Moves what has no column of its own to `values["values"]`."""
+        values = row.values
+        if "diagnosis" in values:
+            values |= {"coarse": True} if self.layout.public.coarse else {}
+            if "diagnosis" in values.get("cleared", ()):
+                values["cleared"].remove("diagnosis")
+        apart = [name for name in values if name in self.variables and not self.variables[name].column]
+        if own := self.layout.public.every_row | {name: values.pop(name) for name in apart}:
             values["values"] = own
 
-    def parse(self, parser: Any, cells: Cells, index: int) -> Any:
-        try:
-            return parser(cells[index])
-        except Refusal as refusal:
-            raise cell_error(self.header[index], refusal) from None
-
-    def path_in_tree(self, cells: Cells) -> str:
+    def path_in_tree(self, row: Row, cells: Cells) -> str:
         """From `diagnosis_1` and so on: as deep as our copy of the tree goes."""
-        filled = [index for _, index in sorted(self.levels.items()) if not is_blank(cells[index])]
+        filled = [index for index in self.levels if not is_blank(cells[index])]
         for depth in range(len(filled), 1, -1):
             if path := diagnoses.spellings().get(spelling(" ".join(cells[index] for index in filled[:depth]))):
                 return path
-        return self.parse(diagnoses.resolve, cells, filled[-1]) if filled else ""
+        return self.parse(row, diagnoses.resolve, cells[filled[-1]], filled[-1]) if filled else ""
 
-    def marked_diagnosis(self, cells: Cells) -> str:
-        answers = {i: self.parse(columns.yes_or_no, cells, i) for i in self.marks if not is_blank(cells[i])}
+    def marked_diagnosis(self, row: Row, cells: Cells) -> str:
+        marks = self.layout.marks
+        answers = {i: self.parse(row, columns.yes_or_no, cells[i], i) for i in marks if not is_blank(cells[i])}
         marked = [index for index, answer in answers.items() if answer]
         if len(marked) > 1:
-            raise Refusal(f"Both {self.header[marked[0]]!r} and {self.header[marked[1]]!r} are marked.")
+            row.problems.append(f"Both {self.header[marked[0]]!r} and {self.header[marked[1]]!r} are marked.")
         if marked:
-            return self.marks[marked[0]]
-        isic_2017 = {spelling(self.header[index]) for index in self.marks} == {"melanoma", "seborrheic keratosis"}
-        return diagnoses.NEVUS if isic_2017 and len(answers) == 2 else ""
+            return marks[marked[0]]
+        is_isic_2017 = len(answers) == 2 and {spelling(self.header[index]) for index in marks} == NEITHER_MARKED
+        return diagnoses.NEVUS if is_isic_2017 else ""
 
+    def for_each_photo(self, row: Row, cells: Cells) -> Iterator[Row]:
+        """The photos of one row show one lesion."""
+        named: dict[str, tuple[str, int]] = {}
+        for index in self.layout.fields["image"]:
+            if not is_blank(cells[index]) and (text := self.parse(row, self.parsers["image"], cells[index], index)):
+                named.setdefault(self.layout.setting.photos.key_in(text), (text, index))
+        if not named:
+            yield from self.without_photo(row, cells)
+        elif len(named) > 1:
+            row.values.setdefault("lesion", file_names.image_name(next(iter(named.values()))[0])[:200])
+        for text, index in named.values():
+            values: dict[str, Any] = row.values | {"image": text}
+            if self.kind == Kind.ROW and (kind := image_type(self.header[index])):
+                values["values"] = {"image_type": kind} | values.get("values", {})
+            yield replace(row, values=values)
 
-def names_body_parts(sheet: Sheet, index: int) -> bool:
-    """To a dermatologist, `site` is as likely to be a place on the body as a clinic."""
-    values = {spelling(cells[index]) for _, cells in sheet.rows} - columns.BLANKS
-    return sum(bool(columns.BODY_WORDS.search(value)) for value in values) * 2 > len(values)
+    def without_photo(self, row: Row, cells: Cells) -> Iterator[Row]:
+        """It is about a patient or a lesion if its table has no photos, or if it is a REDCap record's own."""
+        has_id = "patient" in row.values or "lesion" in row.values
+        is_records_own = self.instrument is not None and not cells[self.instrument]
+        is_keyed = has_id and (is_records_own or not self.layout.fields["image"])
+        if self.kind == Kind.ROW and not is_keyed and not row.problems:
+            if self.instrument is not None and row.values.keys() <= set(IDS):
+                return  # of an instrument whose columns are not stored
+            row.problems.append(f"The row has no {'image' if self.layout.fields['image'] else 'patient or lesion id'}.")
+        yield row

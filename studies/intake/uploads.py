@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import cache
 from typing import IO
 
 from django.core.exceptions import PermissionDenied
@@ -24,10 +25,11 @@ from studies.images import columns, segmenters, variables
 from studies.images.definitions import make_proposed
 from studies.images.variables import Catalog
 from studies.intake import new_columns
+from studies.intake import recodes as recoding
 from studies.intake.forgetting import NOTHING_HELD, held_tables
-from studies.intake.tables import upload_variables
+from studies.intake.surroundings import upload_variables
 from studies.jobs import batches
-from studies.models import Batch, Border, Cohort, Site, Study, Upload, UploadItem, codes
+from studies.models import Batch, Border, Change, Cohort, Site, Study, Upload, UploadItem, Waiting, codes
 
 Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
 KEPT_UNCONFIRMED = timedelta(days=7)
@@ -54,20 +56,28 @@ def open_upload(
     borders: str = Border.MANUAL,
     mask_frame: str = "",
     column_map: dict[str, str] | None = None,
+    recodes: Mapping[str, Mapping[str, str]] | None = None,
+    overwrite: bool = False,
     holder: str = "",
 ) -> Upload:
     """With a `holder`, the upload is abandoned if that process ends before it confirms."""
+    masks_only = site is None and not rights.has_role(user, study, rights.OWNERS)
     if site:
         rights.require(rights.own_sites(user).filter(study=study), site.pk)
-    elif not rights.has_role(user, study, rights.OWNERS):
+    elif not rights.has_role(user, study, rights.RESEARCHERS):
         raise PermissionDenied("Name your site: only owners may take sites from a table.")
+    if masks_only and borders.lower() == Border.MANUAL:
+        raise Refusal("An analyst uploads a tool's masks. Give that tool's name.")
     check_name(borders, "a set of borders")
     if segmenters.is_automatic(borders.lower()) or borders.lower() == Cohort.NO_BORDERS:
         raise Refusal(
             f"{borders} is the name of an algorithm, or means no borders. Give the imported borders another name."
         )
     check_column_map(column_map or {}, variables.catalog(study))
-    return study.uploads.create(
+    upload = Upload(
+        study=study,
+        masks_only=masks_only,
+        overwrite=overwrite,
         site=site,
         borders=borders.lower(),
         mask_frame=mask_frame,
@@ -76,6 +86,9 @@ def open_upload(
         holder=holder,
         created_by=account_of(user),
     )
+    upload.recodes = recoding.checked(upload, recodes or {})
+    upload.save()
+    return upload
 
 
 def at_step(user: Actor, upload: Upload, *steps: str) -> None:
@@ -88,7 +101,7 @@ def at_step(user: Actor, upload: Upload, *steps: str) -> None:
 
 
 def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callable[[], IO[bytes]]]]) -> None:
-    """Take in files, each as its path and a function that opens it."""
+    """Take in files, each as its path and a function that opens it. One that has come before is passed over."""
     with transaction.atomic():
         at_step(user, upload, Step.RECEIVING)
     files = list(files)
@@ -100,21 +113,30 @@ def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callabl
             items = [store_file(upload, key, *file) for key, file in zip(keys, chunk, strict=True)]
             with transaction.atomic():
                 at_step(user, upload, Step.RECEIVING)
-                UploadItem.objects.bulk_create(items)
+                sent = upload.items.filter(path__in={item.path for item in items})
+                arrived = set(sent.values_list("path", "file_hash"))
+                UploadItem.objects.bulk_create(item for item in items if (item.path, item.file_hash) not in arrived)
 
 
 def store_file(upload: Upload, key: str, path: str, opener: Callable[[], IO[bytes]]) -> UploadItem:
+    """The file is opened once at most, since a request's is gone when it is closed."""
     item = file_names.classify(path)
-    item.upload = upload
-    if not item.outcome:
+    with ExitStack() as stack:
+        opened = cache(lambda: stack.enter_context(open_checked(opener, item)))
         try:
-            with open_checked(opener, item) as file:
-                file.seek(0)
-                item.file_hash = storage.file_hash(file)
-                item.file = storage.save(key, file)
+            item = file_names.classify(path, lambda: opened().read(limits.HEAD_BYTES))
+            if not item.outcome:
+                item.file_hash = storage.file_hash(rewound(opened()))
+                item.file = storage.save(key, opened())
         except Refusal as refusal:
-            item.report(Outcome.REFUSED, str(refusal))
+            item.report(item.outcome or Outcome.REFUSED, item.message or str(refusal))
+    item.upload = upload
     return item
+
+
+def rewound(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file
 
 
 def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]:
@@ -128,7 +150,7 @@ def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]
     except Refusal:
         file.close()
         raise
-    return file
+    return rewound(file)
 
 
 def start(upload: Upload, kind: str, step: str) -> Batch:
@@ -145,17 +167,23 @@ def preview_upload(
     upload: Upload,
     column_map: dict[str, str] | None = None,
     keep: Mapping[str, Mapping[str, str]] | None = None,
+    recodes: Mapping[str, Mapping[str, str]] | None = None,
+    overwrite: bool | None = None,
 ) -> Batch:
-    """Work out what the upload would do. Called again, it reads the tables anew with `column_map` and `keep` added."""
+    """Work out what the upload would do. Called again, it reads the tables anew, with these choices added."""
     at_step(user, upload, Step.RECEIVING, Step.PREVIEWED)
     upload.new_variables = [own for own in upload.new_variables if own["name"] not in variables.catalog(upload.study)]
     if keep:
         rights.require_role(user, upload.study, rights.OWNERS)
         new_columns.propose(upload, keep)
+    upload.recodes = recoding.checked(upload, recodes or {})
+    upload.overwrite = upload.overwrite if overwrite is None else overwrite
     check_column_map(column_map or {}, upload_variables(upload))
     if not upload.items.exists():
         raise Refusal("The upload has no files.")
-    upload.column_map, upload.unknown_columns = upload.column_map | (column_map or {}), []
+    upload.column_map |= column_map or {}
+    upload.new_variables = [own for own in upload.new_variables if own["name"] in upload.column_map.values()]
+    upload.unknown_columns, upload.read_columns = [], {}
     upload.items.filter(row__isnull=False, erased=False).delete()
     held_tables(upload).update(outcome="", message="")
     return start(upload, Batch.Kind.PREVIEW, Step.READING)
@@ -168,7 +196,8 @@ def confirm_upload(*, user: Actor, upload: Upload, seen: Seen = None) -> Batch:
         raise Conflict("Nothing was confirmed: the upload has been previewed anew since you opened this page.")
     audit.record(upload.study, user, "upload confirmed", upload)
     for definition in upload.new_variables:
-        make_proposed(user, upload.study, definition)
+        if make_proposed(user, upload.study, definition):
+            upload.changes.create(kind=Change.Kind.VARIABLE, name=definition["name"], created=True)
     upload.new_variables = []
     leftovers.free(held_tables(upload).values_list("file", flat=True))
     held_tables(upload).update(**NOTHING_HELD)
@@ -177,7 +206,7 @@ def confirm_upload(*, user: Actor, upload: Upload, seen: Seen = None) -> Batch:
 
 @transaction.atomic
 def abandon_upload(*, user: Actor, upload: Upload) -> None:
-    """Delete what was sent. If applying had begun, what is in the study already stays."""
+    """Delete what was sent. If applying had begun, what is in the study stays, until the upload is undone."""
     at_step(user, upload, *Upload.OPEN)
     abandon(upload, user)
 
@@ -213,16 +242,21 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
     upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
     upload.items.filter(name_key="").update(patient_id="", lesion_id="")
     upload.step, upload.holder = step, ""
-    upload.unknown_columns, upload.new_variables = [], []
-    upload.save(update_fields=["step", "unknown_columns", "new_variables", "holder"])
+    upload.unknown_columns, upload.new_variables, upload.recodes = [], [], {}
+    upload.read_columns = {} if step == Step.ABANDONED else upload.read_columns
+    upload.save(update_fields=["step", "unknown_columns", "read_columns", "new_variables", "recodes", "holder"])
 
 
 @transaction.atomic
-def discard_waiting(*, user: Actor, site: Site) -> None:
-    """Delete the site's rows and masks whose images have not arrived, such as those with a mistyped name."""
-    rights.require(rights.own_sites(user), site.pk)
-    lock(site.study)
-    audit.record(site.study, user, "waiting rows and masks discarded", site, before=site.waiting.all().delete()[0])
+def discard_waiting(*, user: Actor, study: Study, rows: QuerySet[Waiting]) -> int:
+    """Delete rows and masks whose images have not arrived, such as one with a mistyped name. Returns how many."""
+    lock(study)
+    own = rows.filter(pk__in=rights.waiting(user), site__study=study)
+    counts = dict(own.values_list("site__name").annotate(Count("pk")))
+    for site, count in counts.items():
+        audit.record(study, user, "waiting rows and masks discarded", site, before=count)
+    own.delete()
+    return sum(counts.values())
 
 
 def outcome_counts(upload: Upload) -> dict[str, dict[str, int]]:

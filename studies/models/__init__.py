@@ -12,7 +12,7 @@ from studies.models.job import Batch, Job, State, Worker
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
-from studies.models.upload import Upload, UploadItem, Waiting
+from studies.models.upload import Change, Upload, UploadItem, Waiting
 from studies.models.variable import Variable
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "AuditEvent",
     "Batch",
     "Border",
+    "Change",
     "Cohort",
     "CohortMember",
     "Consensus",

@@ -44,6 +44,7 @@ class Border(models.Model):
     selector_saw_image = models.BooleanField(
         default=False, help_text="For `auto`: its selector learned from the image."
     )
+    retired = models.BooleanField(default=False, help_text="Kept only for the cohorts and rounds that have it.")
     features = models.BinaryField(null=True, help_text="What a selector reads, as little-endian float64.")
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -1,5 +1,6 @@
 """Random codes that stand for images, patients and lesions, and say nothing of their source or order."""
 
+import re
 import secrets
 
 ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # no look-alikes; the letter prefix keeps spreadsheets from seeing a number
@@ -7,6 +8,10 @@ ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # no look-alikes; the letter prefix
 
 def code(prefix: str) -> str:
     return f"{prefix}-" + "".join(secrets.choice(ALPHABET) for _ in range(10))
+
+
+def is_code(text: str) -> bool:
+    return bool(re.fullmatch(f"(IM|PT|LS)-[{ALPHABET}]{{10}}", text, re.IGNORECASE))
 
 
 def image_code() -> str:

@@ -26,6 +26,7 @@ class Cohort(models.Model):
     seed = models.PositiveIntegerField()
     recipe = SchemaField(schemas.FrozenRecipe, help_text="The other options that it was frozen with.")
     warnings = SchemaField(list[str], default=list)
+    archived = models.BooleanField(default=False)
     withdrawn = models.PositiveIntegerField(default=0, help_text="Members erased since, on withdrawn consent.")
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)

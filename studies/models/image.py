@@ -8,6 +8,7 @@ from studies.models.schemas import SchemaField, Values
 from studies.models.study import Site, Study
 
 WORKING_SIDE = 1024
+IN_USE = Q(rejected="", retired=False)  # the images that count, and that new work takes
 
 
 class SiteRecord(models.Model):
@@ -44,6 +45,12 @@ class Image(models.Model):
         MALE = "male"
         OTHER = "other"
 
+    class Colors(models.TextChoices):
+        RIGHT = "right"
+        UNCHECKED = "unchecked"
+        MISREAD = "misread"
+        NO_PHOTO = "no-photo"
+
     SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")
     DETAILS = ("diagnosis", "age", "sex", "body_site", "skin_type", "size_mm", "license", "attribution")
 
@@ -62,6 +69,10 @@ class Image(models.Model):
 
     orientation = models.PositiveSmallIntegerField(default=1, help_text="The original's EXIF orientation.")
     pixel_hash = models.CharField(max_length=64, db_index=True)
+    former_pixel_hash = models.CharField(max_length=64, blank=True, db_index=True, help_text="Before it was renewed.")
+    colors = models.CharField(
+        max_length=9, choices=Colors, default=Colors.RIGHT, help_text="How its pixels compare with today's reading."
+    )
     checksum = models.CharField(max_length=8, blank=True, help_text="Of the renditions, when last seen to be good.")
     width = models.PositiveSmallIntegerField()
     height = models.PositiveSmallIntegerField()
@@ -82,6 +93,7 @@ class Image(models.Model):
     rejected_by = models.ForeignKey(
         Site, models.SET_NULL, null=True, related_name="+", help_text="Whose contributor rejected it. Empty: an owner."
     )
+    retired = models.BooleanField(default=False, help_text="Kept only for the cohorts and rounds that have it.")
     border = models.ForeignKey(
         "Border", models.SET_NULL, null=True, related_name="+", help_text="The current manual border."
     )
@@ -90,7 +102,10 @@ class Image(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["study", "code"]),
-            models.Index(fields=["study", "site", "rejected", "diagnosis"]),  # for counts, which then read no row
+            models.Index(
+                fields=["study", "site", "rejected", "retired", "diagnosis"]
+            ),  # for counts, which then read no row
+            models.Index(fields=["study"], condition=Q(colors__in=("misread", "no-photo")), name="image_misread"),
         ]
         constraints = [
             models.UniqueConstraint("site", "name_key", name="image_name_unique_in_site"),

@@ -27,6 +27,7 @@ class Run(models.Model):
     method_record = SchemaField(schemas.MethodRecord, default=dict)
     digest = models.CharField(max_length=64, blank=True, help_text="A hash of every feature value and metric.")
     notes = models.TextField(blank=True)
+    archived = models.BooleanField(default=False)
     withdrawn = models.PositiveIntegerField(default=0, help_text="Its images erased since, on withdrawn consent.")
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)

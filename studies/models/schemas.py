@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 strict = with_config(ConfigDict(extra="forbid"))
 Scalar = str | int | float | bool | None
 Values = dict[str, str | float]  # by variable. A missing value has no key
+Recodes = dict[str, dict[str, str]]  # by field: a cell in small letters, and what it is read as
 
 
 @cache
@@ -88,6 +89,9 @@ class RowContent(Details, total=False):
 
     patient_link: str
     lesion_link: str
+    lesion_in_patient: bool  # its table numbers each patient's lesions anew
+    coarse: bool  # its diagnosis gives way to any other
+    cleared: list[str]  # the fields that it calls unknown
 
 
 @strict
@@ -98,6 +102,7 @@ class PhotoContent(TypedDict):
     original_hash: str
     original_suffix: str
     checksum: NotRequired[str]
+    copy_of: NotRequired[str]  # the name of another file of the upload
 
 
 @strict
@@ -107,6 +112,11 @@ class MaskContent(TypedDict):
     shape: tuple[int, int]
     full_shape: tuple[int, int]
     frame: Literal["", "upright", "stored"]
+    note: NotRequired[str]
+    unsure: NotRequired[bool]  # only the photo tells which value is the lesion
+    inverted: NotRequired[bool]
+    guessed: NotRequired[bool]  # its name only begins with its photo's
+    annotator: NotRequired[str]
 
 
 class GradeContent(TypedDict):

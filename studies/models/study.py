@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies.models import codes
+from studies.models.schemas import Recodes, SchemaField
 
 
 class Study(models.Model):
@@ -35,6 +36,8 @@ class Site(models.Model):
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="sites")
     name = models.CharField(max_length=100)
+    former_names = SchemaField(list[str], default=list, editable=False, help_text="Tables may still use them.")
+    recodes = SchemaField(Recodes, default=dict, editable=False)
 
     class Meta:
         ordering = ["name"]

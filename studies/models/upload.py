@@ -8,7 +8,7 @@ from django.utils import timezone
 from studies.models import schemas
 from studies.models.audit import Withdrawal
 from studies.models.border import Border
-from studies.models.image import Image
+from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch
 from studies.models.schemas import SchemaField
 from studies.models.study import Site, Study
@@ -22,6 +22,7 @@ class Upload(models.Model):
         APPLYING = "applying"
         APPLIED = "applied"
         ABANDONED = "abandoned"
+        UNDONE = "undone"
 
     UNCONFIRMED = (Step.RECEIVING, Step.READING, Step.PREVIEWED)
     OPEN = (*UNCONFIRMED, Step.APPLYING)
@@ -37,6 +38,11 @@ class Upload(models.Model):
     column_map = SchemaField(
         dict[str, str], default=dict, help_text="The uploader's column names, and the fields they fill."
     )
+    recodes = SchemaField(schemas.Recodes, default=dict)
+    overwrite = models.BooleanField(default=False, help_text="Whether its rows may change stored values.")
+    masks_only = models.BooleanField(default=False, help_text="An analyst's: a tool's masks, named by issued code.")
+    journaled = models.BooleanField(default=True, help_text="If not, only the images that it added are known.")
+    read_columns = SchemaField(dict[str, str], default=dict, help_text="The field that each column was read as.")
     unknown_columns = SchemaField(list[str], default=list)
     new_variables = SchemaField(list[schemas.Definition], default=list, help_text="They are made when it is confirmed.")
     step = models.CharField(max_length=9, choices=Step, default=Step.RECEIVING)
@@ -68,6 +74,7 @@ class UploadItem(models.Model):
         ROW = "row"
         GRADE = "grade"
         WITHDRAWAL = "withdrawal"
+        ANNOTATION = "annotation"
         OTHER = "other"
 
     class Outcome(models.TextChoices):
@@ -79,16 +86,22 @@ class UploadItem(models.Model):
         READ = "read"
         IGNORED = "ignored"
 
+    class Flag(models.TextChoices):
+        LITTER = "litter", "A file that an operating system left"
+        OVERWRITES = "overwrites", "It would change a stored value"
+        LEFTOVERS = "leftovers", "It takes in a row or a mask that was sent earlier"
+
     upload = models.ForeignKey(Upload, models.CASCADE, related_name="items")
     kind = models.CharField(max_length=10, choices=Kind)
     path = models.CharField(max_length=1000)
-    row = models.PositiveIntegerField(null=True)
+    row = models.PositiveIntegerField(null=True, help_text="0 for the details that a photo's path gives.")
     table_item = models.PositiveBigIntegerField(null=True, help_text="For a row, the id of its table's item.")
     name = models.CharField(max_length=255, blank=True)
     name_key = models.CharField(max_length=255, blank=True)
     site_name = models.CharField(max_length=100, blank=True, help_text="Empty where the site cannot be told.")
     outcome = models.CharField(max_length=9, choices=Outcome, blank=True)
     message = models.TextField(blank=True)
+    flag = models.CharField(max_length=10, choices=Flag, blank=True)
     image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="+")
     patient_id = models.CharField(max_length=200, blank=True, help_text="So that erasure finds refused rows too.")
     lesion_id = models.CharField(max_length=200, blank=True)
@@ -103,6 +116,7 @@ class UploadItem(models.Model):
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     content: Any = SchemaField(schemas.ItemContent, null=True, help_text="What was read; null if it could not be.")
     mask = models.BinaryField(null=True)
+    bad_values = SchemaField(dict[str, str], null=True, help_text="By field, the cells that a recode could mend.")
 
     class Meta:
         indexes = [models.Index(fields=["upload", "name_key"])]
@@ -115,10 +129,38 @@ class Waiting(models.Model):
     """A table row or a mask whose image has not arrived yet."""
 
     site = models.ForeignKey(Site, models.CASCADE, related_name="waiting")
-    name_key = models.CharField(max_length=255)
+    name_key = models.CharField(max_length=255, help_text="For a row with no image, `patient/ID` or `lesion/ID`.")
     slot = models.CharField(max_length=70, help_text="`row`, or a mask's kind and border name.")
     content = SchemaField(schemas.ItemContent)
     mask = models.BinaryField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint("site", "name_key", "slot", name="waiting_once")]
+
+
+class Change(models.Model):
+    """One thing that an upload made or changed, so that it can be undone. It goes with the record that it is about."""
+
+    class Kind(models.TextChoices):
+        SITE = "site"
+        PATIENT = "patient"
+        LESION = "lesion"
+        IMAGE = "image"
+        BORDER = "border"
+        GRADE = "grade"
+        WAITING = "waiting"
+        VARIABLE = "variable"
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="changes")
+    kind = models.CharField(max_length=8, choices=Kind)
+    created = models.BooleanField(default=False)
+    site = models.ForeignKey(Site, models.CASCADE, null=True, related_name="changes")
+    patient = models.ForeignKey(Patient, models.CASCADE, null=True, related_name="changes")
+    lesion = models.ForeignKey(Lesion, models.CASCADE, null=True, related_name="changes")
+    image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="changes")
+    border = models.ForeignKey(Border, models.CASCADE, null=True, related_name="changes")
+    name = models.CharField(max_length=255, blank=True, help_text="Of a variable, or of what waits.")
+    slot = models.CharField(max_length=70, blank=True)
+    before = SchemaField(dict[str, object], default=dict, help_text="The fields that changed. These can identify.")
+    after = SchemaField(dict[str, object], default=dict)
+    mask = models.BinaryField(null=True, help_text="What a waiting mask was.")

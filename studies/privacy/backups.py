@@ -44,8 +44,9 @@ class Report:
 
 
 def images_in(alias: str) -> list[Image]:
-    fields = ("study", "code", "pixel_hash", "checksum", "original", "original_hash")
-    return list(Image.objects.using(alias).only(*fields).order_by("pk"))
+    fields = ("study", "code", "pixel_hash", "former_pixel_hash", "checksum", "original", "original_hash")
+    images = list(Image.objects.using(alias).only(*fields).order_by("pk"))
+    return images + renditions.former_selves(images)
 
 
 def image_keys(images: list[Image]) -> set[str]:

@@ -9,13 +9,15 @@ from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.paging import chunks
 from studies.core.studies import lock
+from studies.images import duplicates, renewal
 from studies.images.damage import examine_all, record
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
-from studies.models import Batch, Damage, Study
+from studies.models import Batch, Damage, Image, Study
 from studies.models.job import ACTIVE
 
 IMAGES_PER_JOB = 50
+RENEWED_PER_REQUEST = 50
 KINDS = (Batch.Kind.VERIFY, Batch.Kind.REPAIR)
 
 
@@ -33,7 +35,9 @@ def verify_now(*, user: Actor, study: Study, repair: bool, threads: int) -> Iter
     note_start(user, study, repair)
     for ids in plan(study):
         findings = examine_all(study.images.filter(pk__in=ids), threads)
-        yield len(ids), record(study, findings, repair=repair)
+        repaired = record(study, findings, repair=repair)
+        renewal.check_colors(study.images.filter(pk__in=ids))()
+        yield len(ids), repaired
 
 
 @transaction.atomic
@@ -56,4 +60,21 @@ def pipeline(batch: Batch) -> Pipeline:
 
 def verify_images(study: Study, image_ids: list[int], *, repair: bool) -> Save:
     findings = examine_all(study.images.filter(pk__in=image_ids))
-    return lambda: record(study, findings, repair=repair)
+    save_colors = renewal.check_colors(study.images.filter(pk__in=image_ids))
+
+    def save() -> None:
+        record(study, findings, repair=repair)
+        save_colors()
+
+    return save
+
+
+def renew_misread(*, user: Actor, study: Study, most: int | None = None) -> int:
+    """Returns how many were renewed."""
+    rights.require_role(user, study, rights.OWNERS)
+    pending = study.images.filter(colors=Image.Colors.MISREAD, retired=False)
+    before = pending.count()
+    for pk in list(pending.filter(damage=None).order_by("pk").values_list("pk", flat=True)[:most]):
+        renewal.renew(user, study, pk)
+    duplicates.start_search(study)
+    return before - pending.count()

@@ -14,14 +14,16 @@ from studies.core import audit, leftovers, rights, storage
 from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
+from studies.core.paging import chunks
 from studies.core.studies import lock
-from studies.images import renditions
+from studies.images import removal, renditions
 from studies.images.tombstones import WITHDRAWN, Tombstones, fingerprint, fingerprints
 from studies.intake import forgetting, reading, uploads
 from studies.jobs import batches
 from studies.models import (
     Artifact,
     AuditEvent,
+    Change,
     Cohort,
     CohortMember,
     Image,
@@ -59,7 +61,8 @@ def read_ahead(study: Study) -> None:
     """Open the zips and tables that no preview has reached yet, so that a patient's files and rows can be found."""
     uploads.abandon_forgotten_uploads()
     unread = UploadItem.objects.filter(upload__study=study, upload__step__in=Upload.UNCONFIRMED, outcome="")
-    for kind, read in ((Kind.ARCHIVE, reading.unpack), (Kind.TABLE, reading.read_rows)):
+    readers = {Kind.ARCHIVE: reading.unpack, Kind.ANNOTATION: reading.unpack, Kind.TABLE: reading.read_rows}
+    for kind, read in readers.items():
         for item in list(unread.filter(kind=kind).select_related("upload")):
             with suppress(UploadItem.DoesNotExist):  # abandoned meanwhile
                 save = read(item.upload, item.pk)
@@ -155,12 +158,12 @@ def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal 
         mark_cohorts_and_runs(images)
         forget_uploads(person)
         site.waiting.filter(name_key__in=person.names).delete()
+        forget_earlier_rows(person)
         AuditEvent.objects.filter(study=study, subject__in=image_codes).update(before=None, after=None)
         Image.objects.filter(code__in=image_codes).delete()
         for record in [*person.lesions, *person.patients]:
             record.delete()
-    leftovers.free(image.original for image in images)
-    leftovers.free(storage.rendition_keys(study.pk, {image.pixel_hash for image in images}))
+    removal.free_files(study, images)
     left_codes = {"left, but possibly theirs": [image.code for image, _ in left]} if left else {}
     audit.record(study, user, "consent withdrawn", tombstone.code, after={"images": image_codes, **left_codes})
     return tombstone
@@ -198,7 +201,7 @@ def engrave(person: Person, tombstone: Withdrawal | None) -> Withdrawal:
         "patient": person.patient_ids,
         "lesion": person.lesion_ids,
         "name": person.names,
-        "pixels": {*(image.pixel_hash for image in images), *pending.values_list("pixel_hash", flat=True)},
+        "pixels": {*removal.pixel_hashes(images), *pending.values_list("pixel_hash", flat=True)},
     }
     marks = {mark for kind, texts in known_by.items() for text in texts for mark in fingerprints(study, kind, text)}
     tombstone.fingerprints = sorted({*tombstone.fingerprints, *marks})
@@ -241,6 +244,19 @@ def forget_uploads(person: Person) -> None:
     changed_to_others = persons.site_items(site).filter(image__in=persons.former_images(person), row__isnull=False)
     changed_to_others.update(message="")
     erase_from_paths(person)
+
+
+def forget_earlier_rows(person: Person) -> None:
+    """The rows and masks that once waited, and that undoing an upload would bring back."""
+    held = Change.objects.filter(kind=Change.Kind.WAITING, site__study=person.site.study_id)
+    held = held.filter(Q(site=person.site) | Q(site__name=Site.DEFAULT))
+    theirs = [
+        pk
+        for pk, name, row in held.values_list("pk", "name", "before")
+        if name in person.names or person.owns(row.get("patient", ""), row.get("lesion", ""))
+    ]
+    for ids in chunks(theirs, 5000):
+        Change.objects.filter(pk__in=ids).delete()
 
 
 def erase_from_paths(person: Person) -> None:

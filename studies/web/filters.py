@@ -83,6 +83,10 @@ class RunFilter(filters.FilterSet):
     state = filters.ChoiceFilter("batch__state", choices=State.choices, label="Status", empty_label="any")
     cohort = filters.CharFilter("cohort__name", label="Cohort")
     author = filters.CharFilter("created_by__username", "iexact", label="Author")
+    archived = filters.ChoiceFilter(method="by_archive", choices=YES_NO)
+
+    def by_archive(self, runs: QuerySet[Run], _: str, answer: str) -> QuerySet[Run]:
+        return runs.filter(archived=answer == "yes")
 
     def by_text(self, runs: QuerySet[Run], _: str, text: str) -> QuerySet[Run]:
         return runs.filter(Q(name__icontains=text) | Q(notes__icontains=text))

@@ -9,8 +9,9 @@ from django.urls import reverse
 
 from studies.core import rights
 from studies.grading import answers, drawing
-from studies.images import candidates, duplicates
+from studies.images import candidates, duplicates, renewal
 from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting
+from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name, and its arguments after the study
@@ -27,7 +28,7 @@ class Step:
 def next_steps(user: User, study: Study, roles: set[str]) -> list[Step]:
     sends, researches = (not roles.isdisjoint(group) for group in (rights.UPLOADERS, rights.RESEARCHERS))
     own_sites = list(rights.own_sites(user).filter(study=study))
-    has_images = study.images.filter(Q() if researches else Q(site__in=own_sites), rejected="").exists()
+    has_images = study.images.filter(IN_USE, Q() if researches else Q(site__in=own_sites)).exists()
     uploads = list(open_uploads(user, study))
     drafts = [*uploads, *own_work(user, study)]
     if Role.OWNER in roles and not own_sites:
@@ -62,10 +63,12 @@ def own_work(user: User, study: Study) -> Iterator[Draft]:
 def gaps(user: User, study: Study, own_sites: list[Site]) -> Iterator[Draft]:
     if count := rights.damage(user).filter(image__study=study).count():
         yield f"Stored files that are missing or damaged: {count:,}.", "Mend them", "files"
-    if count := study.images.filter(site__in=own_sites, rejected="", diagnosis="").count():
+    if count := renewal.misread(study.images.filter(site__in=own_sites)).count():
+        yield f"Images that an earlier release misread: {count:,}.", "See them", "files"
+    if count := study.images.filter(IN_USE, site__in=own_sites, diagnosis="").count():
         yield f"Images with no diagnosis: {count:,}.", "Upload a table", "uploads"
     if count := Waiting.objects.filter(site__in=own_sites).values("site", "name_key").distinct().count():
-        yield f"Names of rows or masks that have no image: {count:,}.", "See the names", "uploads"
+        yield f"Names of rows or masks that have no image: {count:,}.", "See the names", "waiting"
     if count := duplicates.undecided(rights.duplicate_pairs(user).filter(first__study=study)).count():
         yield f"Possible duplicates to judge: {count:,}.", "Judge them", "duplicates"
 
@@ -91,9 +94,9 @@ def open_rounds(study: Study) -> Iterator[Draft]:
 
 
 def experiments(study: Study) -> Iterator[Draft]:
-    runs = study.runs.select_related("batch").defer("columns").order_by("pk")
+    runs = study.runs.filter(archived=False).select_related("batch").defer("columns").order_by("pk")
     if (latest := runs.last()) is None:
-        if study.cohorts.exists():
+        if study.cohorts.filter(archived=False).exists():
             yield "A cohort is ready for an experiment.", "New run", "run-new"
         else:
             yield "Freeze a cohort to run experiments on.", "New cohort", "cohort-new"

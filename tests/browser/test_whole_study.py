@@ -64,7 +64,9 @@ def collect(owner, person, data):
             clinic.confirm()
             clinic.click("Uploads")
             clinic.look("uploads")
-            clinic.click("Discard them")
+            clinic.click("See what waits.")
+            clinic.look("waiting")
+            clinic.click("Discard")
             files = {}
         clinic.upload(files | {"sheet.csv": sheet(rows)})
         clinic.confirm()

@@ -4,7 +4,7 @@ from typing import Any
 
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
-from studies.images import damage
+from studies.images import damage, renewal
 from studies.management.base import PlainCommand, progress_bar
 from studies.models import Damage, Image, Study, UploadItem
 from studies.privacy import strays, verification
@@ -17,6 +17,7 @@ class Command(PlainCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--repair", action="store_true", help="rebuild what the originals allow")
+        parser.add_argument("--renew", action="store_true", help="give misread images their true colors")
 
     def handle(self, *args: Any, **options: Any) -> None:
         total = Image.objects.count()
@@ -31,6 +32,9 @@ class Command(PlainCommand):
                         self.stdout.write(f"{place(found.image)}: {found.file} was {found.problem}, and is rebuilt.")
                 if options["repair"]:
                     strays.free_own_strays(study)
+                if options["renew"] and (count := verification.renew_misread(user=COMMAND_LINE, study=study)):
+                    self.stdout.write(f"{study.slug}: images renewed: {count:,}. Its cohorts keep what they froze.")
+        self.mention_misread()
         bad = [*image_problems(), *upload_problems()]
         for line in bad:
             self.stdout.write(line)
@@ -38,6 +42,15 @@ class Command(PlainCommand):
         if bad:
             raise Refusal(f"Images checked: {total:,}. Bad files: {len(bad):,}.")
         self.stdout.write(f"Images checked: {total:,}. Every file is whole.")
+
+    def mention_misread(self) -> None:
+        images = renewal.misread(Image.objects.all()).select_related("study", "site").order_by("pk")
+        for image in images:
+            self.stdout.write(f"{place(image)} was misread: {renewal.CURES[Image.Colors(image.colors)]}.")
+        if images.filter(colors=Image.Colors.MISREAD).exists():
+            self.stdout.write(
+                "`dermastudy verify --renew` gives them their true colors, for cohorts frozen after that."
+            )
 
     def mention_strays(self) -> None:
         if keys := list(strays.stray_keys()):

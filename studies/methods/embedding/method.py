@@ -48,17 +48,17 @@ def embed(context: Context, result_ids: list[int]) -> Save:
     except (OSError, ValueError) as error:
         raise Refusal(f"The model {context.parameters.model} cannot be loaded: {str(error)[:300]}") from None
     key, results = f"{embedding.VERSION}-{encoder.fingerprint}", context.load(result_ids)
-    known = set(
-        Embedding.objects.filter(model=key, border__in=[r.member.border_id for r in results]).values_list(
-            "border", flat=True
-        )
-    )
+    stored = Embedding.objects.filter(model=key, border__in=[result.member.border_id for result in results])
+    known = set(stored.values_list("border", "pixel_hash"))
     new = [
         Embedding(
-            border_id=r.member.border_id, model=key, vector=pack(encoder.features(*context.pixels(r)), compress=False)
+            border_id=result.member.border_id,
+            pixel_hash=result.member.pixel_hash,
+            model=key,
+            vector=pack(encoder.features(*context.pixels(result)), compress=False),
         )
-        for r in results
-        if r.member.border_id not in known
+        for result in results
+        if (result.member.border_id, result.member.pixel_hash) not in known
     ]
     for result in results:
         result.details = {"model": key}
@@ -75,8 +75,9 @@ def feature_sets(context: Context) -> list[Floats]:
         raise Refusal("The workers loaded different weights under the model's name. Give them all the same model.")
     found: dict[Any, Any] = {}
     for ids in chunks([member.border_id for member in context.members], 500):
-        found.update(dict(Embedding.objects.filter(model__in=keys, border__in=ids).values_list("border", "vector")))
-    stored = [unpack(found[member.border_id]) for member in context.members]
+        rows = Embedding.objects.filter(model__in=keys, border__in=ids).values_list("border", "pixel_hash", "vector")
+        found |= {(border, pixels): vector for border, pixels, vector in rows}
+    stored = [unpack(found[member.border_id, member.pixel_hash]) for member in context.members]
     return [np.array([own[name] for own in stored]) for name in sorted(stored[0])]
 
 

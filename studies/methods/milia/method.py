@@ -57,7 +57,7 @@ def settings_of(p: MiliaParameters) -> Settings:
 def pin(cohort: Cohort, p: MiliaParameters) -> dict[int, dict[str, Any]]:
     images = cohort.members.values("image")
     masks = {
-        kind: dict(borders.latest(Border.objects.filter(image__in=images, kind=kind)).values_list("image", "pk"))
+        kind: dict(borders.latest(borders.standing().filter(image__in=images, kind=kind)).values_list("image", "pk"))
         for kind in (Border.Kind.HAIR, Border.Kind.CYSTS)
     }
     marks, cysts = ({}, {}) if p.marks == "untrained" else (cyst_marks(cohort.study), masks[Border.Kind.CYSTS])

@@ -1,33 +1,19 @@
-// Sends dropped or chosen files in batches, then opens the upload's preview.
+// Sends the chosen files in batches, then opens the upload's preview. After a break it goes on where it was.
 
-import { byId, call, csrfToken, reason } from "./api.js";
+import { byId, call, csrfToken, reason, unreachable } from "./api.js";
+import { chosen, counted, listen } from "./chooser.js";
 
 const BATCH_FILES = 50;
 const BATCH_BYTES = 50e6;
+const PAUSES = [1, 2, 4, 8, 15, 30, 30, 30]; // seconds before each further try
 const form = byId("upload");
-const chosen = new Map(); // by path
+const arrived = new Set(JSON.parse(byId("arrived")?.textContent ?? "[]"));
 
 const sizeOf = (entries) => entries.reduce((sum, [, file]) => sum + file.size, 0);
 
-function add(path, file) {
-  // Two different files may share a name. Both must reach the server, which reports the clash.
-  const known = chosen.get(path);
-  const same = known?.size === file.size && known?.lastModified === file.lastModified;
-  chosen.set(known && !same ? `${chosen.size}/${path}` : path, file);
-  byId("chosen").textContent = `${chosen.size} file${chosen.size > 1 ? "s" : ""} ready`;
-}
-
-async function addEntry(entry) {
-  if (entry.isFile) return add(entry.fullPath.slice(1), await new Promise((...settle) => entry.file(...settle)));
-  const reader = entry.createReader();
-  for (let children; (children = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
-    for (const child of children) await addEntry(child);
-  }
-}
-
-function* batches() {
+function* batches(entries) {
   let batch = [];
-  for (const entry of chosen) {
+  for (const entry of entries) {
     batch.push(entry);
     if (batch.length >= BATCH_FILES || sizeOf(batch) >= BATCH_BYTES) yield batch.splice(0);
   }
@@ -52,49 +38,57 @@ function send(url, batch, onProgress) {
   });
 }
 
-function checked(reply) {
-  if (!reply.ok) throw new Error(reason(reply));
-  return reply.data;
-}
-
-async function upload() {
-  if (!chosen.size) throw new Error("Drop or choose some files first.");
-  const { site, borders, mask_frame } = Object.fromEntries(new FormData(form));
-  const { id, url } = checked(await call(form.dataset.url, { site, borders, mask_frame }));
-  const bar = Object.assign(byId("sent"), { hidden: false, value: 0, max: sizeOf([...chosen]) || 1 });
-  let sent = 0;
-  for (const batch of batches()) {
-    checked(await send(`${form.dataset.url}${id}/files/`, batch, (loaded) => (bar.value = sent + loaded)));
-    sent += sizeOf(batch);
-  }
-  checked(await call(`${form.dataset.url}${id}/preview/`, {}));
-  location.assign(url);
-}
-
 function complain(error) {
   Object.assign(byId("problem"), { hidden: false, textContent: error.message });
 }
 
-byId("files").addEventListener("change", ({ target }) => [...target.files].forEach((file) => add(file.name, file)));
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
-    event.preventDefault();
-    byId("drop").classList.toggle("over", type === "dragover");
-  });
-}
-document.addEventListener("drop", ({ dataTransfer }) => {
-  for (const item of [...dataTransfer.items].filter((item) => item.kind === "file")) {
-    const entry = item.webkitGetAsEntry();
-    if (entry) addEntry(entry).catch(complain);
-    else add(item.getAsFile().name, item.getAsFile());
+/** The server passes over files that it has already, so a request can be repeated. */
+async function persistently(request) {
+  let reply = await request();
+  for (const seconds of PAUSES) {
+    if (!unreachable(reply)) break;
+    complain(new Error("The connection is broken. Trying again…"));
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+    reply = await request();
   }
-});
+  byId("problem").hidden = true;
+  return reply;
+}
+
+function checked(reply) {
+  if (!reply.ok) throw new Error(`${reason(reply)}${arrived.size ? " What has arrived is kept: try again to go on." : ""}`);
+  return reply.data;
+}
+
+async function upload() {
+  await counted();
+  if (!chosen.size) throw new Error("Drop or choose some files first.");
+  const settings = Object.fromEntries(new FormData(form));
+  form.dataset.id ??= checked(await persistently(() => call(form.dataset.url, settings))).id;
+  for (const field of form.querySelectorAll("[name]")) field.disabled = true;
+  const address = `${form.dataset.url}${form.dataset.id}/`;
+  const left = () => [...chosen].filter(([path]) => !arrived.has(path));
+  while (left().length) { // more may be dropped meanwhile
+    const bar = Object.assign(byId("sent"), { hidden: false, max: sizeOf([...chosen]) || 1 });
+    let sent = bar.max - sizeOf(left());
+    for (const batch of batches(left())) {
+      checked(await persistently(() => send(`${address}files/`, batch, (loaded) => (bar.value = sent + loaded))));
+      batch.forEach(([path]) => arrived.add(path));
+      sent += sizeOf(batch);
+    }
+    await counted();
+  }
+  const reply = await persistently(() => call(`${address}preview/`, {}));
+  const hadBegun = reply.status === 409; // its first answer was lost
+  location.assign(checked(hadBegun ? await call(address) : reply).url);
+}
+
+listen(complain);
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const button = form.querySelector("button");
-  button.disabled = byId("problem").hidden = true;
+  byId("send").disabled = byId("problem").hidden = true;
   await upload().catch((error) => {
     complain(error);
-    button.disabled = false;
+    byId("send").disabled = false;
   });
 });

@@ -51,7 +51,8 @@ class BorderViewSet(StudyView):
     queryset, serializer_class = Border.objects.none(), BorderSerializer
 
     def visible(self) -> QuerySet[Border]:
-        return Border.objects.filter(image__study=self.study, image__rejected="").select_related("image", "author")
+        listed = Border.objects.filter(image__study=self.study, image__rejected="", image__retired=False, retired=False)
+        return listed.select_related("image", "author")
 
     @endpoint(parameters=[BorderQuery])
     def list(self, request: Request, study: str) -> Response:

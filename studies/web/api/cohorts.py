@@ -12,6 +12,7 @@ from studies.core import rights
 from studies.models import Cohort, Exclusion, Split
 from studies.web.api.base import StudyView
 from studies.web.api.inputs import endpoint
+from studies.web.api.shelving import ShelvedView
 
 
 class CohortSerializer(serializers.ModelSerializer):
@@ -28,6 +29,7 @@ class CohortSerializer(serializers.ModelSerializer):
             "recipe",
             "warnings",
             "withdrawn",
+            "archived",
             "created_by",
             "created_at",
         ]
@@ -94,7 +96,7 @@ class DriftSerializer(serializers.Serializer):
     changes = serializers.ListField(child=serializers.CharField())
 
 
-class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
+class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
     queryset, serializer_class, lookup_field = Cohort.objects.none(), CohortSerializer, "name"
 
     def visible(self) -> QuerySet[Cohort]:

@@ -16,11 +16,14 @@ from rest_framework.response import Response
 
 from studies.core import audit, rights, storage
 from studies.images import damage, details, renditions, variables
+from studies.images.moving import move_image
 from studies.images.rejection import reject_image
+from studies.images.removal import remove_image
 from studies.models import Image, Variable
 from studies.privacy.withdrawal import tombstone_of, withdraw_consent
-from studies.web.api.base import StudyView, View
+from studies.web.api.base import StudyView, View, by_name
 from studies.web.api.inputs import endpoint
+from studies.web.api.studies import OtherSiteSerializer
 from studies.web.api.withdrawals import ErasureSerializer
 from studies.web.filters import ImageFilter
 
@@ -52,6 +55,8 @@ class ImageSerializer(serializers.ModelSerializer):
             "height",
             "border",
             "rejected",
+            "retired",
+            "colors",
         ]
 
     def get_source_name(self, image: Any) -> str | None:
@@ -76,6 +81,14 @@ class RejectionSerializer(serializers.Serializer):
     reason = serializers.CharField(allow_blank=True, max_length=200, help_text="Empty releases the image.")
 
 
+class RemovalSerializer(serializers.Serializer):
+    retire = serializers.BooleanField(default=False, help_text="If a cohort or a round has used it, retire it.")
+
+
+class RemovedSerializer(serializers.Serializer):
+    deleted = serializers.BooleanField(help_text="If not, it was retired.")
+
+
 class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
     lookup_field, filterset_class = "code", ImageFilter
@@ -86,12 +99,9 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
 
     def visible(self) -> QuerySet[Image]:
         own = Exists(rights.own_sites(self.user).filter(pk=OuterRef("site")))
-        return (
-            rights.images(self.user)
-            .filter(study=self.study)
-            .select_related("site", "patient", "lesion__patient")
-            .annotate(own=own)
-        )
+        images = rights.images(self.user).filter(study=self.study)
+        images = images.filter(retired=False) if self.action == "list" else images
+        return images.select_related("site", "patient", "lesion__patient").annotate(own=own)
 
     def own_object(self) -> Image:
         rights.require(rights.own_images(self.user), (image := self.get_object()).pk)
@@ -107,6 +117,23 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     @action(["post"], detail=True)
     def reject(self, request: Request, study: str, code: str) -> Response:
         reject_image(user=self.user, image=(image := self.own_object()), **self.read(RejectionSerializer))
+        return self.show(image)
+
+    @endpoint(request=RemovalSerializer, responses=RemovedSerializer)
+    @action(["post"], detail=True)
+    def remove(self, request: Request, study: str, code: str) -> Response:
+        """Delete an image that was sent by mistake. It is not recorded as a withdrawal."""
+        return Response(
+            {"deleted": remove_image(user=self.user, image=self.own_object(), **self.read(RemovalSerializer))}
+        )
+
+    @endpoint(request=OtherSiteSerializer)
+    @action(["post"], detail=True)
+    def move(self, request: Request, study: str, code: str) -> Response:
+        rights.require_role(self.user, self.study, rights.OWNERS)
+        image, data = self.get_object(), self.read(OtherSiteSerializer)
+        site = by_name(self.study.sites.all(), "site", data["site"])
+        move_image(user=self.user, image=image, site=site, same_ids=data["same_ids"])
         return self.show(image)
 
     @endpoint(request=None, responses=ErasureSerializer)

@@ -16,10 +16,11 @@ from studies.jobs import batches
 from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
 from studies.models import Metric, Run
 from studies.runs import lifecycle
-from studies.web.api.base import FiniteField, StudyView, by_name
+from studies.web.api.base import FiniteField, by_name
 from studies.web.api.batches import BatchSerializer
 from studies.web.api.exports import FeatureQuery, feature_filters
 from studies.web.api.inputs import endpoint
+from studies.web.api.shelving import ShelvedView
 from studies.web.filters import RunFilter
 
 
@@ -41,6 +42,7 @@ class RunSerializer(serializers.ModelSerializer):
                 "identical",
                 "notes",
                 "withdrawn",
+                "archived",
                 "created_by",
                 "created_at",
             ),
@@ -86,7 +88,7 @@ class FeatureRowSerializer(serializers.Serializer):
     value = serializers.FloatField(required=False)
 
 
-class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
+class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
     queryset, serializer_class, lookup_field, filterset_class = Run.objects.none(), RunSerializer, "name", RunFilter
 
     def visible(self) -> QuerySet[Run]:

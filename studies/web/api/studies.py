@@ -2,13 +2,17 @@ from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
 from studies.core.studies import create_site, create_study
+from studies.images.sites import merge_sites, rename_site
 from studies.models import Site, Study
-from studies.web.api.base import StudyView, View
+from studies.privacy.deletion import delete_study
+from studies.web.api.base import StudyView, View, by_name
+from studies.web.api.inputs import endpoint
 
 
 class StudySerializer(serializers.ModelSerializer):
@@ -16,6 +20,10 @@ class StudySerializer(serializers.ModelSerializer):
         model = Study
         fields = ["slug", "title", "description", "synthetic", "created_at"]
         extra_kwargs: dict[str, Any] = {"slug": {"validators": []}}
+
+
+class TypedNameSerializer(serializers.Serializer):
+    typed_name = serializers.CharField(help_text="The study's slug, once more.")
 
 
 class StudyViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, View):
@@ -28,11 +36,24 @@ class StudyViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, View):
     def create(self, request: Request) -> Response:
         return self.show(create_study(user=self.user, **self.read(StudySerializer)), 201)
 
+    @endpoint(request=TypedNameSerializer, responses={204: None})
+    @action(["post"], detail=True, url_path="delete")
+    def delete_for_good(self, request: Request, study: str) -> Response:
+        """Delete the study, with every row and file of it."""
+        rights.require_role(self.user, found := self.get_object(), rights.OWNERS)
+        delete_study(user=self.user, study=found, **self.read(TypedNameSerializer))
+        return Response(status=204)
+
 
 class SiteSerializer(serializers.ModelSerializer):
     class Meta:
         model = Site
-        fields = ["name"]
+        fields = ["id", "name"]
+
+
+class OtherSiteSerializer(serializers.Serializer):
+    site = serializers.CharField(help_text="The name of the site to go to.")
+    same_ids = serializers.BooleanField(default=False, help_text="An id that both have is one patient or lesion.")
 
 
 class SiteViewSet(mixins.ListModelMixin, StudyView):
@@ -44,3 +65,16 @@ class SiteViewSet(mixins.ListModelMixin, StudyView):
     def create(self, request: Request, study: str) -> Response:
         rights.require_role(self.user, self.study, rights.OWNERS)
         return self.show(create_site(user=self.user, study=self.study, **self.read(SiteSerializer)), 201)
+
+    def partial_update(self, request: Request, study: str, pk: str) -> Response:
+        rights.require_role(self.user, self.study, rights.OWNERS)
+        return self.show(rename_site(user=self.user, site=self.get_object(), **self.read(SiteSerializer)))
+
+    @endpoint(request=OtherSiteSerializer)
+    @action(["post"], detail=True)
+    def merge(self, request: Request, study: str, pk: str) -> Response:
+        """All that this site has goes to the other, for good."""
+        rights.require_role(self.user, self.study, rights.OWNERS)
+        site, data = self.get_object(), self.read(OtherSiteSerializer)
+        into = by_name(self.study.sites.all(), "site", data["site"])
+        return self.show(merge_sites(user=self.user, site=site, into=into, same_ids=data["same_ids"]))

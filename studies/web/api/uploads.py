@@ -9,8 +9,8 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.intake import uploads
-from studies.models import Border, Upload, UploadItem, Variable
+from studies.intake import recodes, report, undoing, uploads
+from studies.models import Border, Upload, UploadItem, Variable, Waiting
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.batches import BatchSerializer
 from studies.web.api.inputs import endpoint
@@ -30,7 +30,10 @@ class UploadSerializer(serializers.ModelSerializer):
             "step",
             "batch",
             "column_map",
+            "read_columns",
             "unknown_columns",
+            "recodes",
+            "overwrite",
             "new_variables",
             "url",
             "created_at",
@@ -60,21 +63,52 @@ class PreviewSerializer(serializers.Serializer):
         child=KeptSerializer(), required=False, help_text="Unknown columns to make variables of."
     )
     column_map = serializers.DictField(child=serializers.CharField(), required=False, help_text="Column → field.")
+    recodes = serializers.DictField(
+        child=serializers.DictField(child=serializers.CharField(allow_blank=True)),
+        required=False,
+        help_text="Field → cell → what it is read as. The site remembers them.",
+    )
+    overwrite = serializers.BooleanField(required=False, help_text="Let rows change stored values.")
+
+
+class UnknownValueSerializer(serializers.Serializer):
+    field = serializers.CharField()
+    value = serializers.CharField()
+    rows = serializers.IntegerField()
+    likely = serializers.ListField(child=serializers.CharField())
+
+
+class UnknownValuesSerializer(serializers.Serializer):
+    values = UnknownValueSerializer(many=True)
+
+
+class UndoSerializer(serializers.Serializer):
+    retire = serializers.BooleanField(default=False, help_text="Retire what a cohort or a round has used.")
+    dry_run = serializers.BooleanField(default=False)
+
+
+class UndoneSerializer(serializers.Serializer):
+    effects = serializers.ListField(child=serializers.CharField())
+    used_by = serializers.ListField(child=serializers.CharField(), help_text="For a dry run.")
 
 
 class UploadItemSerializer(serializers.ModelSerializer):
     image = serializers.CharField(allow_null=True)
     outcome = serializers.CharField()
+    values = serializers.SerializerMethodField(help_text="What a new row will store, until the upload is applied.")
 
     class Meta:
         model = UploadItem
-        fields = ["path", "row", "kind", "name", "outcome", "message", "image"]
+        fields = ["path", "row", "kind", "name", "outcome", "message", "image", "values"]
+
+    def get_values(self, item: UploadItem) -> str:
+        return report.new_values(item)
 
 
 class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     """Create one, send `files`, ask for a `preview`, read its `items`, then `confirm`."""
 
-    queryset, serializer_class, roles = Upload.objects.none(), UploadSerializer, rights.UPLOADERS
+    queryset, serializer_class, roles = Upload.objects.none(), UploadSerializer, rights.VIEWERS
 
     def visible(self) -> QuerySet[Upload]:
         return rights.uploads(self.user).filter(study=self.study).select_related("site", "batch", "study")
@@ -83,7 +117,9 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     def create(self, request: Request, study: str) -> Response:
         data, sites = self.read(NewUploadSerializer), rights.own_sites(self.user).filter(study=self.study)
         site = by_name(sites, "site of yours", data.pop("site", None))
-        if site is None and sites.count() == 1 and not rights.has_role(self.user, self.study, rights.OWNERS):
+        is_of_a_tool = data["borders"] != Border.MANUAL and rights.has_role(self.user, self.study, rights.RESEARCHERS)
+        is_owner = rights.has_role(self.user, self.study, rights.OWNERS)
+        if site is None and sites.count() == 1 and not (is_owner or is_of_a_tool):
             site = sites.get()
         return self.show(uploads.open_upload(user=self.user, study=self.study, site=site, **data), 201)
 
@@ -108,7 +144,7 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     @action(detail=True)
     def items(self, request: Request, study: str, pk: str) -> Response:
         return self.show_page(
-            self.get_object().items.select_related("image").defer("mask", "content"), UploadItemSerializer
+            self.get_object().items.select_related("image").defer("mask", "table"), UploadItemSerializer
         )
 
     @endpoint(request=None)
@@ -122,3 +158,42 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     def abandon(self, request: Request, study: str, pk: str) -> Response:
         uploads.abandon_upload(user=self.user, upload=(upload := self.get_object()))
         return self.show(upload)
+
+    @endpoint(responses=UnknownValuesSerializer)
+    @action(detail=True, url_path="unknown-values")
+    def unknown_values(self, request: Request, study: str, pk: str) -> Response:
+        """The cells that a recode could mend, with likely matches."""
+        return Response(UnknownValuesSerializer({"values": recodes.unknown_values(self.get_object())}).data)
+
+    @endpoint(request=UndoSerializer, responses=UndoneSerializer)
+    @action(["post"], detail=True)
+    def undo(self, request: Request, study: str, pk: str) -> Response:
+        """Its images, masks and rows go, and the values that it overwrote return."""
+        upload, data = self.get_object(), self.read(UndoSerializer)
+        if data["dry_run"]:
+            return Response(UndoneSerializer(undoing.plan(user=self.user, upload=upload)).data)
+        return Response(
+            {"effects": undoing.undo_upload(user=self.user, upload=upload, retire=data["retire"]), "used_by": []}
+        )
+
+
+class WaitingSerializer(serializers.ModelSerializer):
+    site = serializers.CharField()
+    name = serializers.CharField(source="name_key")
+
+    class Meta:
+        model = Waiting
+        fields = ["id", "site", "name", "slot", "content"]
+
+
+class WaitingViewSet(mixins.ListModelMixin, StudyView):
+    """The rows and masks whose images have not arrived."""
+
+    queryset, serializer_class, roles = Waiting.objects.none(), WaitingSerializer, rights.UPLOADERS
+
+    def visible(self) -> QuerySet[Waiting]:
+        return rights.waiting(self.user).filter(site__study=self.study).select_related("site").defer("mask")
+
+    def destroy(self, request: Request, study: str, pk: str) -> Response:
+        uploads.discard_waiting(user=self.user, study=self.study, rows=Waiting.objects.filter(pk=self.get_object().pk))
+        return Response(status=204)

@@ -1,11 +1,12 @@
 from django.db.models import QuerySet
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
 from studies.models import Damage
-from studies.privacy.verification import start_verification
+from studies.privacy.verification import RENEWED_PER_REQUEST, renew_misread, start_verification
 from studies.web.api.base import StudyView
 from studies.web.api.batches import ProgressSerializer
 from studies.web.api.inputs import endpoint
@@ -23,6 +24,10 @@ class VerificationSerializer(serializers.Serializer):
     repair = serializers.BooleanField(default=False, help_text="Also rebuild what the originals allow.")
 
 
+class RenewedSerializer(serializers.Serializer):
+    renewed = serializers.IntegerField()
+
+
 class VerificationViewSet(mixins.ListModelMixin, StudyView):
     """The stored files that were found bad."""
 
@@ -37,3 +42,9 @@ class VerificationViewSet(mixins.ListModelMixin, StudyView):
         rights.require_role(self.user, self.study, rights.OWNERS)
         batch = start_verification(user=self.user, study=self.study, **self.read(VerificationSerializer))
         return Response(ProgressSerializer(batch).data, 202)
+
+    @endpoint(request=None, responses=RenewedSerializer)
+    @action(["post"], detail=False)
+    def renew(self, request: Request, study: str) -> Response:
+        """Give images whose `colors` are `misread` their true ones: up to 50 a call."""
+        return Response({"renewed": renew_misread(user=self.user, study=self.study, most=RENEWED_PER_REQUEST)})

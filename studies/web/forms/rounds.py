@@ -29,7 +29,7 @@ class RoundForm(forms.Form):
     def __init__(self, study: Study, kind: str, *args: Any) -> None:
         super().__init__(*args)
         fields: Any = self.fields
-        fields["cohort"].queryset, fields["site"].queryset = study.cohorts.all(), study.sites.all()
+        fields["cohort"].queryset, fields["site"].queryset = study.cohorts.filter(archived=False), study.sites.all()
         fields["graders"].queryset = fields["adjudicator"].queryset = possible_graders(study)
         fields["algorithms"].choices = [(name, name) for name in border_names(study) if name != Border.AUTO]
         if kind != Round.Kind.BORDERS:

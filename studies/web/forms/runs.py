@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import Q
 
 from studies.methods.external.uploading import THRESHOLD_HELP
 from studies.models import Cohort, Study
@@ -17,7 +18,8 @@ class NamedRunForm(forms.Form):
     def __init__(self, study: Study, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         fields: Any = self.fields
-        fields["cohort"].queryset = study.cohorts.order_by("-pk")
+        named = self.data.get("cohort") or self.initial.get("cohort")
+        fields["cohort"].queryset = study.cohorts.filter(Q(archived=False) | Q(name=named)).order_by("-pk")
 
 
 class ScoresForm(NamedRunForm):

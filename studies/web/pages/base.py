@@ -107,5 +107,13 @@ def submit(form: forms.BaseForm, act: Callable[[dict[str, Any]], Any]) -> HttpRe
     return None
 
 
-def paginate(request: HttpRequest, rows: Any, size: int = 50) -> Page[Any]:
-    return Paginator(rows, size).get_page(request.GET.get("page"))
+def confirmation(
+    request: Request, act: Callable[[dict[str, Any]], Any], *, tab: str, form: forms.Form | None = None, **context: Any
+) -> HttpResponse:
+    """The page that says what an action will touch. It needs `title`, `effects`, `button` and `back`."""
+    form = forms.Form(typed(request)) if form is None else form
+    return submit(form, act) or page(request, "confirm.html", tab, form=form, **context)
+
+
+def paginate(request: HttpRequest, rows: Any, size: int = 50, parameter: str = "page") -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get(parameter))

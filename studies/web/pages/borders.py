@@ -10,13 +10,14 @@ from studies.core import rights
 from studies.formats import overlays
 from studies.images import borders, candidates, renditions, segmenters
 from studies.models import Batch, Border, Round, State, Study
+from studies.models.image import IN_USE
 from studies.runs import registry
 from studies.web.pages.base import Request, page, seen, study_action, study_page
 
 
 @study_page(rights.RESEARCHERS)
 def border_page(request: Request, study: Study) -> HttpResponse:
-    images = study.images.filter(rejected="")
+    images = study.images.filter(IN_USE)
     return page(
         request,
         "borders/borders.html",

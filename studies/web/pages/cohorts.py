@@ -22,7 +22,10 @@ from studies.web.pages.base import Request, page, paginate, posted, study_page, 
 @study_page(rights.RESEARCHERS)
 def cohort_list(request: Request, study: Study) -> HttpResponse:
     cohorts = study.cohorts.select_related("created_by").annotate(size=Count("members")).order_by("-pk")
-    return page(request, "cohorts/list.html", "cohorts", rows=paginate(request, cohorts))
+    rows = paginate(request, cohorts.filter(archived=request.GET.get("archived") == "yes"))
+    return page(
+        request, "cohorts/list.html", "cohorts", rows=rows, archived=study.cohorts.filter(archived=True).count()
+    )
 
 
 @study_page(rights.RESEARCHERS)
@@ -81,5 +84,5 @@ def cohort_page(request: Request, study: Study, name: str) -> HttpResponse:
         splits=Table("Splits", ["Split", *map(str.capitalize, parts)], splits, half=True),
         drift=drift(cohort),
         rows=paginate(request, cohort.exclusions.annotate(visible=Exists(visible)).order_by("reason", "code"), 18),
-        runs=cohort.runs.select_related("batch", "study").defer("columns").order_by("-pk")[:10],
+        runs=cohort.runs.filter(archived=False).select_related("batch", "study").defer("columns").order_by("-pk")[:10],
     )

@@ -15,6 +15,7 @@ from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
 from studies.images import details, rules, variables, visits
 from studies.models import Image, Study, Variable
+from studies.models.image import IN_USE
 from studies.web.filters import ImageFilter
 from studies.web.pages.base import Request, page, paginate, study_action, study_page
 
@@ -46,7 +47,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         rules.available(request.user, study, identifying=True),
     )
     sorts = orders(request, study, known)
-    listed = visible if request.GET.get("rejected") else visible.filter(rejected="")
+    listed = visible if request.GET.get("rejected") else visible.filter(IN_USE)
     found = ImageFilter(request.GET, listed, request=request)
     fields = found.form.fields
     fields["rejected"].widget = forms.Select(choices=[("", "no"), ("yes", "yes")])

@@ -50,7 +50,7 @@ def cysts(request: Request, image: Image) -> dict[str, Any]:
 def same_person(image: Image) -> QuerySet[Image]:
     patient = image.patient_id or (image.lesion and image.lesion.patient_id) or 0
     related = Q(patient=patient) | Q(lesion__patient=patient) | Q(lesion=image.lesion_id or 0)
-    return image.site.images.filter(related).exclude(pk=image.pk).order_by("code")
+    return image.site.images.filter(related).exclude(pk=image.pk).exclude(retired=True).order_by("code")
 
 
 @study_page(rights.VIEWERS)
@@ -60,6 +60,8 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         rights.require(rights.own_images(request.user), image.pk)
     catalog, is_own = variables.catalog(study), rights.own_images(request.user).contains(image)
     fields: Any = {name: forms.CharField(required=False, label=label) for name, label in LABELS.items()}
+    along = ", ".join(other.source_name for other in details.going_along(image)) if is_own else ""
+    fields["patient"].help_text = along and f"If it changes, the lesion's other images go along: {along}"
     fields |= {name: value_field(variable) for name, variable in variables.editable(catalog).items()}
     form = EditForm(fields, details.as_cells(image, catalog), typed(request), seen(request))
     listed = [own for own in variables.in_values(catalog).values() if is_own or not own.identifying]
@@ -67,7 +69,8 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
 
     def save(_: object) -> Image:
         details.edit_image(user=request.user, image=image, cells=form.changes, seen=seen(request))
-        messages.success(request, "The details are saved.")
+        moved = along and form.changes.get("patient") and "lesion" not in form.changes
+        messages.success(request, "The details are saved." + f" {along} went along to that patient." * bool(moved))
         return image
 
     auto = borders.automatic_border(image)

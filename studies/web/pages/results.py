@@ -158,7 +158,7 @@ def compare(request: Request, study: Study) -> HttpResponse:
         error = str(refusal)
     all_paired = result and len(texts) > 1 and not any(row.not_paired for row in result.rows)
     picked = {run.pk for run, _ in chosen}
-    for run in study.runs.filter(batch__state=State.DONE).defer("columns").order_by("-pk")[:200]:
+    for run in study.runs.filter(batch__state=State.DONE, archived=False).defer("columns").order_by("-pk")[:200]:
         series = comparison.comparable_series(RunContext(run)) if run.pk in picked else []
         options.append((run.name, f"{run} ({run.method})"))
         options += [(f"{run}:{own.number}", f"{run}: {own.label}") for own in series if len(series) > 1]

@@ -2,7 +2,7 @@ import re
 from typing import Any
 
 from django.contrib import messages
-from django.forms import Select
+from django.forms import HiddenInput, Select
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -36,12 +36,14 @@ def run_list(request: Request, study: Study) -> HttpResponse:
     )
     used = study.runs.order_by("method").values_list("method", flat=True).distinct()
     found.form.fields["method"].widget = Select(choices=[("", "any"), *((name, name) for name in used)])
-    rows = paginate(request, found.qs, 30)
+    found.form.fields["archived"].widget = HiddenInput()
+    rows = paginate(request, found.qs if request.GET.get("archived") else found.qs.filter(archived=False), 30)
     return page(
         request,
         "runs/list.html",
         "runs",
         filter=found,
+        archived=study.runs.filter(archived=True).count(),
         rows=rows,
         listed=[(run, changed_parameters(run)) for run in rows],
     )

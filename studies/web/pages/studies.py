@@ -10,6 +10,7 @@ from studies.core.audit import matching
 from studies.core.studies import create_study
 from studies.images.accrual import accrual_tables, completeness, curve
 from studies.models import Role, Study
+from studies.models.image import IN_USE
 from studies.web.forms.studies import AuditForm, StudyForm
 from studies.web.next_steps import next_steps
 from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
@@ -17,7 +18,7 @@ from studies.web.pages.base import Request, page, paginate, posted, study_page, 
 
 def home(request: Request) -> HttpResponse:
     studies = rights.studies(request.user).order_by("title")
-    counts = dict(rights.images(request.user).filter(rejected="").values_list("study").annotate(Count("pk")))
+    counts = dict(rights.images(request.user).filter(IN_USE).values_list("study").annotate(Count("pk")))
     rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
     return render(request, "studies/home.html", {"rows": rows, "may_create": rights.owns_a_study(request.user)})
 
@@ -34,7 +35,9 @@ def new(request: Request) -> HttpResponse:
 def overview(request: Request, study: Study) -> HttpResponse:
     if request.roles == {Role.GRADER}:
         return redirect("work", study.slug)
-    runs = rights.runs(request.user).filter(study=study).select_related("batch", "study").defer("columns")
+    runs = (
+        rights.runs(request.user).filter(study=study, archived=False).select_related("batch", "study").defer("columns")
+    )
     context = {
         "steps": next_steps(request.user, study, request.roles),
         "tables": accrual_tables(request.user, study),

@@ -1,47 +1,55 @@
-from itertools import groupby
-from operator import itemgetter
+from typing import Any
 
-from django.db.models import Case, When
-from django.http import HttpResponse
+from django.contrib import messages
+from django.db.models import Case, Count, When
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.intake import new_columns, report, uploads
-from studies.intake.tables import upload_variables
+from studies.images.removal import WHAT_RETIRING_DOES
+from studies.intake import new_columns, recodes, report, row_values, undoing, uploads
+from studies.intake.from_paths import FOLDER
+from studies.intake.recording import ROW
+from studies.intake.surroundings import upload_variables
 from studies.models import Study, Upload, UploadItem, Variable, Waiting
-from studies.web.pages.base import Request, page, paginate, seen, study_action, study_page
+from studies.web.pages.base import Request, confirmation, page, paginate, seen, study_action, study_page
 
-Outcome = UploadItem.Outcome
+Outcome, Flag = UploadItem.Outcome, UploadItem.Flag
 KEEP = "keep as "
+BORDERS_SHOWN = 12
+MOST_COLUMNS = 200
 
 
-@study_page(rights.UPLOADERS)
+def own_upload(request: Request, study: Study, pk: int) -> Upload:
+    return get_object_or_404(rights.uploads(request.user).select_related("batch"), study=study, pk=pk)
+
+
+@study_page(rights.VIEWERS)
 def upload_list(request: Request, study: Study) -> HttpResponse:
     listed = rights.uploads(request.user).filter(study=study).select_related("site", "created_by", "study", "batch")
-    sites = rights.own_sites(request.user).filter(study=study)
-    waiting = (
-        Waiting.objects.filter(site__in=sites).values_list("site__name", "name_key").order_by("site__name", "name_key")
-    )
+    waiting = rights.waiting(request.user).filter(site__study=study)
     return page(
         request,
         "uploads/list.html",
         "uploads",
         rows=paginate(request, listed.order_by("-pk"), 20),
-        sites=sites,
+        sites=rights.own_sites(request.user).filter(study=study),
         frames=Upload.MaskFrame.choices,
-        waiting=[(site, [name for _, name in own]) for site, own in groupby(waiting.distinct(), itemgetter(0))],
+        waiting=waiting.aggregate(names=Count("name_key", distinct=True))["names"],
     )
 
 
-@study_page(rights.UPLOADERS)
+@study_page(rights.VIEWERS)
 def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
-    upload = get_object_or_404(rights.uploads(request.user).select_related("batch"), study=study, pk=pk)
+    upload = own_upload(request, study, pk)
     summary, outcomes = report.outcome_summary(upload)
-    items = upload.items.select_related("image").defer("mask", "content")
+    items = upload.items.select_related("image").defer("mask", "table")
     if request.GET.get("outcome") in Outcome.values:
         items = items.filter(outcome=request.GET["outcome"])
     worst_first = Case(*(When(outcome=outcome, then=rank) for rank, outcome in enumerate(Outcome.values)))
+    rows = paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk"))
+    arrived = upload.items.values_list("path", flat=True) if upload.step == Upload.Step.RECEIVING else ()
     return page(
         request,
         "uploads/upload.html",
@@ -50,34 +58,124 @@ def upload_page(request: Request, study: Study, pk: int) -> HttpResponse:
         summary=summary,
         sites=report.site_table(upload),
         outcomes=outcomes,
-        rows=paginate(request, items.order_by(worst_first, Case(When(message="", then=1), default=0), "pk")),
-        fields=[field for field in uploads.fields_of(upload_variables(upload)) if field != "site" or not upload.site],
-        offers=new_columns.offers(upload)[:200] if upload.step == Upload.Step.PREVIEWED else [],
-        types=Variable.Type.values,
-        levels=Variable.Of.values,
+        rows=rows,
+        listed=[(item, report.new_values(item)) for item in rows],
+        arrived=list(arrived),
+        can_be_undone=undoing.can_be_undone(upload),
+        **(choices(request, upload) if upload.step == Upload.Step.PREVIEWED else {}),
     )
 
 
-@study_action(rights.UPLOADERS)
+def choices(request: Request, upload: Upload) -> dict[str, Any]:
+    """What the preview lets one change."""
+    offers = {offer.column: offer for offer in new_columns.offers(upload)}
+    read_as = dict.fromkeys(upload.unknown_columns, "ignore") | upload.read_columns
+    folder_notes = report.folder_notes(upload)
+    if folder_notes or FOLDER in upload.column_map:
+        read_as[FOLDER] = upload.column_map.get(FOLDER, "diagnosis")
+    fields = [field for field in uploads.fields_of(upload_variables(upload)) if field != "site" or not upload.site]
+    return {
+        "columns": [
+            {
+                "name": name,
+                "field": field,
+                "offer": offers.get(name),
+                "fields": ["diagnosis"] if name == FOLDER else fields,
+            }
+            for name, field in list(read_as.items())[:MOST_COLUMNS]
+        ],
+        "folder_notes": folder_notes,
+        "unknown_values": recodes.unknown_values(upload),
+        "recodes": recodes.in_effect(upload)[: recodes.MOST_SHOWN],
+        "would_change": upload.items.filter(flag=Flag.OVERWRITES).count(),
+        "leftovers": upload.items.filter(flag=Flag.LEFTOVERS).count(),
+        "borders": paginate(request, report.new_borders(upload).defer("mask"), BORDERS_SHOWN, "borders"),
+        "types": Variable.Type.values,
+        "levels": Variable.Of.values,
+    }
+
+
+@study_page(rights.VIEWERS)
+def border_picture(request: Request, study: Study, pk: int, item: int) -> HttpResponse:
+    mask = get_object_or_404(report.new_borders(own_upload(request, study, pk)), pk=item)
+    try:
+        return HttpResponse(report.border_picture(mask), "image/jpeg")
+    except Refusal:
+        raise Http404 from None
+
+
+@study_action(rights.VIEWERS)
 def decide(request: Request, study: Study, pk: int) -> None:
-    upload, action = get_object_or_404(rights.uploads(request.user), study=study, pk=pk), request.POST.get("action")
+    upload, action = own_upload(request, study, pk), request.POST.get("action")
     if action == "confirm":
         uploads.confirm_upload(user=request.user, upload=upload, seen=seen(request))
     elif action == "abandon":
         uploads.abandon_upload(user=request.user, upload=upload)
+    elif number := request.POST.get("discard", ""):
+        item = get_object_or_404(upload.items, pk=number if number.isdecimal() else 0)
+        rows = Waiting.objects.filter(site__name=item.site_name, name_key=item.name_key)
+        uploads.discard_waiting(user=request.user, study=study, rows=rows)
+        uploads.preview_upload(user=request.user, upload=upload)
     else:
-        column_map, keep = {}, {}
-        for number, column in enumerate(request.POST.getlist("column")):
-            choice = dict(enumerate(request.POST.getlist("field"))).get(number, "")
-            if choice.startswith(KEEP):
-                keep[column] = {"type": choice.removeprefix(KEEP), "of": request.POST.get(f"of-{number}", "")}
-            elif choice:
-                column_map[column] = choice
-        uploads.preview_upload(user=request.user, upload=upload, column_map=column_map, keep=keep)
+        uploads.preview_upload(user=request.user, upload=upload, **(chosen(request) if action == "choices" else {}))
+
+
+def chosen(request: Request) -> dict[str, Any]:
+    """Only what differs from what the page showed, so that the other columns are still read by their content."""
+    posted = request.POST
+    column_map, keep, recoded = {}, {}, dict[str, dict[str, str]]()
+    for number, column in enumerate(posted.getlist("column")):
+        choice = posted.get(f"field-{number}", "")
+        if choice.startswith(KEEP):
+            keep[column] = {"type": choice.removeprefix(KEEP), "of": posted.get(f"of-{number}", "")}
+        elif choice and choice != posted.get(f"was-{number}"):
+            column_map[column] = choice
+    for number, cell in enumerate(posted.getlist("cell")):
+        if (meaning := posted.get(f"meaning-{number}", "").strip()) != posted.get(f"meant-{number}", ""):
+            recoded.setdefault(posted.get(f"of-field-{number}", ""), {})[cell] = meaning or cell
+    return {"column_map": column_map, "keep": keep, "recodes": recoded, "overwrite": "overwrite" in posted}
+
+
+@study_page(rights.VIEWERS)
+def undo(request: Request, study: Study, pk: int) -> HttpResponse:
+    upload = own_upload(request, study, pk)
+    plan = undoing.plan(user=request.user, upload=upload)
+
+    def act(_: object) -> Upload:
+        done = undoing.undo_upload(user=request.user, upload=upload, retire="retire" in request.POST)
+        messages.success(request, " ".join([f"{upload} is undone.", *done]))
+        return upload
+
+    used = f"Its images or masks are used by {' and '.join(plan.used_by)}, so those can only be retired."
+    return confirmation(
+        request,
+        act,
+        title=f"Undo upload {upload.pk}",
+        tab="uploads",
+        effects=plan.effects or ["There is nothing to undo."],
+        warning=f"{used} {WHAT_RETIRING_DOES}" if plan.used_by else "",
+        intro="The files that it added are deleted. To have them back, upload them again.",
+        button="Undo, and retire what is used" if plan.used_by else "Undo the upload",
+        choice="retire" if plan.used_by else "undo",
+        back=upload.get_absolute_url(),
+    )
+
+
+@study_page(rights.UPLOADERS)
+def waiting_list(request: Request, study: Study) -> HttpResponse:
+    waiting = rights.waiting(request.user).filter(site__study=study).select_related("site").defer("mask")
+    rows = paginate(request, waiting.order_by("site__name", "name_key", "slot"))
+    listed = [(row, row_values.shown(row.content) if row.slot == ROW else "A mask") for row in rows]
+    return page(
+        request, "uploads/waiting.html", "uploads", rows=rows, listed=listed, newest=waiting.order_by("pk").last()
+    )
 
 
 @study_action(rights.UPLOADERS)
 def discard_waiting(request: Request, study: Study) -> None:
-    if (site := rights.own_sites(request.user).filter(study=study, name=request.POST.get("site")).first()) is None:
-        raise Refusal("Choose one of your sites.")
-    uploads.discard_waiting(user=request.user, site=site)
+    """One, or all that there were when the page was opened."""
+    lookup = next((name for name in ("pk", "pk__lte") if request.POST.get(name, "")[:18].isdecimal()), None)
+    if lookup is None:
+        raise Refusal("Choose what to discard.")
+    rows = Waiting.objects.filter(**{lookup: request.POST[lookup][:18]})
+    messages.success(request, f"Discarded: {uploads.discard_waiting(user=request.user, study=study, rows=rows):,}.")

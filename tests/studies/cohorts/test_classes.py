@@ -130,7 +130,7 @@ def test_a_validation_part_chooses_the_threshold_and_is_kept_apart(study):
     assert [row["part"] for row in rows(study, "splits", cohort=cohort)].count("validation") == 4
     run = upload(cohort, [[1, f"photo{n}", (0.2, 0.1)[n % 2] if n // 4 == 1 else 1 - n % 2] for n in range(16)])
     assert run.metrics.get().scores["threshold"] == pytest.approx(0.15)
-    ingest(study, {"t.csv": table(["image", "patient"], ["photo8", "chart4"])})
+    ingest(study, {"t.csv": table(["image", "patient"], ["photo8", "chart4"])}, overwrite=True)
     with pytest.raises(Refusal, match="one patient on both sides"):
         freeze(study, "leaky", table(["split", "image", "part"], *parts))
 

@@ -140,7 +140,9 @@ def test_exported_splits_freeze_the_same_cohort_again(study, cohort):
 
 def test_leaving_a_site_out_keeps_its_patients_out_of_training(study):
     ingest(
-        study, {"t.csv": table(["image", "site", "patient"], ["photo0", "North", "both"], ["photo2", "South", "both"])}
+        study,
+        {"t.csv": table(["image", "site", "patient"], ["photo0", "North", "both"], ["photo2", "South", "both"])},
+        overwrite=True,
     )
     cohort = freeze(study, by_site=True)
     north, _ = parts(cohort)

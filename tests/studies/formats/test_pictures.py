@@ -25,8 +25,8 @@ FLAT = np.full((32, 48, 3), COLOR, np.uint8)
 RGB, MASK = making.lesion(1)
 
 
-def display_p3():
-    """An sRGB profile with Display P3's name and primaries (adapted to D50); the two share their tone curve."""
+def display_p3(name="P3  "):
+    """An sRGB profile with Display P3's primaries (adapted to D50); the two share their tone curve."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     primaries = {
         b"rXYZ": (0.5151, 0.2412, -0.0011),
@@ -36,7 +36,7 @@ def display_p3():
     for tag, xyz in primaries.items():
         offset = struct.unpack_from(">I", profile, profile.index(tag) + 4)[0]
         struct.pack_into(">3i", profile, offset + 8, *(round(value * 65536) for value in xyz))
-    return bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+    return bytes(profile).replace("sRGB".encode("utf-16-be"), name.encode("utf-16-be"))
 
 
 def dicom(pixels, interpretation, bits):
@@ -47,9 +47,16 @@ def dicom(pixels, interpretation, bits):
     return buffer.getvalue()
 
 
-def heic():
-    pillow_heif.from_pillow(Image.fromarray(FLAT)).save(buffer := io.BytesIO(), quality=95)
+def heic(**options):
+    pillow_heif.from_pillow(Image.fromarray(FLAT)).save(buffer := io.BytesIO(), quality=95, **options)
     return buffer.getvalue()
+
+
+def adobe_rgb_exif():
+    """An uncalibrated color space, and the interoperability index R03."""
+    first = struct.pack("<HHHIII", 1, 0x8769, 4, 1, 26, 0)
+    exif = struct.pack("<HHHIIHHIII", 2, 0xA001, 3, 1, 0xFFFF, 0xA005, 4, 1, 56, 0)
+    return b"Exif\0\0II*\0\x08\0\0\0" + first + exif + struct.pack("<HHHI4sI", 1, 1, 2, 4, b"R03\0", 0)
 
 
 GRAY_16 = np.full((32, 48), 100 * 257, np.uint16)
@@ -60,6 +67,10 @@ COLORS = {
     "16-bit TIFF": (lambda: cv2.imencode(".tif", FLAT[..., ::-1].astype(np.uint16) * 257)[1].tobytes(), COLOR),
     "CMYK": (lambda: encoded(Image.fromarray(FLAT).convert("CMYK"), "JPEG", quality=98), COLOR),
     "Display P3": (lambda: encoded(FLAT, icc_profile=display_p3()), (192, 106, 60)),  # by the P3-to-sRGB matrix
+    "Display P3 that is named sRGB": (lambda: encoded(FLAT, icc_profile=display_p3("sRGB")), (192, 106, 60)),
+    "HEIC with P3's primaries": (lambda: heic(color_primaries=12, transfer_characteristics=13), (192, 106, 60)),
+    "Adobe RGB": (lambda: encoded(FLAT, "JPEG", exif=adobe_rgb_exif(), quality=98), (201, 110, 66)),  # by its matrix
+    "AVIF": (lambda: encoded(FLAT, "AVIF", quality=95), COLOR),
     "two frames": (lambda: encoded(FLAT, "MPO", save_all=True, append_images=[Image.new("RGB", (48, 32))]), COLOR),
     "opaque RGBA": (lambda: encoded(Image.fromarray(FLAT).convert("RGBA")), COLOR),
     "HEIC": (heic, COLOR),
@@ -82,6 +93,34 @@ def test_a_missing_extra_is_named(name, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(Refusal, match=f"`{extra}` extra"):
         read_picture(data)
+
+
+def test_a_true_srgb_profile_changes_no_pixel():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    assert (read_picture(encoded(RGB, icc_profile=profile)).rgb == RGB).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: cv2.imencode(".tif", RGB.astype(np.uint16) * 16)[1].tobytes(), "nearly black"),
+        (lambda: cv2.imencode(".png", RGB.astype(np.uint16) * 4)[1].tobytes(), "nearly black"),
+        (lambda: encoded(np.dstack([RGB, np.zeros_like(MASK, np.uint8)])), "transparent"),
+        (lambda: heic(color_primaries=9, transfer_characteristics=16), "HDR"),
+    ],
+)
+def test_a_photo_whose_colors_cannot_be_told_is_refused(empty_study, make, cause):
+    outcome, message = outcomes(ingest(empty_study, {"a.png": make()}))["a.png"]
+    assert outcome == "refused" and cause in message
+
+
+def test_a_dicoms_missing_decoder_is_named():
+    dataset = pydicom.dcmread(io.BytesIO(dicom(FLAT, "RGB", 8)))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+    dataset.PixelData = pydicom.encaps.encapsulate([b"\xff\xd8\xff\xd9"])
+    dataset.save_as(buffer := io.BytesIO())
+    with pytest.raises(Refusal, match=r"JPEG-LS Lossless.*pylibjpeg"):
+        read_picture(buffer.getvalue())
 
 
 def test_large_images_are_reduced_and_small_ones_never_enlarged():
@@ -153,7 +192,7 @@ def test_mask_names_and_bad_masks(empty_study):
         "g_mask.png": (encoded(MASK[:50]), "does not fit"),
         "h_mask.png": (encoded(MASK.astype(np.uint8) + making.disk(14)), "two values"),
     }
-    photos = {f"{name}.jpg": encoded(RGB) for name in [*"abcdefgh", "left_lesion"]}  # PNGs named .jpg
+    photos = {f"{name}.jpg": encoded(RGB) for name in "abcdefgh"} | {"left_lesion.jpg": making.photo(2)}  # PNGs
     found = outcomes(
         ingest(empty_study, photos | dict.fromkeys(named, encoded(MASK)) | {n: b[0] for n, b in bad.items()})
     )

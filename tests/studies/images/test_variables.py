@@ -116,7 +116,7 @@ def visits(study):
         ["photo1", "a", "y", "2024-02-20", ""],
         ["photo2", "", "", "2020-05-05"],
     ]
-    ingest(study, {"t.csv": table(["image", "patient", "lesion", "visit", "remark"], *listed)})
+    ingest(study, {"t.csv": table(["image", "patient", "lesion", "visit", "remark"], *listed)}, overwrite=True)
     return study
 
 
@@ -219,7 +219,7 @@ def test_a_redcap_dictionary_lets_its_raw_codes_be_read(study, tmp_path):
     assert import_dictionary(user=COMMAND_LINE, study=study, data=path.read_bytes()) == out.getvalue().splitlines()
     header = ["image", "surname", "gender", "scope", "signs___1", "signs___2", "depth", "seen_on"]
     listed = [["photo0", "Doe", 0, 2, 0, 1, 3, "2024-01-02"], ["photo1", "Doe", 1, 1, 1, 0, 30, ""]]
-    assert "above 20" in outcomes(ingest(study, {"t.csv": table(header, *listed)}))["t.csv", 3][1]
+    assert "above 20" in outcomes(ingest(study, {"t.csv": table(header, *listed)}, overwrite=True))["t.csv", 3][1]
     image = photo(study, 0)
     expected = {"scope": "None", "signs___1": "no", "signs___2": "yes", "depth": 3, "seen_on": "2024-01-02"}
     assert (image.sex, image.values) == ("male", expected | {"seen_on_days": 0, "diagnosis_text": "melanoma"})
@@ -268,7 +268,8 @@ def test_a_patients_values_follow_a_corrected_id_and_rows_cannot_contradict_each
     define(visits, "smoker", "yes-no", of="patient")
     done = ingest(visits, {"t.csv": table(["image", "smoker"], ["photo0", "yes"], ["photo1", "no"])})
     assert "another value of smoker" in outcomes(done)["t.csv", 3][1]
-    ingest(visits, {"t.csv": table(["image", "patient", "lesion"], ["photo0", "007", "z"], ["photo1", "007", "y"])})
+    corrected = table(["image", "patient", "lesion"], ["photo0", "007", "z"], ["photo1", "007", "y"])
+    ingest(visits, {"t.csv": corrected}, overwrite=True)
     assert column(visits, "smoker") == {"photo0": "yes", "photo1": "yes"}
     assert column(visits, "remark") == {"photo0": "Ann's"}
 

@@ -6,13 +6,20 @@ import pytest
 
 from studies.core import diagnoses
 from studies.core.errors import Refusal
-from studies.intake.tables import read_table
+from studies.intake import tables
+from studies.intake.layouts import Setting
+from studies.intake.photo_columns import Photos
 
 CLEAN = "image,patient,diagnosis,size_mm,attribution\n007,001,melanoma,4.5,Hôpital Süd\nb,2,nevus,,\n"
 
 
-def values(data, column_map=None):
-    rows = read_table(data if isinstance(data, bytes) else data.encode(), column_map or {}).rows
+def read_table(data, column_map=None, photos=(), name=""):
+    setting = Setting(column_map or {}, photos=Photos({photo.casefold() for photo in photos}))
+    return tables.read_table(data if isinstance(data, bytes) else data.encode(), setting, name)
+
+
+def values(data, column_map=None, **options):
+    rows = read_table(data, column_map, **options).rows
     assert [row.problem for row in rows if row.problem] == []
     return [{key: value for key, value in row.values.items() if key != "values"} for row in rows]  # less the wording
 

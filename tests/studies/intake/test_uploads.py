@@ -58,7 +58,10 @@ def test_repeating_an_upload_changes_nothing(empty_study, settings):
 
 def test_a_changed_diagnosis_is_shown_first_and_audited(empty_study):
     ingest(empty_study, PARTS)
-    upload = preview(empty_study, {"fix.csv": table(["image", "dx"], ["A", "nv"])})
+    fix = {"fix.csv": table(["image", "dx"], ["A", "nv"])}
+    outcome, message = outcomes(ingest(empty_study, fix))["fix.csv", 2]
+    assert outcome == "refused" and "Melanoma → Nevus" in message and "--overwrite" in message
+    upload = preview(empty_study, fix, overwrite=True)
     assert outcomes(upload)["fix.csv", 2] == ("changed", "diagnosis: Melanoma → Nevus")
     assert Image.objects.get().diagnosis == diagnoses.MELANOMA
     confirm(upload)
@@ -68,7 +71,7 @@ def test_a_changed_diagnosis_is_shown_first_and_audited(empty_study):
 
 def test_a_change_that_the_preview_did_not_show_is_not_applied(empty_study):
     ingest(empty_study, PARTS)
-    upload = preview(empty_study, {"rows.csv": ROW})
+    upload = preview(empty_study, {"rows.csv": ROW}, overwrite=True)
     edit_image(user=COMMAND_LINE, image=Image.objects.get(), cells={"diagnosis": "nevus"})
     assert "changed since the preview" in outcomes(confirm(upload))["rows.csv", 2][1]
     assert Image.objects.get().diagnosis == diagnoses.NEVUS
@@ -271,8 +274,8 @@ def test_a_lesion_has_one_patient_and_changes_patient_as_a_whole(empty_study):
         ingest(empty_study, waiting)
     found = outcomes(ingest(empty_study, {f"{name}.png": photo(n) for n, name in enumerate("abc")}))
     assert "two patients" in found["c.png"][1] and patients() == ["1", "1", None]
-    assert outcomes(ingest(empty_study, rows(a="3")))["t.csv", 2][0] == "refused"
-    ingest(empty_study, rows(a="3", b="3"))
+    assert outcomes(ingest(empty_study, rows(a="3"), overwrite=True))["t.csv", 2][0] == "refused"
+    ingest(empty_study, rows(a="3", b="3"), overwrite=True)
     assert patients() == ["3", "3", None]
     edit_image(user=COMMAND_LINE, image=Image.objects.get(source_name="a"), cells={"patient": "4"})
     assert patients() == ["4", "4", None]

@@ -67,7 +67,7 @@ def test_the_same_photo_uploaded_again_mends(image, settings, files):
 
 def test_a_new_image_does_not_adopt_a_damaged_original(image):
     HARMS["empty"](making.path_of(image, "original"))
-    ingest(image.study, {"copy.png": photo(1)})
+    ingest(image.study, {"copy.png": photo(1)}, site="South")
     assert storage.read(Image.objects.get(source_name="copy").original) == photo(1)
 
 

@@ -129,7 +129,8 @@ def test_a_photo_of_the_same_lesion_goes_or_is_named(empty_study):
 
 def test_an_id_that_a_spreadsheet_changed(empty_study):
     for patient_id in ("004", "4"):
-        ingest(empty_study, {"a.png": photo(1), "t.csv": table(["image", "patient"], ["a", patient_id])}, site="North")
+        files = {"a.png": photo(1), "t.csv": table(["image", "patient"], ["a", patient_id])}
+        ingest(empty_study, files, site="North", overwrite=True)
     with pytest.raises(Refusal, match=r"Nothing was erased.*now under the id 4"):
         withdraw(empty_study, "004")
     withdraw(empty_study, "4")
@@ -279,7 +280,7 @@ def test_a_table_of_withdrawals_spares_what_was_corrected_after_the_backup(empty
     rows = table(header, ["a", "first", "L1"], ["b", "first", "L1"])
     ingest(empty_study, {"a.png": photo(1), "b.png": photo(2), "t.csv": rows}, site="North")
     with transaction.atomic():
-        ingest(empty_study, {"t.csv": table(header, ["a", "real", "L2"])}, site="North")
+        ingest(empty_study, {"t.csv": table(header, ["a", "real", "L2"])}, site="North", overwrite=True)
         withdraw(empty_study, withdrawn)
         exported = making.exported(empty_study, "withdrawals")
         transaction.set_rollback(True)

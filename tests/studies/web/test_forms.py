@@ -45,7 +45,10 @@ def cases(w):
 
     making.ingest(w.study, {"t.csv": making.table(["image", "patient"], ["lost", "nobody"])}, site="North")
     unmapped = making.preview(w.study, {"t.csv": making.table(["image", "Alter"], ["photo0", 5])}, site="North")
-    making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    late = making.preview(w.study, {"lost.png": making.photo(71)}, site="North")
+    south = w.study.sites.get(name="South")
+    w.study.images.filter(source_name="photo0").update(colors="misread")
     queued = lifecycle.start_run(user=COMMAND_LINE, cohort=w.cohort, method="milia")
     scores = [[s.number, code, n] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
     link = join_path(invitations.invite(user=w.owner, study=w.study, role="grader"))
@@ -63,9 +66,19 @@ def cases(w):
         Case(url("people"), "Give role", {"role": "analyst"}),
         Case(url("people"), "Remove role"),
         Case(url("people"), "Revoke link"),
-        Case(url("uploads"), "Discard them"),
+        Case(url("waiting"), "Discard"),
+        Case(late.get_absolute_url(), "Discard what was sent earlier"),
+        Case(url("upload-undo", fresh.pk), "Undo the upload"),
+        Case(url("image-remove", w.image), "Retire the image"),
+        Case(url("image-move", w.image), "Move the image", {"site": "South"}),
+        Case(url("site-rename", south.pk), "Rename the site", {"name": "Southwest"}),
+        Case(url("site-merge", south.pk), "Merge the sites", {"site": "North"}),
+        Case(url("cohort-shelve", "main"), "Archive"),
+        Case(url("run-shelve", "mine"), "Delete for good"),
+        Case(url("study-delete"), "Delete the study", {"typed_name": "pilot"}),
+        Case(url("files"), "Renew their colors"),
         Case(w.upload.get_absolute_url(), "Confirm"),
-        Case(unmapped.get_absolute_url(), "Preview again", {"field": "age"}),
+        Case(unmapped.get_absolute_url(), "Preview again", {"field-0": "age"}),
         Case(url("image", w.image), "Save details", {"age": "61"}),
         Case(url("image", w.image), "Reject", {"reason": "a label"}),
         Case(url("image-withdraw", w.image), "Erase for good", {"confirm": "erase"}),

@@ -34,8 +34,8 @@ def test_uploads_and_their_gaps(owner, study, client):
     assert steps(owner)[0] == "Names of rows or masks that have no image: 1."
     for user, left in ((making.member(study, "contributor", site="South"), 1), (owner, 0)):
         client.force_login(user)
-        assert ("typo" in client.get("/studies/pilot/uploads/").text) == (user == owner)
-        client.post("/studies/pilot/uploads/discard-waiting/", {"site": "North"})
+        assert ("typo" in client.get("/studies/pilot/uploads/waiting/").text) == (user == owner)
+        client.post("/studies/pilot/uploads/discard-waiting/", {"pk": Waiting.objects.get().pk})
         assert Waiting.objects.count() == left
     candidates.compute_borders(user=owner, study=study)
     assert steps(owner) == ["Automatic borders are being computed.", "Freeze a cohort to run experiments on."]
@@ -82,7 +82,7 @@ def test_runs_that_fail_finish_and_lose_a_patient(owner, study, client):
 def test_accrual_counts_only_the_sites_that_one_may_see(owner, study, monkeypatch):
     monkeypatch.setattr(accrual, "MOST_DIAGNOSES", 1)
     rows = making.table(["image", "dx"], ["photo1", "melanoma in situ"], ["later", "nv"])
-    making.ingest(study, {"bare.png": making.photo(90), "t.csv": rows}, site="North")
+    making.ingest(study, {"bare.png": making.photo(90), "t.csv": rows}, site="North", overwrite=True)
     accrued, missing = accrual.accrual_tables(owner, study)
     assert (accrued.header[1:], accrued.footer) == (["Images", "Melanoma", "Other"], [["All", "9", "5", "3"]])
     assert missing.rows == [["North", "1", "1", "5", "1"], ["South", "0", "0", "4", "0"]]

@@ -38,7 +38,19 @@ STUDY_URLS = {
     "jobs": [RESEARCH],
     "progress": [OWN_SITE, "batch"],
     "steer": [OWN_SITE, "batch"],
-    "uploads": [UPLOAD],
+    "uploads": [VIEW],
+    "upload-undo": [OWN_SITE, "applied"],
+    "upload-border": [OWN_SITE, "upload", "mask"],
+    **{name: [UPLOAD] for name in ("waiting", "api-waiting-list")},
+    "api-waiting-detail": [OWN_SITE, "waiting id"],
+    **{name: [OWNER, "site id"] for name in ("site-rename", "site-merge", "api-site-detail", "api-site-merge")},
+    **{
+        name: [OWNER] for name in ("study-delete", "api-study-delete-for-good", "files-renew", "api-verification-renew")
+    },
+    **{name: [OWN_SITE, "image"] for name in ("image-remove", "api-image-remove")},
+    **{name: [OWNER, "image"] for name in ("image-move", "api-image-move")},
+    **{name: [RESEARCH, "cohort"] for name in ("cohort-shelve", "api-cohort-archive")},
+    **{name: [RESEARCH, "run"] for name in ("run-shelve", "api-run-archive")},
     "upload": [OWN_SITE, "upload"],
     "upload-decide": [OWN_SITE, "upload"],
     "waiting-discard": [UPLOAD],
@@ -92,10 +104,10 @@ STUDY_URLS = {
     "api-member-list": [OWNER],
     "api-member-detail": [OWNER, "membership"],
     **{f"api-batch-{action}": [OWN_SITE, "batch"] for action in ("detail", "cancel", "retry")},
-    "api-upload-list": [UPLOAD],
+    "api-upload-list": [VIEW],
     **{
         f"api-upload-{action}": [OWN_SITE, "upload"]
-        for action in ("detail", "files", "preview", "items", "confirm", "abandon")
+        for action in ("detail", "files", "preview", "items", "confirm", "abandon", "undo", "unknown-values")
     },
     "api-image-list": [VIEW],
     "api-image-detail": [SEE_IMAGE, "image"],
@@ -181,6 +193,8 @@ def arguments(w):
         "invitation": w.study.invitations.get().pk,
         "batch": w.upload.batch_id,
         "upload": w.upload.pk,
+        "applied": w.applied.pk,
+        "mask": w.upload.items.get(kind="mask").pk,
         "image": w.image.code,
         "patient": w.image.patient.code,
         "variable": "remark",
@@ -229,7 +243,7 @@ def test_every_url_with_every_visitor():
     urls = [(n, reverse(n, args=["pilot", *map(values.get, rest)]), who) for n, (who, *rest) in STUDY_URLS.items()]
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
-    tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": UPLOAD}
+    tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": VIEW}
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
         urls.append(

@@ -27,6 +27,7 @@ from tests.studies.web.test_rights import (
     OWN_SITE,
     RESEARCH,
     STUDY_URLS,
+    UPLOAD,
     VISITORS,
     WRITERS,
 )
@@ -38,7 +39,9 @@ OWN_ACCOUNT = ("login", "logout", "join", "account", "admin:logout", "admin:pass
 
 
 def api_writes(w):
-    making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
+    spare, south = making.freeze(w.study, "spare", user=w.analyst, splits=2), w.study.sites.get(name="South")
+    w.study.images.filter(source_name="photo0").update(colors="misread")
     undrawn = w.study.images.get(source_name="fresh")
     rounds.create_round(user=w.owner, study=w.study, name="more", kind="drawing", graders=[w.grader], grades_per_item=1)
     queued = lifecycle.start_run(user=w.owner, cohort=w.cohort, method="milia")
@@ -90,6 +93,18 @@ def api_writes(w):
         Write("variables/remark/", {}, "delete"),
         Write("redcap/", {"file": making.table(["field_name", "field_type"], ["itch", "yesno"])}),
         Write("verification/", {"repair": True}),
+        Write("verification/renew/"),
+        Write("delete/", {"typed_name": "pilot"}),
+        Write(f"sites/{south.pk}/", {"name": "Southwest"}, "patch"),
+        Write(f"sites/{south.pk}/merge/", {"site": "North"}),
+        Write(f"images/{w.image}/move/", {"site": "South"}),
+        Write(f"images/{w.image}/remove/", {"retire": True}),
+        Write(f"uploads/{fresh.pk}/undo/", {"retire": True}),
+        Write(f"waiting/{w.image.site.waiting.get().pk}/", {}, "delete"),
+        Write("cohorts/main/archive/"),
+        Write("runs/first/archive/"),
+        Write(f"cohorts/{spare}/", {}, "delete"),
+        Write("runs/mine/", {}, "delete"),
         Write("withdrawals/", {"site": "North", "patient": SECRET}),
     ]
 
@@ -120,6 +135,7 @@ def may_write(name):
         "api-study-list": ANY_OWNER,
         "steer": RESEARCH,
         "api-values": OWN_SITE,
+        "api-upload-list": UPLOAD,
     }  # the forms steer runs, and the matrix an upload
     return special.get(name) or WRITERS.get(name) or (STUDY_URLS | OTHER_URLS)[name][0]
 

@@ -1,10 +1,11 @@
+import re
 from argparse import ArgumentParser
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 
 from studies.core import leftovers, processes
 from studies.core.actors import COMMAND_LINE
@@ -13,15 +14,16 @@ from studies.core.studies import create_site, create_study, delete_if_unused, de
 from studies.images import variables
 from studies.intake import uploads
 from studies.intake.report import site_table
+from studies.intake.undoing import can_be_undone
 from studies.management.base import PlainCommand
 from studies.management.files import walk
 from studies.management.printing import print_table
+from studies.management.upload_report import advice_on, outcome_lines
 from studies.models import Border, Study, Upload, UploadItem, Variable
 from studies.runs.parameters import from_assignments
 from workers.waiting import complete, own_workers, wait_for
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
-MOST_LACKING = 10
 
 
 class Command(PlainCommand):
@@ -41,6 +43,14 @@ class Command(PlainCommand):
             metavar="COLUMN=FIELD",
             help="read a column as that field, or `ignore` it",
         )
+        parser.add_argument(
+            "--recode",
+            action="append",
+            default=[],
+            metavar="FIELD:FROM=TO",
+            help="read such cells as that value, now and in the site's later uploads",
+        )
+        parser.add_argument("--overwrite", action="store_true", help="let rows change stored values")
         parser.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="store it as a new variable")
         parser.add_argument(
             "--mask-frame", choices=Upload.MaskFrame.values, default="", help="for photos with EXIF rotation"
@@ -63,6 +73,8 @@ class Command(PlainCommand):
                 borders=options["borders"],
                 mask_frame=options["mask_frame"],
                 column_map=from_assignments(options["map"]),
+                recodes=parse_recodes(options["recode"]),
+                overwrite=options["overwrite"],
                 holder=processes.holder(),
             )
         try:
@@ -74,10 +86,14 @@ class Command(PlainCommand):
                 if options["keep"]:
                     self.keep(upload, options["keep"])
                 usable = upload.items.exclude(outcome__in=(Outcome.REFUSED, Outcome.IGNORED, Outcome.READ)).exists()
+                is_known = upload.items.filter(kind=Kind.IMAGE, outcome=Outcome.IGNORED).exists()  # under other names
+                advice = advice_on(upload, with_values=options["dry_run"])
                 names_withdrawn = upload.items.exclude(withdrawal=None).exists()
                 if (usable or names_withdrawn) and not options["dry_run"]:
                     wait_for(uploads.confirm_upload(user=COMMAND_LINE, upload=upload))
-            refused = self.report(upload, options["dry_run"])
+            upload.refresh_from_db()
+            self.report(upload, advice, options["dry_run"])
+            refused = upload.items.filter(outcome=Outcome.REFUSED).count()
         finally:
             upload.refresh_from_db()
             if upload.open:
@@ -85,8 +101,20 @@ class Command(PlainCommand):
             leftovers.sweep()  # its workers may have been stopped in the middle of that
         if refused:
             raise Refusal(f"Files or rows that {'would be' if options['dry_run'] else 'were'} refused: {refused:,}.")
-        if not usable:
+        if not usable and not is_known:
             raise Refusal("No image, mask or table row was found there.")
+
+    def report(self, upload: Upload, advice: list[str], dry_run: bool) -> None:
+        for line in (*outcome_lines(upload), *advice):
+            self.stdout.write(line)
+        if (sites := site_table(upload)).rows:
+            print_table(self.stdout, sites)
+        if dry_run:
+            self.stdout.write("Dry run: nothing was changed.")
+        elif can_be_undone(upload):
+            self.stdout.write(
+                f"This was upload {upload.pk}. `dermastudy undo {upload.study.slug} {upload.pk}` takes it back."
+            )
 
     def keep(self, upload: Upload, columns: list[str]) -> None:
         wait_for(uploads.preview_upload(user=COMMAND_LINE, upload=upload, keep={column: {} for column in columns}))
@@ -109,22 +137,11 @@ class Command(PlainCommand):
         elif new_site and upload.site:
             delete_site_if_unused(upload.site)
 
-    def report(self, upload: Upload, dry_run: bool) -> int:
-        items = upload.items.order_by("pk")
-        notable = items.filter(
-            Q(outcome__in=(Outcome.REFUSED, Outcome.CHANGED)) | Q(kind=Kind.TABLE, outcome=Outcome.READ)
-        )
-        lacking = items.filter(outcome__in=(Outcome.WAITING, Outcome.ADDED)).exclude(message="")
-        for item in (*notable, *lacking[:MOST_LACKING]):
-            row = f" row {item.row}" if item.row else ""
-            self.stdout.write(f"{item.outcome}: {item.path}{row}: {item.message}")
-        if (more := lacking.count() - MOST_LACKING) > 0:
-            self.stdout.write(f"… and {more:,} more that lack an image or a row.")
-        for kind, counts in uploads.outcome_counts(upload).items():
-            outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
-            self.stdout.write(f"{'Other file' if kind == Kind.OTHER else kind.capitalize()}s: {outcomes}")
-        if (sites := site_table(upload)).rows:
-            print_table(self.stdout, sites)
-        if dry_run:
-            self.stdout.write("Dry run: nothing was changed.")
-        return items.filter(outcome=Outcome.REFUSED).count()
+
+def parse_recodes(texts: list[str]) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for text in texts:
+        if (parts := re.fullmatch(r"([^:]+):(.+)=([^=]*)", text)) is None:
+            raise Refusal(f"Write a recode as FIELD:FROM=TO, such as diagnosis:MM=melanoma, not {text[:100]!r}.")
+        found[parts[1]][parts[2]] = parts[3]
+    return found

@@ -1,0 +1,86 @@
+"""Noting what an upload makes and changes, for `studies.intake.undoing`."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+from django.db.models import QuerySet
+
+from studies.images.variables import VALUE_PREFIX
+from studies.models import Border, Change, Image, Lesion, Patient, Site, Upload, Waiting
+
+Record: TypeAlias = Site | Patient | Lesion | Image
+Place: TypeAlias = tuple[int, str, str]  # of what waits: its site, name and slot
+TRACKED: dict[Any, tuple[str, ...]] = {
+    Site: ("recodes",),
+    Patient: ("link",),
+    Lesion: ("link", "patient_id"),
+    Image: ("site_id", "patient_id", "lesion_id", *Image.DETAILS),
+}
+
+
+def state(record: Record) -> dict[str, Any]:
+    values = {VALUE_PREFIX + name: value for name, value in getattr(record, "values", {}).items()}
+    return {name: getattr(record, name) for name in TRACKED[type(record)]} | values
+
+
+def digest(waiting: Waiting | None) -> str:
+    """It tells whether a row is still as an upload left it, without keeping the row."""
+    held = json.dumps(waiting.content, sort_keys=True).encode() + bytes(waiting.mask or b"") if waiting else b""
+    return hashlib.sha256(held).hexdigest()[:32]
+
+
+class Journal:
+    def __init__(self, upload: Upload) -> None:
+        self.upload = upload
+        self.before: dict[Record, dict[str, Any]] = {}
+        self.made: set[Record] = set()
+        self.waiting_rows = Waiting.objects.none()
+        self.waited: dict[Place, Waiting] = {}
+        self.changes: list[Change] = []
+
+    def watch(self, record: Record | None, created: bool = False) -> None:
+        """Before it changes. What it belongs to is watched too."""
+        if record is not None and record not in self.before:
+            self.before[record] = state(record)
+            self.made |= {record} if created else set()
+            for kind in ("patient", "lesion"):
+                self.watch(getattr(record, kind, None))
+
+    def watch_waiting(self, rows: QuerySet[Waiting]) -> None:
+        self.waiting_rows = rows
+        self.waited = self.waiting_now()
+
+    def waiting_now(self) -> dict[Place, Waiting]:
+        return {(row.site_id, row.name_key, row.slot): row for row in self.waiting_rows.all()}
+
+    def note(self, kind: str, **details: Any) -> None:
+        self.changes.append(Change(upload=self.upload, kind=kind, **details))
+
+    def note_added(self, images: Collection[Image], borders: Collection[Border]) -> None:
+        """A new image's borders go with it."""
+        for image in images:
+            self.note(Change.Kind.IMAGE, image=image, created=True)
+        new = {image.pk for image in images}
+        for border in (border for border in borders if border.image_id not in new):
+            self.note(Change.Kind.BORDER, image_id=border.image_id, border=border, created=True)
+
+    def write(self) -> None:
+        for model in TRACKED:
+            for record in model.objects.filter(pk__in=[own.pk for own in self.before if isinstance(own, model)]):
+                self.note_difference(record)
+        now = self.waiting_now()
+        for place in sorted({*now, *self.waited}):
+            if digest(old := self.waited.get(place)) != digest(now.get(place)):
+                where = dict(zip(("site_id", "name", "slot"), place, strict=True))
+                held = {"before": old.content, "mask": old.mask} if old else {"created": True}
+                self.note(Change.Kind.WAITING, after={"digest": digest(now.get(place))}, **where, **held)
+        Change.objects.bulk_create(self.changes)
+
+    def note_difference(self, record: Record) -> None:
+        old, new, kind = self.before[record], state(record), str(record._meta.model_name)
+        changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+        if changed or record in self.made:
+            before, after = ({name: side.get(name) for name in changed} for side in (old, new))
+            self.note(kind, created=record in self.made, before=before, after=after, **{kind: record})

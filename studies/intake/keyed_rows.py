@@ -1,0 +1,138 @@
+"""Rows that name a patient or a lesion, and no photo. Each stands for a row of every photo of theirs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from studies.core.errors import Refusal
+from studies.core.studies import site_key, sites_by_key
+from studies.formats.file_names import name_key
+from studies.images.identities import within_patient
+from studies.intake.journal import Journal
+from studies.intake.surroundings import reachable_images
+from studies.models import Site, Upload, UploadItem, Waiting
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+PREFIXES = ("patient/", "lesion/")
+OF_A_LESION = ("diagnosis", "body_site", "size_mm")
+
+
+def keys_of(ids: Mapping[str, Any]) -> list[str]:
+    """Those that a row with these ids goes by, the most exact last. No image's name has a slash."""
+    patient, lesion = ids.get("patient"), ids.get("lesion")
+    keys = [patient and f"patient/{patient}", lesion and f"lesion/{lesion}"]
+    keys += [f"lesion/{within_patient(patient, lesion)}"] if patient and lesion else []
+    return [name_key(key) for key in keys if key]
+
+
+def own_key(content: Mapping[str, Any]) -> str:
+    is_exact = content.get("lesion_in_patient") or "lesion" not in content
+    return keys_of(content if is_exact else {"lesion": content["lesion"]})[-1]
+
+
+def is_keyed(key: str) -> bool:
+    return key.startswith(PREFIXES)
+
+
+def details_in(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Less the ids that it goes by."""
+    ids = ("patient", "lesion", "lesion_in_patient") if content.get("lesion_in_patient") else ("lesion",)
+    own = ids if "lesion" in content else ("patient",)
+    return deepcopy({name: value for name, value in content.items() if name not in own})
+
+
+@dataclass(frozen=True)
+class Target:
+    site: str  # empty while it is not known
+    name: str
+    patient: str
+    lesion: str
+
+
+def targets(upload: Upload, rows: list[UploadItem]) -> dict[str, list[Target]]:
+    """By key: the images and the rows that have its ids."""
+    spelled = {key: site.name for key, site in sites_by_key(upload.study).items()} | {Site.DEFAULT: ""}
+    by_name: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+
+    def note(site: str, name: str, ids: Mapping[str, Any]) -> None:
+        site = "" if upload.site else spelled.get(site_key(site), site)
+        known = by_name[name_key(name)]
+        site = next(iter(known)) if len(known) == 1 and not site else site
+        given = {field: text for field, text in ids.items() if text and field.startswith(("patient", "lesion"))}
+        known.setdefault(site, {"name": name}).update(given)
+
+    fields = {kind: f"{kind}__source_id" for kind in ("patient", "lesion")}
+    fields |= {f"{kind} code": f"{kind}__code" for kind in ("patient", "lesion")}
+    stored = reachable_images(upload).filter(retired=False).values_list("site__name", "source_name", *fields.values())
+    for site, name, *ids in stored:
+        note(site, name, dict(zip(fields, ids, strict=True)))
+    waiting = upload.site.waiting.all() if upload.site else Waiting.objects.filter(site__study=upload.study)
+    for site, key, content in waiting.filter(slot="row").values_list("site__name", "name_key", "content"):
+        if not is_keyed(key):
+            note(site, key, content)
+    for row in rows:
+        if row.content and not is_keyed(row.name_key):
+            note(row.content.get("site", ""), row.name, row.content)
+    found = defaultdict(list)
+    for site, ids in (pair for known in by_name.values() for pair in known.items()):
+        issued = {kind: ids.get(f"{kind} code") for kind in ("patient", "lesion")}
+        for key in {*keys_of(ids), *keys_of(issued)}:
+            found[key].append(Target(site, ids["name"], ids.get("patient", "").casefold(), ids.get("lesion", "")))
+    return found
+
+
+def spread(upload: Upload, rows: list[UploadItem]) -> Iterator[UploadItem]:
+    """Gives each keyed row its first photo's name, and yields rows for the others. One with no photo stays as it is."""
+    keyed = [row for row in rows if row.content and is_keyed(row.name_key)]
+    found = targets(upload, rows) if keyed else {}
+    sites = sites_by_key(upload.study)
+    for row in keyed:
+        stated = "" if upload.site else row.content.get("site", "")
+        stated = site_key(str(sites.get(site_key(stated), stated)))
+        own = [target for target in found.get(row.name_key, ()) if not stated or site_key(target.site) in ("", stated)]
+        try:
+            check_one(row, own)
+        except Refusal as refusal:
+            row.report(Outcome.REFUSED, str(refusal))
+            row.content = None
+            continue
+        details = details_in(row.content)
+        for number, target in enumerate(own):
+            each = copy(row) if number else row
+            each.name, each.name_key = target.name, name_key(target.name)
+            each.content = deepcopy(details) | ({"site": target.site} if target.site else {})
+            each.site_name = each.content.get("site", "")
+            if number:
+                each.pk = None
+                yield each
+
+
+def check_one(row: UploadItem, found: list[Target]) -> None:
+    kind = row.name_key.partition("/")[0]
+    if len({site_key(target.site) for target in found} - {""}) > 1:
+        raise Refusal(f"Several sites have a {kind} with this id. Add a site column, or upload it for one site.")
+    if kind == "lesion" and len({target.patient for target in found} - {""}) > 1:
+        raise Refusal("Several patients have a lesion with this id. Add a patient column.")
+    lesions = {target.lesion.casefold() for target in found} - {""}
+    if kind == "patient" and len(lesions) > 1 and (field := next(filter(row.content.get, OF_A_LESION), "")):
+        raise Refusal(f"This patient has several lesions, and the row does not say whose {field} it gives. Add that.")
+
+
+def clear_used(upload: Upload) -> None:
+    """Those that waited, once the upload has brought rows for their photos."""
+    waiting = Waiting.objects.filter(site__study=upload.study, name_key__regex="^(patient|lesion)/")
+    if not waiting.exists():
+        return
+    rows = upload.items.filter(kind=Kind.ROW, content__isnull=False).exclude(outcome=Outcome.REFUSED)
+    used = set()
+    for site, key, content in rows.values_list("site_name", "name_key", "content"):
+        for own in keys_of(content) if not is_keyed(key) else ():
+            used |= {(site, own), (site if upload.site else Site.DEFAULT, own)}
+    journal = Journal(upload)
+    journal.watch_waiting(waiting)
+    for pk, *place in list(waiting.values_list("pk", "site__name", "name_key")):
+        if tuple(place) in used:
+            Waiting.objects.filter(pk=pk).delete()
+    journal.write()

@@ -1,0 +1,141 @@
+"""The names of an upload's photos and masks, settled with all of them in view."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from studies.core import leftovers
+from studies.formats import file_names
+from studies.formats.file_names import name_key, rename
+from studies.images import segmenters
+from studies.intake import mask_names
+from studies.intake.from_paths import class_folder
+from studies.intake.photo_columns import Photos
+from studies.intake.reading import save_items
+from studies.intake.surroundings import photos_of, reachable_images
+from studies.jobs.pipeline import Save
+from studies.models import Border, Cohort, Upload, UploadItem
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+OF_A_TASK = re.compile(r"/task-(\d+)/([^/]+)$")
+NO_TASKS = "Label Studio names a mask by its task's number. Send the project's JSON export in the same upload."
+
+
+def name_files(upload: Upload, _: None) -> Save:
+    items = list(upload.items.filter(row=None, erased=False).exclude(name_key=""))
+    before = {item.pk: (item.kind, item.name, item.outcome, str(item.content)) for item in items}
+    stored = {} if upload.masks_only else dict(reachable_images(upload).values_list("name_key", "pixel_hash"))
+    name_labelme_photos(items, stored)
+    photos = [item for item in items if item.kind == Kind.IMAGE]
+    tell_classes_apart(photos, stored)
+    known = Photos({item.name_key for item in photos}, photos_of(upload).stored)
+    name_masks(items, known)
+    changed = [item for item in items if before[item.pk] != (item.kind, item.name, item.outcome, str(item.content))]
+    freed = [item.file for item in changed if item.kind == Kind.OTHER]
+    for item in (item for item in changed if item.kind == Kind.OTHER):
+        item.file = item.file_hash = item.pixel_hash = ""
+
+    def save() -> None:
+        save_items(changed, "kind", "name", "name_key", "content", "mask", "file", "file_hash", "pixel_hash")
+        leftovers.free(freed)
+
+    return save
+
+
+def leave_out(item: UploadItem, outcome: str, why: str) -> None:
+    item.kind, item.content, item.mask = Kind.OTHER, None, None
+    item.report(outcome, why)
+
+
+def name_labelme_photos(items: list[UploadItem], stored: dict[str, str]) -> None:
+    """It writes each photo anew as `img.png`, beside `label.png`, in a folder that has the photo's name."""
+    labelled = {path.parent for item in items if (path := PurePosixPath(item.path)).name == "label.png"}
+    copies = [item for item in items if item.path.endswith("/img.png") and PurePosixPath(item.path).parent in labelled]
+    originals = {item.name_key for item in set(items) - set(copies) if item.kind == Kind.IMAGE}
+    for item in (item for item in copies if item.kind == Kind.IMAGE):
+        rename(item, file_names.folders(item.path)[0].removesuffix("_json"))
+        if item.name_key in originals or stored.get(item.name_key, item.pixel_hash) != item.pixel_hash:
+            leave_out(item, Outcome.IGNORED, f"labelme's copy of the photo {item.name}.")
+
+
+def tell_classes_apart(photos: list[UploadItem], stored: dict[str, str]) -> None:
+    """`benign/1.jpg` and `malignant/1.jpg` become `benign_1` and `malignant_1`."""
+    namesakes = defaultdict(list)
+    for item in photos:
+        if item.pixel_hash and class_folder(item.path):
+            namesakes[name_key(file_names.image_name(item.path))].append(item)
+    for group in namesakes.values():
+        options = {item: list(file_names.with_folders(item.path, file_names.image_name(item.path))) for item in group}
+        pixels: dict[str, set[str]] = defaultdict(set)
+        for item, names in options.items():
+            for key in map(name_key, names):
+                pixels[key] |= {item.pixel_hash, stored.get(key, item.pixel_hash)}
+        for item, names in options.items():
+            had = [name for name in names if stored.get(name_key(name)) == item.pixel_hash]
+            free = [name for name in names if len(pixels[name_key(name)]) == 1]
+            rename(item, [*had, *free, names[0]][0])
+
+
+def name_masks(items: list[UploadItem], photos: Photos) -> None:
+    matcher = mask_names.Matcher(photos)
+    tasks = {found[1]: item for item in items if (found := OF_A_TASK.search(item.path)) and not item.file}
+    by_photo = defaultdict(list)
+    for item in (item for item in items if item.kind == Kind.MASK and item.content):
+        path = item.path
+        if task := mask_names.TASK.match(file_names.image_name(path)):
+            if (drawn := tasks.get(task[1])) is None:
+                leave_out(item, Outcome.REFUSED, NO_TASKS)
+                continue
+            if drawn.content:
+                leave_out(item, Outcome.IGNORED, "The JSON export has this border too.")
+                continue
+            path = drawn.path
+        match = matcher.match(path)
+        rename(item, match.name)
+        if item.content["kind"] != Border.Kind.LESION:
+            continue
+        if mask_names.is_of_another_structure(path, match):
+            leave_out(item, Outcome.IGNORED, "A mask, but not of a lesion's border.")
+            continue
+        if match.is_guess:
+            item.content["guessed"] = True
+        if who := mask_names.annotator(match):
+            item.content["annotator"] = who
+        by_photo[item.name_key].append(item)
+    for group in by_photo.values():
+        prefer_pictures(group)
+    name_annotators([[item for item in group if item.content] for group in by_photo.values()])
+
+
+def prefer_pictures(masks: list[UploadItem]) -> None:
+    """A tool that exports both has drawn its own polygons into the picture."""
+    if any(item.file for item in masks):
+        for item in (item for item in masks if not item.file and not item.content.get("annotator")):
+            leave_out(item, Outcome.IGNORED, "The upload has this border as a picture too.")
+
+
+def name_annotators(groups: list[list[UploadItem]]) -> None:
+    """Different masks of one photo are kept apart under what tells their names apart, as `anna` and `ben` do."""
+    found = set()
+    for group in groups:
+        by_annotator = defaultdict(list)
+        for item in group:
+            by_annotator[item.content.get("annotator", "")].append(item)
+        for who, own in by_annotator.items():
+            if len({bytes(item.mask or b"") for item in own}) > 1 and len(own) <= 50:
+                for item, word in zip(own, mask_names.telling_words([item.path for item in own]), strict=True):
+                    item.content["annotator"] = "-".join(filter(None, (who, word)))
+                    found |= set() if who else {word}
+    for item in (item for group in groups for item in group if found and not item.content.get("annotator")):
+        own_words = set(mask_names.words(item.path)) - set(mask_names.words(item.name))
+        item.content["annotator"] = min(found & own_words, default="")
+
+
+def border_name(upload: Upload, mask: UploadItem) -> str:
+    if mask.content["kind"] != Border.Kind.LESION:
+        return Border.MANUAL
+    if not (who := mask.content.get("annotator", "")[:30]):
+        return upload.borders
+    if upload.borders != Border.MANUAL:
+        return f"{upload.borders[:29]}-{who}"
+    return f"by-{who}" if segmenters.is_automatic(who) or who == Cohort.NO_BORDERS else who

@@ -1,0 +1,114 @@
+"""Which columns of a table name photos."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from studies.core.errors import Refusal
+from studies.formats import file_names
+from studies.formats.sheets import Sheet
+from studies.images.columns import header_key, is_blank
+from studies.intake.public_sets import image_type
+
+SMALL_NUMBER = re.compile(r"[1-9]\d{0,4}|0")
+ABOUT_MASKS = re.compile(r"mask|seg|annot|url|link|thumb", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Photos:
+    """The names that a table's rows may use, as keys."""
+
+    sent: Collection[str] = frozenset()  # in this upload
+    stored: Mapping[str, str] = field(default_factory=dict)  # an image's name and its code, each with its name
+
+    def name_in(self, cell: str) -> str:
+        """With as many of the cell's folders as the photo's name has."""
+        name = file_names.image_name(cell)
+        longer = list(file_names.with_folders(cell, name))[:0:-1]
+        return next((own for own in longer if self.has(file_names.name_key(own))), name)
+
+    def has(self, key: str) -> bool:
+        return key in self.sent or key in self.stored
+
+    def key_in(self, cell: str) -> str:
+        return file_names.name_key(self.name_in(cell))
+
+
+class Candidate:
+    """A column, taken as names of photos."""
+
+    def __init__(self, sheet: Sheet, index: int, photos: Photos) -> None:
+        self.index, self.header, self.sheet, self.photos = index, sheet.header[index], sheet, photos
+        self.cells = [cell for cell in set(sheet.column(index)) if cell]
+        self.hits = {key for key in map(photos.key_in, self.cells) if photos.has(key)}
+
+    def keys(self) -> list[str]:
+        found = (self.photos.key_in(cell) if not is_blank(cell) else "" for cell in self.sheet.column(self.index))
+        return [self.photos.stored.get(key, key) for key in found]
+
+    @property
+    def has_codes(self) -> bool:
+        return any(self.photos.stored.get(key, key) != key for key in self.hits)
+
+    @property
+    def is_numbers(self) -> bool:
+        """Ages and row numbers name `1.jpg` by chance."""
+        return all(map(SMALL_NUMBER.fullmatch, self.cells))
+
+    @property
+    def names_photos(self) -> bool:
+        reachable = min(len(self.cells), len(self.photos.sent) or len(self.cells))
+        is_distinct = len(self.cells) >= 0.9 * len(self.sheet.rows)
+        return len(self.hits) > 0.3 * reachable and (is_distinct or not self.is_numbers)
+
+    @property
+    def names_files(self) -> bool:
+        """Photos that are yet to come."""
+        files = [cell for cell in self.cells if file_names.suffix(cell) in file_names.PICTURES]
+        return len(files) * 2 > len(self.cells) and not any(map(file_names.mask_name, files[:20]))
+
+
+def photo_columns(
+    sheet: Sheet, photos: Photos, *, mapped: list[int], headed: list[int], others: list[int], ids: list[int]
+) -> list[int]:
+    """Those `mapped` to it, or `headed` as it, count first. One of the `ids` may double as the photo's name."""
+
+    def candidates(indexes: list[int]) -> list[Candidate]:
+        return [Candidate(sheet, index, photos) for index in indexes]
+
+    chosen, by_header = candidates(mapped), candidates(headed)
+    rest = [own for own in candidates(others) if not ABOUT_MASKS.search(own.header)]
+    naming = [own for own in rest if own.names_photos and not own.is_numbers]
+    hitting = sorted((own for own in by_header if own.hits), key=lambda own: (own.is_numbers, not own.has_codes))
+    plainly_headed = [own for own in by_header if header_key(own.header) != "id"]
+    if plainly_headed and not hitting:  # its photos may be yet to come, while another column names earlier ones
+        naming = [own for own in naming if any(key in photos.sent for key in own.hits)]
+    hitting = [own for own in hitting if not (own.is_numbers and (naming or chosen or own is not hitting[0]))]
+    typed = [own for own in rest if own.names_files and image_type(own.header)]
+    found = [*hitting, *naming]
+    if not (chosen or found):
+        found = plainly_headed[:1] or [own for own in rest if own.names_files] or by_header[:1]
+    if not (chosen or found):
+        doubling = [own for own in candidates(ids) if own.names_photos and not own.is_numbers]
+        found = doubling[:1] or ([] if ids else [own for own in rest if own.names_photos])
+    is_settled = bool(chosen or hitting or plainly_headed)
+    for own in dict.fromkeys([*found, *typed]):
+        if all(names_others(own, earlier, may_differ=is_settled) for earlier in chosen):
+            chosen.append(own)
+    return [own.index for own in chosen]
+
+
+def names_others(column: Candidate, earlier: Candidate, *, may_differ: bool) -> bool:
+    """Whether it has further photos of each row's lesion."""
+    pairs = [pair for pair in zip(column.keys(), earlier.keys(), strict=True) if pair[0]]
+    differing = {own for own, theirs in pairs if own != theirs}
+    if len(differing) * 2 <= len(set(pairs)):
+        return False
+    if differing.isdisjoint(earlier.keys()):
+        return True
+    if may_differ:
+        return False
+    raise Refusal(
+        f"Both {earlier.header!r} and {column.header!r} could name the photos, and they disagree."
+        " Say which does (--map COLUMN=image)."
+    )

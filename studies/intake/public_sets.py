@@ -1,0 +1,59 @@
+"""What `layouts.toml` knows."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from studies.core.diagnoses import spelling
+from studies.images.columns import header_key
+
+
+@dataclass(frozen=True)
+class PublicSet:
+    name: str = ""
+    headers: list[str] = field(default_factory=list)
+    file: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    cells: dict[str, dict[str, str]] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)
+    coarse: bool = False
+    every_row: dict[str, str] = field(default_factory=dict)
+    lesions_in_patient: bool = False
+
+
+@cache
+def knowledge() -> dict[str, Any]:
+    return tomllib.loads((files("studies.intake") / "layouts.toml").read_text("utf-8"))
+
+
+def public_set(header: list[str], file_name: str) -> PublicSet:
+    """One that says nothing, if the table is of none."""
+    keys = set(map(header_key, header))
+    for name, details in knowledge()["sets"].items():
+        known = PublicSet(name, **details)
+        if re.search(known.file, file_name, re.I) if known.file else keys.issuperset(map(header_key, known.headers)):
+            return known
+    return PublicSet()
+
+
+@cache
+def likely_headers() -> dict[str, str]:
+    """The likelier first."""
+    return {header_key(header): name for name, headers in knowledge()["likely"].items() for header in headers}
+
+
+def image_type(header: str) -> str:
+    words = spelling(header).split()
+    return next((name for name, own in knowledge()["image_types"].items() if set(own).intersection(words)), "")
+
+
+@cache
+def body_words() -> frozenset[str]:
+    return frozenset(knowledge()["body"]["words"].split())
+
+
+def is_body_part(text: str) -> bool:
+    return not body_words().isdisjoint(spelling(text).split())

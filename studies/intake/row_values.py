@@ -1,0 +1,67 @@
+"""Putting together what several rows say of one image."""
+
+from typing import Any
+
+from studies.core import diagnoses
+from studies.core.errors import Refusal
+from studies.images import details
+from studies.images.variables import WORDING
+from studies.models import Image, UploadItem
+
+Content = dict[str, Any]
+REMARKS = ("values", "cleared", "coarse", "lesion_in_patient", "patient_link", "lesion_link", WORDING)
+
+
+def merged(older: Content, newer: Content) -> Content:
+    """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
+    values, own = older | newer, dict(newer.get("values", {}))
+    old, new = older.get("diagnosis", ""), newer.get("diagnosis", "")
+    gives_way = newer.get("coarse") and old and not older.get("coarse") and not diagnoses.within(new, old)
+    source = older if not new or diagnoses.within(old, new) or gives_way else newer
+    if new and source is older:
+        values["diagnosis"] = old
+        if old != new:
+            own.pop(WORDING, None)
+    if not source.get("coarse"):
+        values.pop("coarse", None)
+    if "cleared" in values:
+        values["cleared"] = sorted({*older.get("cleared", ()), *newer.get("cleared", ())})
+    return values | ({"values": older.get("values", {}) | own} if "values" in values else {})
+
+
+def flat(content: Content) -> Content:
+    return {field: value for field, value in (content | content.get("values", {})).items() if field not in REMARKS}
+
+
+def without(content: Content, fields: list[str]) -> Content:
+    kept = {field: value for field, value in content.items() if field not in fields}
+    return kept | ({"values": without(kept["values"], fields)} if "values" in kept else {})
+
+
+def agreed_values(rows: list[UploadItem]) -> Content:
+    values: Content = {}
+    for row in rows:
+        one_way, other_way = flat(merged(values, row.content)), flat(merged(row.content, values))
+        if differing := [name for name in one_way if str(one_way[name]).casefold() != str(other_way[name]).casefold()]:
+            raise Refusal(f"{places(rows[:10])} name this image and differ in {' and '.join(differing)}.")
+        values = merged(values, row.content)
+    return values
+
+
+def places(rows: list[UploadItem]) -> str:
+    if len({row.path for row in rows}) == 1:
+        return f"Rows {', '.join(str(row.row) for row in rows)}"
+    return " and ".join(f"{row.path} row {row.row}" if row.row else f"The folder {row.path}" for row in rows)
+
+
+def shown(content: Content) -> str:
+    """For the uploader."""
+    listed = {field: value for field, value in flat(content).items() if field != "site"}
+    return "; ".join(f"{field.replace('_', ' ')}: {details.shown(field, listed[field])}" for field in sorted(listed))
+
+
+def blanks(content: Content) -> Content:
+    """What clears the fields that it calls unknown."""
+    fields = [field for field in content.get("cleared", ()) if field not in flat(content)]
+    found: Content = {"values": {field: None for field in fields if field not in Image.DETAILS}}
+    return found | {field: getattr(Image(), field) for field in fields if field in Image.DETAILS}

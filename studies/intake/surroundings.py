@@ -1,0 +1,64 @@
+"""What an upload's files are read against: the study's variables, photos and sites, and remembered recodes."""
+
+from collections.abc import Iterable
+
+from django.db.models import QuerySet
+
+from studies.core.studies import sites_by_key
+from studies.images import variables
+from studies.images.variables import Catalog
+from studies.intake.layouts import Setting
+from studies.intake.photo_columns import Photos
+from studies.models import Image, Upload, UploadItem
+from studies.models.schemas import Recodes
+
+
+def upload_variables(upload: Upload) -> Catalog:
+    return variables.catalog(upload.study, upload.new_variables)
+
+
+def reachable_images(upload: Upload) -> QuerySet[Image]:
+    images = upload.site.images.all() if upload.site else upload.study.images.all()
+    return images.filter(rejected="") if upload.masks_only else images
+
+
+def photos_of(upload: Upload) -> Photos:
+    stored = {}
+    for key, code in reachable_images(upload).values_list("name_key", "code"):
+        stored[code.casefold()] = key
+        if not upload.masks_only:
+            stored[key] = key
+    sent = upload.items.filter(kind=UploadItem.Kind.IMAGE).exclude(name_key="").values_list("name_key", flat=True)
+    return Photos(frozenset(sent), stored)
+
+
+def combined(older: Recodes, newer: Recodes) -> Recodes:
+    """A cell that is recoded to itself is recoded no longer."""
+    both = {name: older.get(name, {}) | newer.get(name, {}) for name in {*older, *newer}}
+    kept = {name: {old: new for old, new in own.items() if old != new.casefold()} for name, own in both.items()}
+    return {name: own for name, own in sorted(kept.items()) if own}
+
+
+def agreed(recodes: Iterable[Recodes]) -> Recodes:
+    """Those that no other site has otherwise."""
+    meanings: dict[tuple[str, str], set[str]] = {}
+    for name, own in (pair for by_field in recodes for pair in by_field.items()):
+        for old, new in own.items():
+            meanings.setdefault((name, old), set()).add(new)
+    found: Recodes = {}
+    for (name, old), news in meanings.items():
+        if len(news) == 1:
+            found.setdefault(name, {})[old] = news.pop()
+    return found
+
+
+def recodes_of(upload: Upload) -> dict[str, Recodes]:
+    if upload.site:
+        return {"": combined(upload.site.recodes, upload.recodes)}
+    remembered = {key: site.recodes for key, site in sites_by_key(upload.study).items()}
+    return {key: combined(own, upload.recodes) for key, own in (remembered | {"": agreed(remembered.values())}).items()}
+
+
+def setting_of(upload: Upload) -> Setting:
+    sites = None if upload.site else set(sites_by_key(upload.study))
+    return Setting(upload.column_map, upload_variables(upload), photos_of(upload), sites, recodes_of(upload))

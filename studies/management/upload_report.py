@@ -1,0 +1,48 @@
+"""An upload's report, as `ingest` prints it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from studies.intake import recodes, report, uploads
+from studies.models import Upload, UploadItem
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+MOST_ALIKE = 10
+ALWAYS_NAMED = (Outcome.REFUSED, Outcome.CHANGED)
+PLURALS = {Kind.OTHER: "Other files", Kind.ANNOTATION: "Files of outlines"}
+
+
+def place(item: UploadItem) -> str:
+    return f"{item.path} row {item.row}" if item.row else f"{item.path}{item.name}" if item.row == 0 else item.path
+
+
+def outcome_lines(upload: Upload) -> Iterator[str]:
+    """Of many items that are in order and have one message, the first few."""
+    counts: Counter[tuple[str, str]] = Counter()
+    notable = upload.items.exclude(outcome=Outcome.READ, kind__in=(Kind.ARCHIVE, Kind.ANNOTATION))
+    notable = notable.exclude(flag=UploadItem.Flag.LITTER).exclude(message="").defer("mask", "content", "table")
+    for item in sorted(notable, key=lambda item: (item.outcome != Outcome.READ, item.outcome in ALWAYS_NAMED, item.pk)):
+        counts[item.outcome, item.message] += 1
+        is_photo_left_out = item.outcome == Outcome.IGNORED and item.kind == Kind.IMAGE
+        if counts[item.outcome, item.message] <= MOST_ALIKE or item.outcome in ALWAYS_NAMED or is_photo_left_out:
+            yield f"{item.outcome}: {place(item)}: {item.message}"
+    for (outcome, message), count in counts.items():
+        if count > MOST_ALIKE and outcome not in ALWAYS_NAMED:
+            yield f"{outcome}: {count - MOST_ALIKE:,} more: {message}"
+    for kind, own in uploads.outcome_counts(upload).items():
+        outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in own.items())
+        yield f"{PLURALS.get(Kind(kind), f'{kind.capitalize()}s')}: {outcomes}"
+
+
+def advice_on(upload: Upload, *, with_values: bool) -> list[str]:
+    """What can be told only until the upload is applied."""
+    upload.refresh_from_db()
+    lines = report.folder_notes(upload)
+    rows = upload.items.filter(kind=Kind.ROW, outcome=Outcome.ADDED).order_by("pk")[:MOST_ALIKE] if with_values else ()
+    lines += [f"{place(row)} gives {row.name}: {report.new_values(row)}" for row in rows]
+    for own in recodes.unknown_values(upload):
+        option = shlex.quote(f"{own.field}:{own.value}={own.likely[0] if own.likely else 'VALUE'}")
+        others = f" (or {'; '.join(own.likely[1:])})" if own.likely[1:] else ""
+        lines.append(f"Rows with the {own.field} {own.value!r}: {own.rows:,}. To read them: --recode {option}{others}")
+    return lines
