@@ -21,7 +21,7 @@ def locked(user: Actor, site: Site) -> Site:
     lock(site.study)
     if (now := Site.objects.filter(pk=site.pk, name=site.name).first()) is None:
         raise Conflict(f"{site} has been renamed or merged meanwhile.")
-    if busy := site.study.uploads.filter(step__in=(Upload.Step.READING, Upload.Step.APPLYING)).first():
+    if busy := site.study.uploads.filter(step=Upload.Step.APPLYING).first():
         raise Conflict(f"{busy} is under way. Try again when it is done, or abandon it.")
     return now
 
