@@ -15,6 +15,8 @@ NAMES = (
     "borders",
     "milia",
     "embedding",
+    "measurements",
+    "models",
     "statistics",
     "duplicates",
     "intake",

@@ -14,7 +14,7 @@ from django.db.migrations.exceptions import MigrationSchemaMissing
 from dermastudy import __version__
 from dermastudy.home import default_home
 
-NEEDS_NO_DATABASE = {"check", "makemigrations", "migrate", "restore", "segment", "spectacular"}
+NEEDS_NO_DATABASE = {"check", "makemigrations", "measure", "migrate", "predict", "restore", "segment", "spectacular"}
 OVERVIEW = """\
 usage: dermastudy COMMAND [options]    (COMMAND --help says more)
 
@@ -28,7 +28,11 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
   freeze      freeze a cohort and its splits
   experiment  run a method on a cohort
   scores      make a run from your own model's scores
-  export      write a table, a run's report or a cohort's archive
+  train       train a model on a whole cohort
+  validate    score another cohort with a trained model
+  export      write a table, a run's report, a cohort's archive or a model
+  measure     measure the lesions in image files, without a study
+  predict     score image files with a model file, without a study
   segment     find lesion borders in image files, without a study
   user        make or find an account and print a login link
   token       print a new API token

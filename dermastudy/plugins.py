@@ -14,6 +14,7 @@ from analysis.arrays import Mask, Rgb, pack, unpack
 from analysis.borders.contract import check_segmenter
 from analysis.borders.scene import NoBorder, Scene
 from analysis.borders.segmenters import Segmenter
+from analysis.measurements.meanings import Meaning, Measurements
 from dermastudy.contract import check_method
 from studies.core.errors import Refusal
 from studies.formats.sections import Figure, Gallery, Note, Table
@@ -22,6 +23,7 @@ from studies.jobs.pipeline import Save, Stage, outputs
 from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext, set_vector
+from studies.runs.learner import Fitted, Learner, Lesion, Training, Unusable
 from studies.runs.many_classes import save_class_scores
 from studies.runs.measuring import classifier, fit_split, score_fits
 from studies.runs.method import Method
@@ -32,8 +34,13 @@ __all__ = [
     "Column",
     "Field",
     "Figure",
+    "Fitted",
     "Gallery",
+    "Learner",
+    "Lesion",
     "Mask",
+    "Meaning",
+    "Measurements",
     "Method",
     "NoBorder",
     "Note",
@@ -47,6 +54,8 @@ __all__ = [
     "Segmenter",
     "Stage",
     "Table",
+    "Training",
+    "Unusable",
     "check_method",
     "check_segmenter",
     "classifier",

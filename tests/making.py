@@ -23,9 +23,11 @@ from studies.exports import catalog
 from studies.exports.query import Query
 from studies.grading import answers
 from studies.intake import uploads
+from studies.methods.validation.starting import start_validation
 from studies.models import State
 from studies.privacy import withdrawal
 from studies.runs import lifecycle
+from studies.runs.trained.training import start_training
 from tests.installation import PASSWORD, ROOT
 from workers.execution import work_off_queue as drain
 
@@ -188,3 +190,14 @@ def flip_a_bit(path, at):
     data = bytearray(path.read_bytes())
     data[at] ^= 16
     path.write_bytes(data)
+
+
+def train(cohort, method="measurements", name="kept", user=COMMAND_LINE, features=None, **parameters):
+    options = {"parameters": parameters, "features": features}
+    record = start_training(user=user, cohort=cohort, method=method, name=name, **options)
+    return finished(record, record.batch)
+
+
+def validate(cohort, record, **options):
+    started = start_validation(user=COMMAND_LINE, cohort=cohort, record=record, **options)
+    return finished(started, started.batch)

@@ -11,6 +11,7 @@ from studies.jobs import batches
 from studies.methods.external.uploading import import_scores
 from studies.models import Embedding, Round
 from studies.runs import lifecycle
+from studies.runs.trained.model import Model
 from tests import making
 
 SECRET = "MRN12345"
@@ -78,9 +79,23 @@ def build_world():
         user=w.analyst, cohort=w.cohort, name="mine", table=making.table(["split", "image", "score"], *scores)
     )
     making.drain()
+    w.model = making.train(w.cohort, user=w.analyst)
     w.cancelled = lifecycle.repeat_run(user=w.analyst, run=w.run)
     batches.cancel(user=w.analyst, batch=w.cancelled.batch)
     Embedding.objects.create(border=w.drawn, model="0-synthetic", vector=bytes(8))
     invitations.invite(user=w.owner, study=study, role="analyst")
     tokens.issue_token(user=w.analyst, account=w.analyst)
     return w
+
+
+def foreign_model(w):
+    """The file of a model that the study does not have."""
+    return b"".join(Model(w.model.card | {"name": "theirs"}, bytes(w.model.data)).as_file())
+
+
+def other_patients(w):
+    files = {
+        f"n{n}{end}.png": make(90 + n) for n in (0, 1) for end, make in (("", making.photo), ("_mask", making.mask))
+    }
+    making.ingest(w.study, files | {"t.csv": making.table(["image", "dx"], ["n0", "mel"], ["n1", "nv"])}, site="North")
+    return making.freeze(w.study, "wider", test_only=True)

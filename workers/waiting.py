@@ -1,7 +1,9 @@
 """How a command gets its batch done: by workers of its own, or by Celery's."""
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -15,6 +17,7 @@ from studies.models import Batch, State
 from workers.supervisor import running_workers
 
 DATABASE_PATIENCE_SECONDS = 120
+T = TypeVar("T")
 
 
 def own_workers(processes: int | None = None, **scope: int) -> AbstractContextManager[None]:
@@ -26,6 +29,15 @@ def complete(batch: Batch, processes: int | None = None) -> None:
     batch.refresh_from_db()
     with own_workers(processes, batch=batch.pk) if batch.active else nullcontext():
         wait_for(batch)
+
+
+def when_ready(action: Callable[[], T]) -> T:
+    """Does whatever background work the action turns out to need."""
+    while True:
+        try:
+            return action()
+        except batches.NotReady as waiting:
+            complete(waiting.batch)
 
 
 def wait_for(batch: Batch) -> None:

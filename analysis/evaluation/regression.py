@@ -1,7 +1,9 @@
 """Logistic regressions. All that they learn, their settings included, comes from the rows given to `fit`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,13 +17,30 @@ INNER_SPLITS = 6
 
 @dataclass(frozen=True)
 class Linear:
+    """For two classes it gives the positive one's chance. For more, its weights have a column for each."""
+
     center: Floats
     spread: Floats
     weights: Floats
-    intercept: float
+    intercept: float | Floats
 
     def predict(self, features: Floats) -> Floats:
-        return special.expit((features - self.center) / self.spread @ self.weights + self.intercept)
+        sums = (features - self.center) / self.spread @ self.weights + self.intercept
+        return special.expit(sums) if self.weights.ndim == 1 else special.softmax(sums, axis=1)
+
+    def arrays(self) -> dict[str, Floats]:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Linear":
+        return cls(*(arrays[field.name] for field in fields(cls)))
+
+
+class Tuned(NamedTuple):
+    model: Linear
+    chosen: int  # which of the feature sets
+    c: float
+    held_out: Floats  # each row's prediction by a model that did not see its group
 
 
 def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
@@ -31,53 +50,54 @@ def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
     return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
 
 
+def fit_multinomial(features: Floats, classes: Integers, c: float) -> Linear:
+    """Likewise, for three classes or more, which weigh the same."""
+    center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
+    model = LogisticRegression(C=c, max_iter=2000, class_weight="balanced").fit((features - center) / spread, classes)
+    return Linear(center, spread, model.coef_.T, model.intercept_)
+
+
 def inner_folds(groups: Integers, seed: int) -> Integers:
     return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_SPLITS
 
 
-def class_chances(
-    sets: list[Floats], classes: Integers, groups: Integers, train: Flags, seed: int
-) -> tuple[Floats, float]:
-    """For every row, by a multinomial regression in which the classes weigh the same, tuned as `fit_tuned` is."""
-
-    def chances(features: Floats, rows: Flags, c: float) -> Floats:
-        scaled = np.nan_to_num(features - features[rows].mean(axis=0)) / np.maximum(features[rows].std(axis=0), 1e-9)
-        model = LogisticRegression(C=c, max_iter=2000, class_weight="balanced").fit(scaled[rows], classes[rows])
-        return model.predict_proba(scaled)
-
-    fold, sizes = inner_folds(groups, seed), np.bincount(classes[train])
-    usable = [n for n in np.unique(fold[train]) if len(np.unique(classes[train & (fold != n)])) == len(sizes)]
-
-    def loss(option: tuple[int, float]) -> float:
-        total = 0.0
-        for number in usable:
-            held = train & (fold == number)
-            right = chances(sets[option[0]], train & ~held, option[1])[held, classes[held]]
-            total -= (np.log(right + 1e-12) / sizes[classes[held]]).sum()
-        return total
-
-    index, c = min(product(range(len(sets)), STRENGTHS), key=loss)
-    return chances(sets[index], train, c), c
-
-
-def fit_tuned(sets: list[Floats], positive: Flags, groups: Integers, seed: int) -> tuple[Linear, int, float, Floats]:
-    """The model, the feature set and c with the least log loss on inner grouped splits, and the held-out scores.
+def fit_tuned(
+    sets: list[Floats], classes: Integers, groups: Integers, seed: int, strengths: Sequence[float] = STRENGTHS
+) -> Tuned:
+    """With the feature set and the c of the least log loss on inner grouped splits. Of two classes, 0 is positive.
 
     A wide model fits its training rows perfectly, so a threshold has to be chosen on held-out scores.
     """
-    fold = inner_folds(groups, seed)
-    options = list(product(range(len(sets)), STRENGTHS))
-    held_out = np.full((len(options), len(positive)), positive.mean())
-    for number in np.unique(fold):
-        train = fold != number
-        if 0 < positive[train].sum() < train.sum():
+    fold, sizes = inner_folds(groups, seed), np.bincount(classes)
+    is_binary, options = len(sizes) == 2, list(product(range(len(sets)), strengths))
+
+    def fit(features: Floats, own: Integers, c: float) -> Linear:
+        return fit_logistic(features, own == 0, c) if is_binary else fit_multinomial(features, own, c)
+
+    chance = (
+        np.full(len(classes), np.mean(classes == 0))
+        if is_binary
+        else np.full((len(classes), len(sizes)), 1 / len(sizes))
+    )
+    held_out = np.array([chance] * len(options))
+    for train in (fold != number for number in np.unique(fold)):
+        if len(np.unique(classes[train])) == len(sizes):
             for row, (index, c) in enumerate(options):
-                held_out[row, ~train] = fit_logistic(sets[index][train], positive[train], c).predict(
-                    sets[index][~train]
-                )
-    best = int(np.log(np.where(positive, held_out, 1 - held_out) + 1e-12).sum(axis=1).argmax())
-    index, c = options[best]
-    return fit_logistic(sets[index], positive, c), index, c, held_out[best]
+                held_out[row, ~train] = fit(sets[index][train], classes[train], c).predict(sets[index][~train])
+    weights = 1 if is_binary else 1 / sizes[classes]
+    fits = [(log_chances(own)[np.arange(len(classes)), classes] * weights).sum() for own in held_out]
+    index, c = options[best := int(np.argmax(fits))]
+    return Tuned(fit(sets[index], classes, c), index, c, held_out[best])
+
+
+def log_chances(predicted: Floats) -> Floats:
+    """(rows, classes), from what `Linear.predict` gives."""
+    return np.log((np.column_stack([predicted, 1 - predicted]) if predicted.ndim == 1 else predicted) + 1e-12)
+
+
+def from_log_chances(logs: Floats) -> Floats:
+    chances = special.softmax(logs, axis=1)
+    return chances[:, 0] if logs.shape[1] == 2 else chances
 
 
 def clustered_variances(design: Floats, fitted: Floats, positive: Flags, weights: Floats, groups: Integers) -> Floats:

@@ -98,6 +98,10 @@ def site_table(cohort: Cohort) -> Table:
 
 
 def describe(cohort: Cohort) -> str:
+    return f"{describe_members(cohort)} {how_split(cohort)}"
+
+
+def describe_members(cohort: Cohort) -> str:
     recipe, members = cohort.recipe, Counter(cohort.members.values_list("class_number", flat=True))
     counts = get_text_list([f"{members[number]:,} of {name}" for number, name in class_names(cohort).items()], "and")
     size = f"{members.total():,} images" + (f" ({counts})" if cohort.classes else "")
@@ -108,7 +112,7 @@ def describe(cohort: Cohort) -> str:
         sentences.append(f"Images had to meet these rules: {'; '.join(map(rules.as_text, where))}.")
     if unit := recipe.get("one_per"):
         sentences.append(f"One image per {unit} was drawn at random.")
-    return " ".join([*sentences, how_split(cohort)])
+    return " ".join(sentences)
 
 
 def how_split(cohort: Cohort) -> str:

@@ -17,17 +17,10 @@ from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
 from studies.core.studies import lock
 from studies.images import borders, candidates, duplicates, variables
-from studies.models import Batch, Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study, Variable
+from studies.jobs.batches import NotReady
+from studies.models import Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study, Variable
 
 NO_BORDER = (None, None)
-
-
-class NotReady(Refusal):
-    """Background work has to finish first. It has been started."""
-
-    def __init__(self, message: str, batch: Batch) -> None:
-        super().__init__(f"{message} That work is under way: freeze again when it is done.")
-        self.batch = batch
 
 
 def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None = None) -> Cohort:

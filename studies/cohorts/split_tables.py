@@ -111,8 +111,11 @@ class ImageNames:
             for key in {image.code.casefold(), *([image.name_key] if by_source else [])}:
                 self.known[key].append(image)
 
+    def named(self, text: str) -> list[Image]:
+        return self.known.get(file_names.name_key(file_names.image_name(text)), [])
+
     def get(self, text: str) -> Image:
-        found = self.known.get(file_names.name_key(file_names.image_name(text)), [])
+        found = self.named(text)
         if len(found) > 1:
             raise Refusal(f"several sites have an image named {text}. Use its issued code.")
         if not found:

@@ -49,5 +49,5 @@ def load(entry: EntryPoint, found: Installed) -> object:
         raise ValueError("two packages give this name")
     loaded = entry.load()
     if not getattr(loaded, "is_extension", False) or isinstance(loaded, type):
-        raise TypeError("it is neither a Method nor a Segmenter")
+        raise TypeError("it is no Method, Segmenter or Measurements")
     return loaded

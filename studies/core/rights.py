@@ -23,6 +23,7 @@ from studies.models import (
     Run,
     Site,
     Study,
+    TrainedModel,
     Upload,
     Waiting,
 )
@@ -155,9 +156,13 @@ def runs(user: Actor) -> QuerySet[Run]:
     return Run.objects.filter(study__in=study_ids(user, RESEARCHERS))
 
 
+def trained_models(user: Actor) -> QuerySet[TrainedModel]:
+    return TrainedModel.objects.filter(study__in=study_ids(user, RESEARCHERS))
+
+
 def batches(user: Actor) -> QuerySet[Batch]:
     """Background work that the user may watch, cancel and retry."""
-    research = (Batch.Kind.RUN, Batch.Kind.BORDERS, Batch.Kind.DUPLICATES)
+    research = (Batch.Kind.RUN, Batch.Kind.BORDERS, Batch.Kind.DUPLICATES, Batch.Kind.MEASURE, Batch.Kind.TRAIN)
     return Batch.objects.filter(
         Q(study__in=study_ids(user, OWNERS))
         | Q(study__in=study_ids(user, RESEARCHERS), kind__in=research)

@@ -26,6 +26,8 @@ from studies.models import Cohort
 from studies.runs.comparison import chosen_series
 from studies.runs.context import RunContext
 from studies.runs.report import attribution_table, methods_paragraph, report_sections, shown_series, testing
+from studies.runs.trained.model import from_record
+from studies.runs.trained.records import known_models
 
 File = tuple[str, Iterable[bytes]]
 
@@ -117,3 +119,9 @@ def manuscript(query: Query) -> Iterator[bytes]:
         yield from data_files(run.cohort, tables, context.method.codebook, features, "data/")
 
     return zip_stream(files())
+
+
+def model_file(query: Query) -> Iterator[bytes]:
+    if query.model is None:
+        raise Refusal(f"Name a model. {known_models(query.study)}")
+    return from_record(query.model).as_file()

@@ -7,7 +7,7 @@ from typing import Any
 
 from studies.core import audit, rights
 from studies.core.errors import Refusal
-from studies.exports import archives, grading_tables, result_tables, run_tables, study_tables
+from studies.exports import archives, grading_tables, measurement_tables, result_tables, run_tables, study_tables
 from studies.exports.query import Query
 from studies.formats.streams import table_stream
 from studies.models import Role, Study
@@ -24,12 +24,14 @@ class Export:
     takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
     roles: tuple[Role, ...] = rights.RESEARCHERS
     is_archive: bool = False
-    needs: str = ""  # `cohort` or `run`: what a command may take for granted where the study has only one
+    needs: str = ""  # `cohort`, `run` or `model`: what a command takes for granted where the study has only one
 
 
 EXPORTS = {
     "images": Export(study_tables.images, (*OF_A_COHORT, "where"), rights.VIEWERS),
     "variables": Export(study_tables.variable_table, (), rights.VIEWERS),
+    "measurements": Export(measurement_tables.table, (*OF_A_COHORT, "where"), rights.VIEWERS),
+    "measurement-codebook": Export(measurement_tables.codebook, (), rights.VIEWERS),
     "splits": Export(study_tables.splits, needs="cohort"),
     "exclusions": Export(study_tables.exclusions, needs="cohort"),
     "features": Export(
@@ -49,6 +51,7 @@ EXPORTS = {
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.VIEWERS),
     "cohort": Export(archives.cohort_archive, is_archive=True, needs="cohort"),
     "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True, needs="run"),
+    "model": Export(archives.model_file, ("model",), is_archive=True, needs="model"),
 }
 
 
@@ -87,5 +90,5 @@ def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:
 
 
 def record_export(query: Query, subject: str) -> None:
-    about = {key: str(value) for key in ("cohort", "run", "round", "upload") if (value := getattr(query, key))}
+    about = {key: str(value) for key in ("cohort", "run", "round", "upload", "model") if (value := getattr(query, key))}
     audit.record(query.study, query.user, "data exported", subject, after=about)

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from studies.core.actors import Actor
-from studies.models import Cohort, Round, Run, Study, Upload
+from studies.models import Cohort, Round, Run, Study, TrainedModel, Upload
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Query:
     run: Run | None = None
     round: Round | None = None
     upload: Upload | None = None
+    model: TrainedModel | None = None
     series: int | None = None  # which of the run's results; None for the main one
     compared: Sequence[tuple[Run, int | None]] = ()  # with `run`
     wide: bool = False
@@ -23,13 +24,13 @@ class Query:
     features: Sequence[str] = ()
     images: Sequence[str] = ()
     setting: dict[str, str] = field(default_factory=dict)
-    where: Sequence[str] = ()  # rules, for `images`
+    where: Sequence[str] = ()  # rules, for `images` and `measurements`
     audit_filters: dict[str, Any] = field(default_factory=dict)
 
     def given(self) -> dict[str, str]:
         """The parts that narrow or shape the export, each with a few words for it."""
         words = {
-            **{part: f"a {part}" for part in ("cohort", "run", "round")},
+            **{part: f"a {part}" for part in ("cohort", "run", "round", "model")},
             **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
             "series": "a choice of result",
             "compared": "more than one run",

@@ -15,6 +15,7 @@ from studies.images import rules, tombstones, variables
 from studies.models import Cohort, Image, Split, Variable, Withdrawal
 from studies.models.image import IN_USE
 
+NO_RULES_WHEN_FROZEN = "Rules go by today's values, so they do not go with a frozen cohort."
 DETAILS: dict[str, type] = {field: float if field in ("age", "size_mm") else str for field in Image.DETAILS}
 IMAGE_COLUMNS: dict[str, type] = {
     "site": str,
@@ -77,7 +78,7 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
 def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, str], list[str]]) -> Table:
     rights.require_role(query.user, query.study, rights.RESEARCHERS)
     if query.where:
-        raise Refusal("Rules go by today's values, so they do not go with a frozen cohort.")
+        raise Refusal(NO_RULES_WHEN_FROZEN)
     cohort = cohort_of(query)
     frozen = variable_columns(Variable(**definition) for definition in cohort.variables)
     fields = (

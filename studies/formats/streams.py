@@ -110,17 +110,19 @@ def xlsx_bytes(table: Table) -> bytes:
     return buffer.getvalue()
 
 
+def check_table_type(file_type: str) -> None:
+    if file_type not in ("csv", "xlsx", "parquet"):
+        raise Refusal(f"A table is exported as .csv, .parquet or .xlsx, not as .{file_type}.")
+    if file_type == "parquet" and not find_spec("pyarrow"):
+        raise Refusal('Parquet needs the `parquet` extra: pip install ".[parquet]".')
+
+
 def table_stream(table: Table, file_type: str) -> Iterator[bytes]:
     """Refuses before it yields anything."""
-    if file_type == "csv":
-        return csv_stream(table)
+    check_table_type(file_type)
     if file_type == "xlsx":
         return iter([xlsx_bytes(table)])
-    if file_type != "parquet":
-        raise Refusal(f"A table is exported as .csv, .parquet or .xlsx, not as .{file_type}.")
-    if not find_spec("pyarrow"):
-        raise Refusal('Parquet needs the `parquet` extra: pip install ".[parquet]".')
-    return parquet_stream(table)
+    return csv_stream(table) if file_type == "csv" else parquet_stream(table)
 
 
 def zip_stream(files: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:

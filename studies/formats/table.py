@@ -14,10 +14,10 @@ class Table:
     pages: Iterable[Page]
 
 
-def from_rows(columns: dict[str, type], rows: Iterable[Sequence[Any]]) -> Table:
+def from_rows(columns: dict[str, type], rows: Iterable[Sequence[Any]], page_size: int = 2000) -> Table:
     def pages() -> Iterator[Page]:
         remaining = iter(rows)
-        while page := list(islice(remaining, 2000)):
+        while page := list(islice(remaining, page_size)):
             yield list(zip(*page, strict=True))
 
     return Table(columns, pages())

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import BooleanField, Case, F, FloatField, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models import BooleanField, Case, F, FloatField, Q, QuerySet, Subquery, TextField, Value, When, lookups
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Coalesce, NullIf
 
@@ -18,7 +18,7 @@ from studies.core import diagnoses, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.studies import site_key
-from studies.images import cells, variables
+from studies.images import cells, measurements, variables
 from studies.images.variables import DAYS, Of, Type
 from studies.models import Image, Study, Variable
 from studies.models.schemas import StoredRule
@@ -41,7 +41,8 @@ class StoredValue(KeyTextTransform):
     def as_sqlite(self, compiler: Any, connection: Any, **_: object) -> Any:
         """Django also looks for JSON's true, false and null, which takes as long again. Values hold none of them."""
         column, parameters = compiler.compile(self.lhs)
-        return f"JSON_EXTRACT({column}, %s)", (*parameters, f"$.{self.key_name}")
+        path = f"$[{self.key_name}]" if self.key_name.isdigit() else f"$.{self.key_name}"
+        return f"JSON_EXTRACT({column}, %s)", (*parameters, path)
 
 
 def stored_text(field: str, name: str) -> Cast:
@@ -53,6 +54,9 @@ def expression(study: Study, variable: Variable) -> Any:
     if variable.column:
         column = F(variable.column)
         return column if variable.type == Type.NUMBER else NullIf(column, Value(""), output_field=TextField())
+    if variable.measured:
+        rows, position = measurements.current_rows(variable.name)
+        return Subquery(rows.values(value=Cast(StoredValue(str(position), "values"), FloatField()))[:1])
     if variable.of == Of.PATIENT:
         text: Any = Case(
             When(patient=None, then=stored_text("lesion__patient__values", variable.name)),
@@ -116,7 +120,17 @@ def parse(user: Actor, study: Study, texts: Iterable[str], *, identifying: bool 
             parsed.append(parse_one(study, known, text))
         except Refusal as refusal:
             raise Refusal(f"Rule “{text[:100]}”: {refusal}") from None
+    if any(rule.variable.measured for rule in parsed):
+        measurements.require_measured(user, study)
     return parsed
+
+
+def measurement(name: str) -> Variable | None:
+    if meaning := measurements.meanings().get(name):
+        variable = Variable(name=name, type=Type.NUMBER, unit=meaning.unit)
+        variable.measured = True
+        return variable
+    return None
 
 
 def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
@@ -126,7 +140,7 @@ def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
     if name not in known and name in variables.catalog(study):
         instead = f" Use {name}{DAYS}." if name + DAYS in known else ""
         raise Refusal(f"{name} could identify a patient, so nothing that an analyst sees may depend on it.{instead}")
-    variable = variables.find(known, name)
+    variable = known.get(name) or measurement(name) or variables.find(known, name)
     if operator in ORDERED and variable.type not in (Type.NUMBER, Type.DATE):
         raise Refusal(f"{name} has no order. Use = or in.")
     texts = next(csv.reader([rest], skipinitialspace=True), []) if operator in LISTS else [rest.strip("\"'")]

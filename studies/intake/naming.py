@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from studies.core import leftovers
@@ -25,11 +26,7 @@ def name_files(upload: Upload, _: None) -> Save:
     items = list(upload.items.filter(row=None, erased=False).exclude(name_key=""))
     before = {item.pk: (item.kind, item.name, item.outcome, str(item.content)) for item in items}
     stored = {} if upload.masks_only else dict(reachable_images(upload).values_list("name_key", "pixel_hash"))
-    name_labelme_photos(items, stored)
-    photos = [item for item in items if item.kind == Kind.IMAGE]
-    tell_classes_apart(photos, stored)
-    known = Photos({item.name_key for item in photos}, photos_of(upload).stored)
-    name_masks(items, known)
+    settle_names(items, stored, photos_of(upload).stored)
     changed = [item for item in items if before[item.pk] != (item.kind, item.name, item.outcome, str(item.content))]
     freed = [item.file for item in changed if item.kind == Kind.OTHER]
     for item in (item for item in changed if item.kind == Kind.OTHER):
@@ -40,6 +37,14 @@ def name_files(upload: Upload, _: None) -> Save:
         leftovers.free(freed)
 
     return save
+
+
+def settle_names(items: list[UploadItem], stored: dict[str, str], stored_names: Mapping[str, str]) -> None:
+    """`stored` has the pixel hash of each name that is taken."""
+    name_labelme_photos(items, stored)
+    photos = [item for item in items if item.kind == Kind.IMAGE]
+    tell_classes_apart(photos, stored)
+    name_masks(items, Photos({item.name_key for item in photos}, stored_names))
 
 
 def leave_out(item: UploadItem, outcome: str, why: str) -> None:

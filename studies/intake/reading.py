@@ -73,7 +73,7 @@ def unpack(upload: Upload, item_id: int) -> Save | None:
         return None
     try:
         if item.kind == Kind.ANNOTATION:
-            members, what = drawn_masks(upload, item), "photo"
+            members, what = drawn_masks(item, received(item)), "photo"
         else:
             with leftovers.writing([item.file]):
                 members, what = store_members(upload, item), "file"
@@ -117,13 +117,13 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
     return members
 
 
-def drawn_masks(upload: Upload, item: UploadItem) -> list[UploadItem]:
-    drawings, members = read_annotations(received(item)), []
+def drawn_masks(item: UploadItem, data: bytes) -> list[UploadItem]:
+    drawings, members = read_annotations(data), []
     if len(drawings) > limits.FILES:
         raise Refusal(f"The file is over the limit of {limits.FILES:,} photos.")
     for drawing in drawings:
         path = "/".join(filter(None, [item.path, drawing.task and f"task-{drawing.task}", drawing.photo]))
-        member = UploadItem(upload=upload, kind=Kind.MASK, path=file_names.storable(path))
+        member = UploadItem(upload_id=item.upload_id, kind=Kind.MASK, path=file_names.storable(path))
         file_names.rename(member, file_names.image_name(member.path))
         members.append(member)
         if drawing.shape == NOTHING_DRAWN:
@@ -143,7 +143,7 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
     items = list(upload.items.filter(pk__in=item_ids, erased=False))
     for item in items:
         try:
-            (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, received(item))
+            read_picture_item(item, received(item))
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal))
     findings = damage.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
@@ -153,6 +153,10 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
         damage.record(upload.study, findings)
 
     return save
+
+
+def read_picture_item(item: UploadItem, data: bytes) -> None:
+    (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, data)
 
 
 def read_image_item(item: UploadItem, data: bytes) -> None:

@@ -20,6 +20,14 @@ from studies.models.job import ACTIVE
 jobs_queued = Signal()  # sent after the commit, with `jobs`
 
 
+class NotReady(Refusal):
+    """Background work has to finish first. It has been started."""
+
+    def __init__(self, message: str, batch: Batch) -> None:
+        super().__init__(f"{message} That work is under way: try again when it is done.")
+        self.batch = batch
+
+
 def locked(batch_id: int) -> Batch:
     """The study is locked first, as everywhere, so that no two transactions wait for each other."""
     list(Study.objects.filter(pk__in=Batch.objects.filter(pk=batch_id).values("study")).select_for_update(no_key=True))

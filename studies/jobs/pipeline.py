@@ -55,6 +55,8 @@ PIPELINES: dict[str, str] = {
     Batch.Kind.BORDERS: "studies.images.candidates.pipeline",
     Batch.Kind.ROUND: "studies.grading.cyst_rounds.pipeline",
     Batch.Kind.RUN: "studies.runs.lifecycle.pipeline",
+    Batch.Kind.MEASURE: "studies.images.measurements.pipeline",
+    Batch.Kind.TRAIN: "studies.runs.trained.training.pipeline",
     Batch.Kind.VERIFY: "studies.privacy.verification.pipeline",
     Batch.Kind.REPAIR: "studies.privacy.verification.pipeline",
 }

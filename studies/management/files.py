@@ -1,9 +1,14 @@
-"""The files under the paths that a command was given."""
+"""The files that a command reads and writes."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from studies.core import storage
 from studies.core.errors import Refusal
+from studies.core.processes import scratch_folder
+
+OUTPUT_HELP = "its extension sets the format (default: CSV on stdout)"
 
 
 def walk(paths: Iterable[Path]) -> list[tuple[str, Path]]:
@@ -18,3 +23,24 @@ def walk(paths: Iterable[Path]) -> list[tuple[str, Path]]:
                 name = f"{path.resolve().name.lstrip('.')}/{inner}".lstrip("/") if inner else file.name
                 found.setdefault(file.absolute(), (name, file))
     return list(found.values())
+
+
+def read_if_given(path: Path | None) -> bytes | None:
+    return path.read_bytes() if path else None
+
+
+def output_type(output: Path | None) -> str:
+    if output and not output.absolute().parent.is_dir():
+        raise Refusal(f"There is no folder {output.parent}.")
+    return output.suffix[1:].lower() if output else "csv"
+
+
+def write_out(stream: Iterable[bytes], output: Path | None) -> None:
+    """The file appears whole or not at all."""
+    if output is None:
+        sys.stdout.buffer.writelines(stream)
+        return
+    with scratch_folder(output.parent) as folder:
+        with (folder / "export").open("wb") as file:
+            file.writelines(stream)
+        storage.put_in_place(folder / "export", output)

@@ -1,8 +1,10 @@
 """Report tables as plain text."""
 
+from collections.abc import Iterable
+
 from django.core.management.base import OutputWrapper
 
-from studies.formats.sections import Note, Table
+from studies.formats.sections import Note, Section, Table
 from studies.models import Run
 from studies.runs.context import RunContext
 from studies.runs.report import report_sections
@@ -17,12 +19,16 @@ def print_table(out: OutputWrapper, table: Table) -> None:
     out.write(f"{table.note}\n\n" if table.note else "\n")
 
 
-def print_run(out: OutputWrapper, run: Run) -> None:
-    """A finished run's result, its notes, and the tables that sum it up."""
-    run.refresh_from_db()
-    for section in report_sections(RunContext(run), {}):
+def print_sections(out: OutputWrapper, sections: Iterable[Section]) -> None:
+    """The notes, and the tables that sum up."""
+    for section in sections:
         if isinstance(section, Note):
             out.write(f"{section.text}\n\n")
         elif isinstance(section, Table) and not section.detail:
             print_table(out, section)
+
+
+def print_run(out: OutputWrapper, run: Run) -> None:
+    run.refresh_from_db()
+    print_sections(out, report_sections(RunContext(run), {}))
     out.write(f"Run {run} is done.")

@@ -9,9 +9,11 @@ from studies.models.files import Damage, Leftover
 from studies.models.grading import Assignment, Consensus, Grade, Round, RoundItem
 from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch, Job, State, Worker
+from studies.models.measurement import Measurement
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
+from studies.models.trained import TrainedModel
 from studies.models.upload import Change, Upload, UploadItem, Waiting
 from studies.models.variable import Variable
 
@@ -37,6 +39,7 @@ __all__ = [
     "Job",
     "Leftover",
     "Lesion",
+    "Measurement",
     "Membership",
     "Metric",
     "Patient",
@@ -51,6 +54,7 @@ __all__ = [
     "State",
     "Study",
     "Submission",
+    "TrainedModel",
     "Upload",
     "UploadItem",
     "Variable",

@@ -27,6 +27,8 @@ class Batch(models.Model):
         BORDERS = "borders", "Automatic borders"
         ROUND = "round", "Cyst candidates"
         RUN = "run", "Run"
+        MEASURE = "measure", "Measurements"
+        TRAIN = "train", "Training"
         VERIFY = "verify", "File check"
         REPAIR = "repair", "File repair"
 

@@ -1,10 +1,10 @@
 """The shapes of stored JSON. A value is checked when its row is saved, and is read back as plain dicts and lists."""
 
 from functools import cache
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from django.db import models
-from pydantic import ConfigDict, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 strict = with_config(ConfigDict(extra="forbid"))
@@ -187,3 +187,52 @@ class MethodRecord(TypedDict, total=False):
     image_score: str
     gives_probabilities: bool
     codebook: dict[str, str]
+
+
+@strict
+class Result(TypedDict):
+    metric: str
+    value: FiniteFloat
+    low: FiniteFloat | None
+    high: FiniteFloat | None
+
+
+@strict
+class TrainingData(TypedDict):
+    cohort: str
+    description: str
+    rules: list[str]
+    images: list[int]  # of each class
+    groups: int  # of one patient, lesion or picture
+    sites: int
+    borders: str
+    image_types: list[str]
+
+
+@strict
+class ModelCard(TypedDict):
+    """Nothing in it is of any one patient."""
+
+    format: Literal["dermastudy model 1"]
+    name: str
+    version: int
+    created: str
+    method: str
+    title: str
+    summary: str
+    parameters: dict[str, object]
+    classes: Annotated[list[str], Field(min_length=2, max_length=50)]  # of two, the first is positive
+    positive: list[str]  # its paths in ISIC's tree, for two classes of diagnoses
+    variables: list[Definition]  # the study's, that it reads
+    features: list[str]  # a lab's own, that it reads
+    trained_on: TrainingData
+    software: dict[str, str]
+    needs: dict[str, str]  # what has to be the same where it is used
+    gives_chances: bool  # before calibration
+    slope: Annotated[FiniteFloat, Field(gt=0)]
+    intercept: FiniteFloat
+    threshold: FiniteFloat | None
+    results: list[Result]
+    usual: dict[str, tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]]  # percentiles 1, 10, 90 and 99
+    limits: list[str]
+    salt: str

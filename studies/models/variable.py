@@ -37,6 +37,7 @@ class Variable(models.Model):
 
     column = ""  # the lookup of one that is not kept in `values`
     computed = False
+    measured = False  # from the photo. Only rules know such a one
 
     class Meta:
         constraints = [models.UniqueConstraint("study", "name", name="variable_name_unique_in_study")]

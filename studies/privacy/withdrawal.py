@@ -37,6 +37,7 @@ from studies.models import (
 )
 from studies.privacy import persons
 from studies.privacy.persons import Doubt, Person
+from studies.runs.trained.records import erase_learned_from
 
 Kind = UploadItem.Kind
 
@@ -155,6 +156,7 @@ def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal 
     take_in_former_ids(person)
     tombstone = engrave(person, tombstone or earlier_tombstone(person))
     with erasing():
+        erase_learned_from(study, images)
         mark_cohorts_and_runs(images)
         forget_uploads(person)
         site.waiting.filter(name_key__in=person.names).delete()

@@ -12,11 +12,12 @@ from analysis.evaluation.cases import Design
 from studies.cohorts import designs
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.images import renditions
 from studies.jobs.pipeline import Save
 from studies.models import Artifact, CohortMember, FeatureResult, Metric, Run
 from studies.models.schemas import adapter
 from studies.runs import registry
+from studies.runs.learner import Arrays, Lesion, Training
+from studies.runs.lesions import lesion_of, pixels_of
 from studies.runs.method import Method
 from studies.runs.parameters import P, restore
 from studies.runs.series import Series, Setting
@@ -56,8 +57,15 @@ class RunContext(Generic[P]):
 
     def pixels(self, result: FeatureResult) -> tuple[Rgb, Mask]:
         """The mask is empty in a cohort with no borders."""
-        rgb, border = renditions.working_image(self.run.study_id, result.member.pixel_hash), result.member.border
-        return rgb, border.pixels() if border else np.zeros(rgb.shape[:2], bool)
+        return pixels_of(self.run.study_id, result.member)
+
+    def lesion(self, result: FeatureResult, description: Arrays | None = None) -> Lesion:
+        return lesion_of(self.run.study_id, result.member, result.inputs, description)
+
+    def training(self, number: int, lesions: Iterable[Lesion]) -> Training:
+        """From the lesions of that split's training side, or of the whole cohort, in the order of the members."""
+        rows = slice(None) if number == ALL_IMAGES else self.split(number).train
+        return Training(lesions, self.classes[rows], self.groups[rows], number)
 
     @cached_property
     def results(self) -> list[FeatureResult]:

@@ -25,6 +25,7 @@ from studies.models import Batch, Cohort, FeatureResult, Metric, Run, State
 from studies.models.schemas import MethodRecord, adapter
 from studies.runs import many_classes, registry, summaries
 from studies.runs.context import RunContext, column_key
+from studies.runs.inputs import pinned
 from studies.runs.method import Method
 from studies.runs.parameters import Parameters, resolve
 from studies.runs.series import Column
@@ -55,7 +56,8 @@ def resolved_parameters(user: Actor, cohort: Cohort, method_name: str, given: Ma
     method = registry.get(method_name)
     if lack := lacking(method, cohort):
         raise Refusal(f"{method_name} needs {lack}.")
-    return method.prepare(user, cohort, resolve(method.parameters, given))
+    method.permit(user, parameters := resolve(method.parameters, given))
+    return method.prepare(user, cohort, parameters)
 
 
 def check_columns(method_name: str, columns: list[Column]) -> None:
@@ -75,13 +77,15 @@ def create_run(
     name: str,
     parameters: Parameters,
     *,
-    inputs: Mapping[int, Any] | None = None,
+    inputs: Mapping[int, Any],
     **details: Any,
 ) -> Run:
-    """`inputs` are by member id. Without them, the method pins its own."""
+    """`inputs` are by member id."""
     study, method = cohort.study, registry.get(method_name)
     rights.require_role(user, study, rights.RESEARCHERS)
     lock(study)
+    if not Cohort.objects.filter(pk=cohort.pk).exists():
+        raise Refusal(f"The cohort {cohort} has been deleted.")
     taken = set(study.runs.values_list("name", flat=True))
     name = name or numbered(method_name, taken)
     check_name(name, "a run", longest=100)
@@ -103,7 +107,6 @@ def create_run(
         created_by=account_of(user),
         **details,
     )
-    inputs = method.pin(cohort, parameters) if inputs is None else inputs
     adapter(dict[int, method.inputs]).validate_python(inputs)  # type: ignore[name-defined]
     members = cohort.members.order_by("pk").values_list("pk", flat=True)
     FeatureResult.objects.bulk_create(FeatureResult(run=run, member_id=pk, inputs=inputs.get(pk, {})) for pk in members)
@@ -123,13 +126,15 @@ def start_run(
     name: str = "",
     parameters: Mapping[str, Any] | None = None,
     notes: str = "",
+    features: bytes | None = None,
 ) -> Run:
+    """`features` is a table of a lab's own."""
     rights.require_role(user, cohort.study, rights.RESEARCHERS)
     if not registry.get(method).startable:
-        raise Refusal(f"A run of {method} is not started, but uploaded.")
-    return create_run(
-        user, cohort, method, name, resolved_parameters(user, cohort, method, parameters or {}), notes=notes
-    )
+        raise Refusal(f"A run of {method} is not started this way: use `scores` or `validate`.")
+    settled = resolved_parameters(user, cohort, method, parameters or {})
+    inputs = pinned(user, cohort, registry.get(method), settled, features)
+    return create_run(user, cohort, method, name, settled, inputs=inputs, notes=notes)
 
 
 @transaction.atomic
@@ -143,6 +148,7 @@ def sweep(
     key: str,
     values: list[Any],
     notes: str = "",
+    features: bytes | None = None,
 ) -> list[Run]:
     """One run for each value of one parameter: all of them, or none."""
     if not 1 <= len(values) <= MOST_SWEPT:
@@ -152,7 +158,8 @@ def sweep(
         own_name = numbered(name or f"{method}-{key}", set(cohort.study.runs.values_list("name", flat=True)))
         own = {**parameters, key: value}
         note = f"{key} = {value}. {notes}".strip()
-        started.append(start_run(user=user, cohort=cohort, method=method, name=own_name, parameters=own, notes=note))
+        details: dict[str, Any] = {"name": own_name, "parameters": own, "notes": note, "features": features}
+        started.append(start_run(user=user, cohort=cohort, method=method, **details))
     return started
 
 

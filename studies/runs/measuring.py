@@ -1,37 +1,58 @@
 """A whole classification method from one function that measures a lesion."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from analysis.arrays import Floats, Mask, Rgb, pack, unpack
-from analysis.evaluation.regression import class_chances, fit_tuned
 from studies.core.errors import Refusal
 from studies.jobs.pipeline import Save, Stage, outputs
+from studies.models import FeatureResult
+from studies.runs import regressions
 from studies.runs.classification import score_split
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.context import RunContext, set_vector
+from studies.runs.learner import Arrays, Learner, Lesion, Unusable
 from studies.runs.many_classes import save_class_scores
 from studies.runs.method import Method
-from studies.runs.parameters import P, Parameters
+from studies.runs.parameters import P, Parameters, Seed
 from studies.runs.series import Column
 
 SCORE = "score"
+REGRESSION: Learner[Any] = Learner(
+    describe=lambda lesion, _: lesion.description, fit=regressions.fit, predict=regressions.predict
+)
+
+
+class Seeded(Parameters):
+    seed: Seed = 0
+
+
+def learn_split(
+    context: RunContext[Any], number: int, lesions: Sequence[Lesion], learner: Learner[Any], parameters: Parameters
+) -> tuple[Arrays, bytes]:
+    """What it learns from a training side, and its scores. That side gets held-out ones, to choose a threshold on."""
+    sides = context.split(number)
+    context.require_both_classes(sides)
+    fitted = learner.fit(context.training(number, compress(lesions, sides.train)), parameters)
+    tested = learner.predict(fitted.arrays, compress(lesions, sides.test), parameters)
+    scores = np.full((len(lesions), *tested.shape[1:]), np.nan)
+    scores[sides.test] = tested
+    if not context.many_classes:
+        scores[sides.train] = fitted.held_out
+    return fitted.arrays, pack({"scores": scores, "c": fitted.arrays["c"]})
 
 
 def fit_split(context: RunContext[Any], number: int, feature_sets: list[Floats], seed: int) -> bytes:
-    """A regression on the best of the sets. The training side gets held-out scores, to choose a threshold on."""
-    sides = context.split(number)
-    context.require_both_classes(sides)
-    if context.many_classes:
-        chances, c = class_chances(feature_sets, context.classes, context.groups, sides.train, seed)
-        return pack({"scores": np.where(sides.test[:, None], chances, np.nan), "c": c})
-    offered = [features[sides.train] for features in feature_sets]
-    model, chosen, c, held_out = fit_tuned(offered, context.positive[sides.train], context.groups[sides.train], seed)
-    scores = np.where(sides.test, model.predict(feature_sets[chosen]), np.nan)
-    scores[sides.train] = held_out
-    return pack({"scores": scores, "c": c})
+    """A regression on the best of the sets, each of which has a row for every member."""
+    lesions = [
+        context.lesion(result, {f"{index:04}": features[row] for index, features in enumerate(feature_sets)})
+        for row, result in enumerate(context.results)
+    ]
+    return learn_split(context, number, lesions, REGRESSION, Seeded(seed=seed))[1]
 
 
 def score_fits(context: RunContext[Any], feature: str) -> Save:
@@ -45,6 +66,10 @@ def score_fits(context: RunContext[Any], feature: str) -> Save:
         context.column(sides.number, {}, feature)[:] = fitted["scores"]
         by_split[sides.number] = score_split(context, fitted["scores"], sides) | {"c": float(fitted["c"])}
     return context.save_matrix(context.metric_rows([({}, feature, by_split)]))
+
+
+def set_first_values(context: RunContext[Any], result: FeatureResult, values: Floats) -> None:
+    set_vector(result, np.pad(values, (0, len(context.run.columns) - len(values)), constant_values=np.nan))
 
 
 def how_tuned(context: RunContext[Any]) -> str:
@@ -70,20 +95,34 @@ def classifier(
     def columns(_: P, splits: list[int]) -> list[Column]:
         return [*(Column(None, {}, name) for name in features), *(Column(split, {}, SCORE) for split in splits)]
 
+    def describe_lesion(lesion: Lesion, p: P) -> Arrays:
+        values = np.atleast_1d(np.asarray(measure(*lesion.pixels, p), float))
+        if values.shape != (len(features),):
+            raise Refusal(f"{title} gave {values.size} values for an image, and names {len(features)} features.")
+        if not np.isfinite(values).all():
+            raise Unusable("it could not be measured")
+        return {"values": values}
+
+    learner = replace(
+        REGRESSION,
+        describe=describe_lesion,
+        fit=lambda training, _: regressions.fit(training, Seeded()),
+        needs=lambda _: {"features": ", ".join(features)},
+    )
+
     def measure_images(context: RunContext[P], result_ids: list[int]) -> Save:
         results = context.load(result_ids)
         for result in results:
-            values = np.atleast_1d(np.asarray(measure(*context.pixels(result), context.parameters), float))
-            if values.shape != (len(features),):
-                raise Refusal(f"{title} gave {values.size} values for an image, and names {len(features)} features.")
-            if np.isfinite(values).all():
-                set_vector(result, np.pad(values, (0, len(context.run.columns) - len(values)), constant_values=np.nan))
-            else:
-                result.excluded = "it could not be measured"
+            try:
+                set_first_values(context, result, describe_lesion(context.lesion(result), context.parameters)["values"])
+            except Unusable as reason:
+                result.excluded = str(reason)
         return lambda: context.save_results(results, "vector", "excluded")
 
     def fit(context: RunContext[P], number: int) -> bytes:
-        return fit_split(context, number, [context.matrix[:, : len(features)]], seed=0)
+        rows = zip(context.results, context.matrix[:, : len(features)], strict=True)
+        lesions = [context.lesion(result, {"values": values}) for result, values in rows]
+        return learn_split(context, number, lesions, learner, context.parameters)[1]
 
     def describe(context: RunContext[P]) -> str:
         return (
@@ -97,6 +136,7 @@ def classifier(
         parameters=parameters,
         takes_many_classes=True,
         columns=columns,
+        learner=learner,
         stages=[
             Stage("measure", "Measuring", measure_images, lambda context: context.plan_images(20)),
             Stage("fit", "Fitting regressions", fit, RunContext.plan_splits),

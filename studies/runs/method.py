@@ -10,6 +10,7 @@ from studies.formats.sections import Section
 from studies.formats.table import Table
 from studies.jobs.pipeline import Stage
 from studies.models import Cohort, FeatureResult
+from studies.runs.learner import Learner
 from studies.runs.parameters import P
 from studies.runs.series import Column, Series
 
@@ -44,6 +45,8 @@ class Method(Generic[P]):
     # How it runs
     prepare: Callable[[Actor, Cohort, P], P] = lambda user, cohort, parameters: parameters
     """Refuses what cannot work, and settles parameters that depend on the study."""
+    permit: Callable[[Actor, P], object] = lambda user, parameters: None
+    """Refuses parameters that this user may not have a worker act on. A model file's have to pass it too."""
     pin: Callable[[Cohort, P], Mapping[int, Any]] = lambda cohort, parameters: {}
     """By member id, the `inputs` that fix what the run will read besides the cohort."""
     inputs: Any = dict[str, object]
@@ -54,6 +57,8 @@ class Method(Generic[P]):
     """From the parameters and the split numbers: what each of an image's values is."""
     stages: Sequence[Stage["RunContext[P]"]]
     """They fill each image's values, and each split's metrics. Nothing that they learn may see a test side."""
+    learner: Learner[P] | None = None
+    """A classifier's `fit` and `predict`, which its stages call for each split. With it, a model can be trained."""
     versions: Callable[["RunContext[P]"], dict[str, str]] = lambda context: {}
     """Of what the finished run read, to be recorded beside the software's."""
 

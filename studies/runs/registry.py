@@ -5,7 +5,7 @@ from typing import Any
 
 from studies.core import plugins
 from studies.core.errors import Refusal
-from studies.images import segmenters
+from studies.images import measurements, segmenters
 from studies.models import Run
 from studies.runs.method import Method
 from studies.runs.stored import stand_in
@@ -17,6 +17,8 @@ BUILT_IN = {
     "segmentation": "studies.methods.segmentation.method:METHOD",
     "milia": "studies.methods.milia.method:METHOD",
     "embedding": "studies.methods.embedding.method:METHOD",
+    "measurements": "studies.methods.measurements.method:METHOD",
+    "validation": "studies.methods.validation.method:METHOD",
     "external": "studies.methods.external.method:METHOD",
 }
 
@@ -37,12 +39,16 @@ def startable() -> dict[str, Method[Any]]:
     return {name: method for name, method in installed().items() if method.startable}
 
 
+def trainable() -> dict[str, Method[Any]]:
+    return {name: method for name, method in startable().items() if method.learner}
+
+
 def learning_from(round_kind: str) -> dict[str, Method[Any]]:
     return {name: method for name, method in startable().items() if method.learns_from == round_kind}
 
 
 def plugin_problems() -> list[str]:
-    for load in (added, segmenters.installed):
+    for load in (added, segmenters.installed, measurements.installed):
         load()  # each refuses the names of its built-in ones
     return list(plugins.installed().problems.values())
 

@@ -1,4 +1,6 @@
-"""Archiving and deleting cohorts and runs."""
+"""Archiving and deleting cohorts, runs and models."""
+
+from typing import TypeAlias
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -8,14 +10,18 @@ from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.core.studies import lock
-from studies.models import Batch, Cohort, Run, Study
+from studies.models import Batch, Cohort, Run, Study, TrainedModel
+from studies.models.job import ACTIVE
+from studies.runs.trained.records import validations
+
+Work: TypeAlias = Cohort | Run | TrainedModel
 
 
-def may_delete(user: Actor, work: Cohort | Run) -> bool:
+def may_delete(user: Actor, work: Work) -> bool:
     return work.created_by == user or rights.has_role(user, work.study, rights.OWNERS)
 
 
-def locked(user: Actor, work: Cohort | Run) -> None:
+def locked(user: Actor, work: Work) -> None:
     rights.require_role(user, work.study, rights.RESEARCHERS)
     lock(work.study)
     if not type(work).objects.filter(pk=work.pk).exists():
@@ -23,30 +29,34 @@ def locked(user: Actor, work: Cohort | Run) -> None:
 
 
 @transaction.atomic
-def set_archived(*, user: Actor, work: Cohort | Run, archived: bool) -> None:
+def set_archived(*, user: Actor, work: Work, archived: bool) -> None:
     """What is archived leaves the lists and the choices. Its page and its downloads stay."""
     locked(user, work)
     if type(work).objects.filter(pk=work.pk).exclude(archived=archived).update(archived=archived):
-        audit.record(work.study, user, f"{work._meta.model_name} {'archived' if archived else 'unarchived'}", work)
+        audit.record(work.study, user, f"{work._meta.verbose_name} {'archived' if archived else 'unarchived'}", work)
 
 
-def uses_of(work: Cohort | Run) -> list[str]:
+def uses_of(work: Work) -> list[str]:
     if isinstance(work, Cohort):
-        return [f"the run {name}" for name in work.runs.order_by("name").values_list("name", flat=True)]
-    found = ["its own unfinished work (cancel it first)"] * Batch.objects.get(pk=work.batch_id).active
-    is_selector = Study.objects.filter(selector__run=work).exists()
-    return found + ["the study's automatic borders"] * is_selector
+        models = [f"the model {model}" for model in work.trained_models.defer("data").order_by("pk")]
+        return [*(f"the run {name}" for name in work.runs.order_by("name").values_list("name", flat=True)), *models]
+    found = ["its own unfinished work (cancel it first)"] * Batch.objects.filter(
+        pk=work.batch_id or 0, state__in=ACTIVE
+    ).exists()
+    if isinstance(work, TrainedModel):
+        return found + [f"the run {name}" for name in validations(work).order_by("name").values_list("name", flat=True)]
+    return found + ["the study's automatic borders"] * Study.objects.filter(selector__run=work).exists()
 
 
 @transaction.atomic
-def delete_work(*, user: Actor, work: Cohort | Run) -> None:
+def delete_work(*, user: Actor, work: Work) -> None:
     locked(user, work)
     if not may_delete(user, work):
         raise PermissionDenied("Only an owner, or whoever made it, deletes it.")
     if used_by := uses_of(work):
         raise Refusal(f"{work} is used by {', '.join(used_by[:10])}, so it stays. It can be archived.")
-    audit.record(work.study, user, f"{work._meta.model_name} deleted", work)
+    audit.record(work.study, user, f"{work._meta.verbose_name} deleted", work)
     with erasing():
         type(work).objects.filter(pk=work.pk).delete()
-        if isinstance(work, Run):
-            Batch.objects.filter(pk=work.batch_id).delete()
+        if not isinstance(work, Cohort):
+            Batch.objects.filter(pk=work.batch_id or 0).delete()

@@ -6,6 +6,7 @@ from django.forms import HiddenInput
 
 from studies.core import diagnoses
 from studies.formats import sections
+from studies.images import measurements
 from studies.jobs import batches
 from studies.models import Batch, State
 
@@ -43,3 +44,8 @@ def progress(context: template.Context, batch: Batch, polled: bool = False) -> d
 def seen(**values: Any) -> str:
     """Notes in a form what it showed, for `studies.core.edits`."""
     return HiddenInput().render("seen", json.dumps(values))
+
+
+@register.simple_tag
+def measurement_names() -> list[str]:
+    return list(measurements.meanings())

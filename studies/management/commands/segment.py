@@ -1,14 +1,8 @@
-import multiprocessing
 from argparse import ArgumentParser
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import django
-from rich.console import Console
-from rich.progress import track
 
 from analysis.borders.candidates import best_border, segment
 from analysis.borders.scene import Scene
@@ -20,6 +14,7 @@ from studies.formats.pictures import read_picture
 from studies.images import segmenters
 from studies.management.base import PlainCommand
 from studies.management.files import walk
+from studies.management.parallel import on_all_cores
 
 
 class Command(PlainCommand):
@@ -51,18 +46,10 @@ class Command(PlainCommand):
             if target in existing and target.exists():
                 raise Refusal(f"{target} lies among the inputs, and may be an expert's. Choose another folder with -o.")
         options["output"].mkdir(parents=True, exist_ok=True)
-        work, console = partial(segment_file, output=options["output"], method=options["method"]), Console(stderr=True)
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=django.setup) as pool:
-            outcomes = pool.map(work, unique) if len(unique) > 3 else map(work, unique)
-            shown = track(
-                outcomes,
-                "Finding borders",
-                len(unique),
-                console=console,
-                transient=True,
-                disable=not console.is_terminal,
-            )
-            problems += [f"{file}: {problem}" for file, problem in zip(unique, shown, strict=True) if problem]
+        work = partial(segment_file, output=options["output"], method=options["method"])
+        with on_all_cores(few=3) as each:
+            outcomes = each(work, unique, "Finding borders")
+        problems += [f"{file}: {problem}" for file, problem in zip(unique, outcomes, strict=True) if problem]
         for problem in problems:
             self.say(problem)
         summary = f"Wrote {len(files) - len(problems)} of {len(files)} masks to {options['output']}."

@@ -32,7 +32,7 @@ class ProgressSerializer(BatchSerializer):
 
 
 class BatchViewSet(mixins.RetrieveModelMixin, StudyView):
-    """Background work: a run, an upload, automatic borders or a duplicate search."""
+    """Background work: a run, training, an upload, measuring, automatic borders or a duplicate search."""
 
     queryset, serializer_class, roles = Batch.objects.none(), ProgressSerializer, rights.VIEWERS
 

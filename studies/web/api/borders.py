@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
-from studies.images import candidates
+from studies.images import candidates, measurements
 from studies.models import Border
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.batches import ProgressSerializer
@@ -69,6 +69,12 @@ class BorderViewSet(StudyView):
     def compute(self, request: Request, study: str) -> Response:
         """Compute every algorithm's border, and `auto`, for the images that lack them."""
         return Response(ProgressSerializer(candidates.compute_borders(user=self.user, study=self.study)).data, 202)
+
+    @endpoint(request=None, responses={202: ProgressSerializer})
+    @action(["post"], detail=False)
+    def measure(self, request: Request, study: str) -> Response:
+        """Measure the images that have a border and no measurements yet."""
+        return Response(ProgressSerializer(measurements.start_measuring(user=self.user, study=self.study)).data, 202)
 
     @endpoint(request=SelectorSerializer, responses={202: ProgressSerializer})
     @action(["post"], detail=False)

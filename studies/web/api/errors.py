@@ -9,8 +9,8 @@ from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from studies.cohorts.freezing import NotReady
 from studies.core.errors import Conflict, Refusal
+from studies.jobs.batches import NotReady
 
 
 class ErrorSerializer(serializers.Serializer):

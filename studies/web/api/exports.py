@@ -13,6 +13,7 @@ from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
 from studies.formats.streams import CONTENT_TYPES
 from studies.runs.parameters import from_assignments
+from studies.runs.trained.records import find_model
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 
@@ -35,7 +36,10 @@ class ExportQuery(FeatureQuery):
         max_length=50,
         help_text="`NAME`, or `NAME:SERIES` for another than its main result. `comparison` takes several.",
     )
-    where = serializers.ListField(child=serializers.CharField(), required=False, help_text="Rules, for `images`.")
+    where = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Rules, for `images` and `measurements`."
+    )
+    model = serializers.CharField(required=False, help_text="`NAME` or `NAME:VERSION`.")
     round = serializers.CharField(required=False)
     upload = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
@@ -70,12 +74,12 @@ class ExportView(StudyView):
         },
     )
     def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
-        """Streamed, in a stable order and at full precision. `cohort` and `report` are zips."""
+        """Streamed, in a stable order and at full precision. `cohort`, `report` and `model` are zips."""
         rights.require_role(self.user, self.study, find(table).roles)
         data, user = self.query(ExportQuery), self.user
         rounds = rights.rounds(user).filter(study=self.study)
         uploads = rights.uploads(user).filter(study=self.study)
-        if runs := list(filter(None, data.get("run", ()))):
+        if (runs := list(filter(None, data.get("run", ())))) or "model" in data:
             rights.require_role(user, self.study, rights.RESEARCHERS)
         query = Query(
             user,
@@ -83,12 +87,14 @@ class ExportView(StudyView):
             cohort=by_name(rights.cohorts(user).filter(study=self.study), "cohort", data.get("cohort")),
             round=by_name(rounds, "round", data.get("round")),
             upload=get_object_or_404(uploads, pk=data["upload"]) if "upload" in data else None,
+            model=find_model(self.study, data["model"]) if "model" in data else None,
             **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
             where=data.get("where", ()),
             **feature_filters(data),
         )
         stream = export(query=query, name=table, file_type=file_type)
-        name = "-".join(str(part) for part in (study, query.run or query.cohort or query.round, table) if part)
+        about = query.run or query.cohort or query.round or query.model
+        name = "-".join(str(part).replace(":", "-") for part in (study, about, table) if part)
         headers = {"Content-Disposition": content_disposition_header(True, f"{name}.{file_type}")}
         return StreamingHttpResponse(stream, content_type=CONTENT_TYPES[file_type], headers=headers)

@@ -16,11 +16,14 @@ from rest_framework.response import Response
 
 from studies.core import audit, rights, storage
 from studies.images import damage, details, renditions, variables
+from studies.images.measurements import of_image
 from studies.images.moving import move_image
 from studies.images.rejection import reject_image
 from studies.images.removal import remove_image
 from studies.models import Image, Variable
 from studies.privacy.withdrawal import tombstone_of, withdraw_consent
+from studies.runs.trained.images import score_image
+from studies.runs.trained.records import find_model
 from studies.web.api.base import StudyView, View, by_name
 from studies.web.api.inputs import endpoint
 from studies.web.api.studies import OtherSiteSerializer
@@ -89,6 +92,22 @@ class RemovedSerializer(serializers.Serializer):
     deleted = serializers.BooleanField(help_text="If not, it was retired.")
 
 
+class MeasurementsSerializer(serializers.Serializer):
+    values = serializers.DictField(child=serializers.FloatField(allow_null=True))
+
+
+class ScoreQuery(serializers.Serializer):
+    model = serializers.CharField(help_text="`NAME` or `NAME:VERSION`.")
+
+
+class ImageScoreSerializer(serializers.Serializer):
+    model = serializers.CharField()
+    scores = serializers.DictField(child=serializers.FloatField(), help_text="Of two classes, the positive one's.")
+    call = serializers.CharField()
+    threshold = serializers.FloatField(allow_null=True)
+    cautions = serializers.ListField(child=serializers.CharField())
+
+
 class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
     lookup_field, filterset_class = "code", ImageFilter
@@ -112,6 +131,20 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
         image, cells = self.own_object(), self.read(ImageEditSerializer)
         return self.show(details.edit_image(user=self.user, image=image, cells=cells.pop("values", {}) | cells))
+
+    @endpoint(responses=MeasurementsSerializer)
+    @action(detail=True)
+    def measurements(self, request: Request, study: str, code: str) -> Response:
+        """Within its manual border, or else its automatic one. Empty if it has neither."""
+        return Response({"values": of_image(self.get_object())})
+
+    @endpoint(parameters=[ScoreQuery], responses=ImageScoreSerializer)
+    @action(detail=True)
+    def score(self, request: Request, study: str, code: str) -> Response:
+        """A trained model's score. For research use only."""
+        rights.require_role(self.user, self.study, rights.RESEARCHERS)
+        image, record = self.get_object(), find_model(self.study, self.query(ScoreQuery)["model"])
+        return Response(ImageScoreSerializer(score_image(user=self.user, record=record, image=image)).data)
 
     @endpoint(request=RejectionSerializer)
     @action(["post"], detail=True)

@@ -1,5 +1,4 @@
 import dataclasses
-from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework import mixins, serializers
@@ -16,7 +15,8 @@ from studies.jobs import batches
 from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
 from studies.models import Metric, Run
 from studies.runs import lifecycle
-from studies.web.api.base import FiniteField, by_name
+from studies.runs.inputs import FEATURES_HELP
+from studies.web.api.base import FiniteField
 from studies.web.api.batches import BatchSerializer
 from studies.web.api.exports import FeatureQuery, feature_filters
 from studies.web.api.inputs import endpoint
@@ -58,9 +58,20 @@ class NamedRunSerializer(NotesSerializer):
     name = serializers.CharField(default="", allow_blank=True)
 
 
-class NewRunSerializer(NamedRunSerializer):
+class FeaturesSerializer(serializers.Serializer):
+    features = serializers.CharField(required=False, help_text=f"Your own, as the text of a CSV file. {FEATURES_HELP}")
+
+    def validate_features(self, text: str) -> bytes:
+        return text.encode()
+
+
+class ChosenMethodSerializer(FeaturesSerializer):
     method = serializers.CharField(help_text="See /api/methods/.")
     parameters = serializers.DictField(default=dict, help_text="See /api/methods/.")
+
+
+class NewRunSerializer(NamedRunSerializer, ChosenMethodSerializer):
+    pass
 
 
 class SweepSerializer(NewRunSerializer):
@@ -96,10 +107,6 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
             rights.runs(self.user).filter(study=self.study).select_related("cohort", "batch", "created_by", "repeat_of")
         )
         return listed.defer("columns", "repeat_of__columns")
-
-    def read_with_cohort(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
-        data = self.read(serializer)
-        return data | {"user": self.user, "cohort": by_name(self.study.cohorts.all(), "cohort", data["cohort"])}
 
     @endpoint(request=NewRunSerializer)
     def create(self, request: Request, study: str) -> Response:

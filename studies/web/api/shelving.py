@@ -1,4 +1,4 @@
-"""What cohorts and runs share: they can be archived, and deleted."""
+"""What cohorts, runs and models share: they can be archived, and deleted."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.runs import shelving
-from studies.web.api.base import StudyView
+from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 
 
@@ -17,6 +17,10 @@ class ArchiveSerializer(serializers.Serializer):
 
 
 class ShelvedView(StudyView):
+    def read_with_cohort(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        data = self.read(serializer)
+        return data | {"user": self.user, "cohort": by_name(self.study.cohorts.all(), "cohort", data["cohort"])}
+
     @endpoint(request=ArchiveSerializer)
     @action(["post"], detail=True)
     def archive(self, request: Request, **_: Any) -> Response:

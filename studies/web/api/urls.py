@@ -19,6 +19,7 @@ from studies.web.api import (
     methods,
     runs,
     studies,
+    trained,
     uploads,
     variables,
     verification,
@@ -42,6 +43,7 @@ in_study.register("drawings", drawing.DrawingViewSet, "api-drawing")
 in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
 in_study.register("runs", runs.RunViewSet, "api-run")
+in_study.register("models", trained.TrainedModelViewSet, "api-model")
 in_study.register("verification", verification.VerificationViewSet, "api-verification")
 
 GET: dict[str, Any] = {"get": "retrieve"}
@@ -58,6 +60,7 @@ study_patterns = [
     path("counts/", cohorts.TallyView.as_view(GET), name="api-counts"),
     path("sweeps/", runs.SWEEP, name="api-sweep"),
     path("scores/", runs.SCORES, name="api-scores"),
+    path("model-files/", trained.IMPORT, name="api-model-import"),
     path("withdrawals/", withdrawals.WithdrawalView.as_view({"post": "withdraw"}), name="api-withdraw"),
     path("comparison/", comparison.ComparisonView.as_view(GET), name="api-comparison"),
     path("rounds/<slug:name>/queue/", grading.QueueView.as_view(GET), name="api-queue"),

@@ -5,6 +5,7 @@ from django.db.models import Q
 
 from studies.methods.external.uploading import THRESHOLD_HELP
 from studies.models import Cohort, Study
+from studies.runs.inputs import FEATURES_HELP
 from studies.runs.parameters import BadParameter, Described, Parameters, describe, resolve
 
 
@@ -20,6 +21,27 @@ class NamedRunForm(forms.Form):
         fields: Any = self.fields
         named = self.data.get("cohort") or self.initial.get("cohort")
         fields["cohort"].queryset = study.cohorts.filter(Q(archived=False) | Q(name=named)).order_by("-pk")
+
+
+class FeaturesForm(NamedRunForm):
+    features = forms.FileField(required=False, label="Your own features", help_text=FEATURES_HELP)
+
+    def __init__(self, *args: Any, takes_features: bool, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not takes_features:
+            del self.fields["features"]
+
+    def clean_features(self) -> bytes | None:
+        return file.read() if (file := self.cleaned_data["features"]) else None
+
+
+class TrainingForm(FeaturesForm):
+    name = forms.CharField(help_text="Letters, digits and hyphens. A name that is taken gets a new version.")
+    notes = None  # type: ignore[assignment]
+
+
+class ModelFileForm(forms.Form):
+    file = forms.FileField(label="Model file", help_text="The zip that a model's page gives, in any installation.")
 
 
 class ScoresForm(NamedRunForm):

@@ -8,7 +8,7 @@ from analysis.evaluation.overlap import overlap_scores
 from analysis.masks import svg_path
 from studies.core import rights
 from studies.formats import overlays
-from studies.images import borders, candidates, renditions, segmenters
+from studies.images import borders, candidates, measurements, renditions, segmenters
 from studies.models import Batch, Border, Round, State, Study
 from studies.models.image import IN_USE
 from studies.runs import registry
@@ -27,6 +27,9 @@ def border_page(request: Request, study: Study) -> HttpResponse:
         ),
         remaining=candidates.remaining(study).count(),
         batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
+        unmeasured=measurements.unmeasured(study).count(),
+        measuring=study.batches.filter(kind=Batch.Kind.MEASURE).order_by("pk").last(),
+        measurement_count=len(measurements.meanings()),
         selector_run=study.runs.filter(artifacts=study.selector_id).first() if study.selector_id else None,
         failures=candidates.plugin_failures(study),
         segmenter_count=len(segmenters.installed()),
@@ -38,6 +41,12 @@ def border_page(request: Request, study: Study) -> HttpResponse:
 @study_action(rights.RESEARCHERS)
 def compute(request: Request, study: Study) -> str:
     candidates.compute_borders(user=request.user, study=study)
+    return reverse("borders", args=[study.slug])
+
+
+@study_action(rights.RESEARCHERS)
+def measure(request: Request, study: Study) -> str:
+    measurements.start_measuring(user=request.user, study=study)
     return reverse("borders", args=[study.slug])
 
 

@@ -36,7 +36,9 @@ def new(request: Request, study: Study) -> HttpResponse:
     known = rules.available(request.user, study, identifying=False)
     by_choices = [name for name, variable in known.items() if variable.options]
     form.fields["class_by"].widget = Select(choices=[(name, name) for name in ("diagnosis", *by_choices)])
-    needed = study.batches.filter(kind__in=(Batch.Kind.DUPLICATES, Batch.Kind.BORDERS), state__in=ACTIVE)
+    needed = study.batches.filter(
+        kind__in=(Batch.Kind.DUPLICATES, Batch.Kind.BORDERS, Batch.Kind.MEASURE), state__in=ACTIVE
+    )
     return submit(form, lambda _: form.freeze(request.user, study)) or page(
         request,
         "cohorts/new.html",

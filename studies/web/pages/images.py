@@ -2,18 +2,23 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from analysis.masks import svg_path
+from analysis.measurements.meanings import Meaning
 from studies.core import rights
+from studies.core.errors import Refusal
 from studies.grading.consensus import outcomes
-from studies.images import borders, details, variables
+from studies.images import borders, details, measurements, variables
 from studies.images.rejection import reject_image
 from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
 from studies.models.grading import Value
 from studies.runs import registry
+from studies.runs.trained.images import score_image
+from studies.runs.trained.records import find_model
 from studies.web.forms.editing import EditForm
 from studies.web.pages.base import Request, page, seen, study_action, study_page, submit, typed
 
@@ -45,6 +50,25 @@ def cysts(request: Request, image: Image) -> dict[str, Any]:
         if places := registry.method_of(result.run).places:
             return {"marked": list(marks), "found": places(result), "run": result.run}
     return {"marked": list(marks)}
+
+
+def measured(image: Image) -> dict[str, list[tuple[str, str, Meaning]]]:
+    """By group."""
+    values = {name: "–" if own is None else f"{own:.4g}" for name, own in measurements.of_image(image).items()}
+    groups = measurements.by_group().items() if values else ()
+    return {group: [(name, values[name], meaning) for name, meaning in own.items()] for group, own in groups}
+
+
+def scoring(request: Request, image: Image) -> dict[str, Any]:
+    """The models to choose from, and the chosen one's score."""
+    usable = rights.trained_models(request.user).filter(study=image.study, withdrawn=0, archived=False)
+    found: dict[str, Any] = {"models": usable.exclude(digest="").only("name", "version").order_by("-pk")}
+    if found["models"] and (name := request.GET.get("model")):
+        try:
+            found["result"] = score_image(user=request.user, record=find_model(image.study, name), image=image)
+        except (Refusal, PermissionDenied) as refusal:
+            found["problem"] = str(refusal)
+    return found
 
 
 def same_person(image: Image) -> QuerySet[Image]:
@@ -89,6 +113,8 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         automatic=auto and svg_path(auto.pixels()),
         history=history.select_related("author", "sign_off__user", "started_from").order_by("-pk"),
         cysts=cysts(request, image),
+        measured=measured(image),
+        scoring=scoring(request, image),
         radius=round(max(image.width, image.height) / 60),
         related=same_person(image) & rights.images(request.user),
         damage=rights.damage(request.user).filter(image=image),

@@ -11,7 +11,10 @@ from studies.web.pages.base import Request, page, paginate, study_action, study_
 @study_page(rights.RESEARCHERS)
 def jobs(request: Request, study: Study) -> HttpResponse:
     visible = rights.batches(request.user).filter(study=study)
-    rows = paginate(request, visible.select_related("run", "upload").defer("run__columns").order_by("-pk"), 30)
+    listed = visible.select_related("run", "upload", "trained_model")
+    rows = paginate(
+        request, listed.defer("run__columns", "trained_model__data", "trained_model__inputs").order_by("-pk"), 30
+    )
     states = {state: Count("jobs", Q(jobs__state=state)) for state in State.values}
     counts = {
         row["pk"]: row for row in study.batches.filter(pk__in=[b.pk for b in rows]).values("pk").annotate(**states)

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from studies.core import rights
 from studies.images import moving, removal, sites
-from studies.models import Cohort, Run, Study
+from studies.models import Study
 from studies.privacy import deletion
 from studies.runs import shelving
 from studies.web.forms.mending import OtherSiteForm, TypedNameForm
@@ -103,7 +103,13 @@ def shelve_run(request: Request, study: Study, name: str) -> HttpResponse:
     return shelve(request, get_object_or_404(study.runs, name=name), "runs", "its results and notes")
 
 
-def shelve(request: Request, work: Cohort | Run, tab: str, what_goes: str) -> HttpResponse:
+@study_page(rights.RESEARCHERS)
+def shelve_model(request: Request, study: Study, name: str, version: int) -> HttpResponse:
+    record = get_object_or_404(study.trained_models, name=name, version=version)
+    return shelve(request, record, "models", "its card and what it learned. Files that were downloaded stay")
+
+
+def shelve(request: Request, work: shelving.Work, tab: str, what_goes: str) -> HttpResponse:
     def act(_: object) -> object:
         if "delete" in request.POST:
             shelving.delete_work(user=request.user, work=work)

@@ -12,8 +12,9 @@ from studies.core.errors import Refusal
 from studies.methods.external.uploading import import_scores
 from studies.models import Run, Study
 from studies.runs import lifecycle, registry
+from studies.runs.inputs import takes_features
 from studies.web.filters import RunFilter
-from studies.web.forms.runs import NamedRunForm, ParametersForm, ScoresForm, SweepForm
+from studies.web.forms.runs import FeaturesForm, ParametersForm, ScoresForm, SweepForm
 from studies.web.pages.base import Request, page, paginate, posted, study_action, study_page, submit
 
 
@@ -58,9 +59,8 @@ def new(request: Request, study: Study) -> HttpResponse:
     if method not in (offered := registry.startable()):
         messages.error(request, f"Runs of {method[:100]} cannot be started here.")
         return redirect("run-new", study.slug)
-    form = NamedRunForm(
-        study, *posted(request), initial={"cohort": source.cohort.name if source else request.GET.get("cohort")}
-    )
+    initial = {"cohort": source.cohort.name if source else request.GET.get("cohort")}
+    form = FeaturesForm(study, *posted(request), initial=initial, takes_features=takes_features(offered[method]))
     parameters = ParametersForm(
         offered[method].parameters, *posted(request), initial=source.parameters if source else None
     )

@@ -18,6 +18,7 @@ from studies.web.pages import (
     rounds,
     runs,
     studies,
+    trained,
     uploads,
     variables,
     withdrawal,
@@ -64,6 +65,7 @@ study_patterns = [
     path("duplicates/<int:pk>/", duplicates.judge, name="duplicate-judge"),
     path("borders/", borders.border_page, name="borders"),
     path("borders/compute/", borders.compute, name="borders-compute"),
+    path("borders/measure/", borders.measure, name="borders-measure"),
     path("borders/selector/", borders.adopt, name="selector-adopt"),
     path("draw/", drawing.next_to_draw, name="draw-next"),
     path("draw/<slug:code>/", drawing.draw, name="draw"),
@@ -89,6 +91,11 @@ study_patterns = [
     path("runs/<slug:name>/figures/<slug:slug>.<slug:file_type>", results.figure, name="figure"),
     path("runs/<slug:name>/images/<slug:code>/", results.image_result, name="run-image"),
     path("runs/<slug:name>/images/<slug:code>/overlay.jpg", results.overlay, name="run-overlay"),
+    path("models/", trained.model_list, name="models"),
+    path("new-model/", trained.new, name="model-new"),
+    path("load-model/", trained.load, name="model-load"),
+    path("models/<slug:name>/<int:version>/", trained.model_page, name="model"),
+    path("models/<slug:name>/<int:version>/shelve/", mending.shelve_model, name="model-shelve"),
 ]
 
 urlpatterns = [

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from analysis.evaluation.regression import class_chances
+from analysis.evaluation.regression import fit_tuned
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images.definitions import define_variable
@@ -116,12 +116,11 @@ def test_a_regression_takes_many_classes(method, install, kinds, client):  # noq
     opens_everywhere(client, run)
 
 
-def test_class_chances_learn_the_signal_and_nothing_of_the_test_side():
-    random, classes, train = np.random.default_rng(0), np.arange(120) % 3, np.arange(120) < 90
+def test_a_regression_for_many_classes_finds_the_feature_set_with_the_signal():
+    random, classes = np.random.default_rng(0), np.arange(120) % 3
     sets = [random.normal(size=(120, 3)), random.normal(size=(120, 3)) + 4 * np.eye(3)[classes]]
-    chances, _ = class_chances(sets, classes, np.arange(120), train, 0)
-    assert (chances.argmax(axis=1) == classes)[~train].mean() > 0.9
-    assert (class_chances(sets, np.where(train, classes, 0), np.arange(120), train, 0)[0] == chances).all()
+    tuned = fit_tuned([own[:90] for own in sets], classes[:90], np.arange(90), 0)
+    assert tuned.chosen == 1 and (tuned.model.predict(sets[1][90:]).argmax(axis=1) == classes[90:]).mean() > 0.9
 
 
 def test_a_validation_part_chooses_the_threshold_and_is_kept_apart(study):

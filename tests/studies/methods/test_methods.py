@@ -28,6 +28,7 @@ from tests.making import encoded, finished, freeze, ingest, rows, run, table
 
 QUICK = {
     "color": {},
+    "measurements": {},
     "segmentation": {"algorithms": "auto li"},
     "border-selection": {"trees": 5, "approximate_jaccard": 0.8},
     "milia": {},

@@ -29,7 +29,7 @@ from studies.web.links import join_path
 from tests import making
 from tests.pages import form_with, forms_in
 from tests.studies.web.test_rights import OTHER_URLS, STUDY_URLS, arguments
-from tests.world import SECRET, build_world
+from tests.world import SECRET, build_world, foreign_model, other_patients
 
 Case = namedtuple("Case", "page button typed who", defaults=({}, "owner"))
 NEW_PASSWORD = "another horse battery"
@@ -99,6 +99,10 @@ def cases(w):
         Case(url("cohort-new"), "Freeze cohort", cohort),
         Case(url("run-new"), "Start run"),
         Case(url("scores"), "Upload", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
+        Case(url("model-new"), "Start training", {"name": "kept"}),
+        Case(url("model-load"), "Load", {"file": foreign_model(w)}),
+        Case(url("model", "kept", 1), "Validate", {"cohort": other_patients(w).name}),
+        Case(url("borders"), "Measure them now"),
         Case(url("run", "first"), "Rerun"),
         Case(url("run", "first"), "Save notes", {"notes": "Promising"}),
         Case(queued.get_absolute_url(), "Cancel"),

@@ -93,6 +93,12 @@ STUDY_URLS = {
     "run-new": [RESEARCH],
     "scores": [RESEARCH],
     "compare": [RESEARCH],
+    **{name: [RESEARCH] for name in ("models", "model-new", "model-load", "api-model-list", "api-model-import")},
+    **{name: [RESEARCH, "model", "version"] for name in ("model", "model-shelve")},
+    **{f"api-model-{action}": [RESEARCH, "model"] for action in ("detail", "archive", "validate")},
+    **{name: [RESEARCH] for name in ("borders-measure", "api-border-measure")},
+    "api-image-measurements": [SEE_IMAGE, "image"],
+    "api-image-score": [RESEARCH, "image"],
     "run": [RESEARCH, "run"],
     "run-rerun": [RESEARCH, "run"],
     "figure": [RESEARCH, "run", "figure", "svg"],
@@ -206,6 +212,8 @@ def arguments(w):
         "round": "borders",
         "cohort": "main",
         "run": "first",
+        "model": "kept",
+        "version": 1,
         "segmenter": "rag",
         "step": "regions",
         "figure": "roc-curves",
@@ -244,8 +252,10 @@ def test_every_url_with_every_visitor():
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
     tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": VIEW}
+    tables |= {"measurements": VIEW, "measurement-codebook": VIEW}
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
+        url += "?model=kept" * (name == "model")
         urls.append(
             (
                 name,

@@ -31,7 +31,7 @@ from tests.studies.web.test_rights import (
     VISITORS,
     WRITERS,
 )
-from tests.world import SECRET, TRIANGLE, build_world
+from tests.world import SECRET, TRIANGLE, build_world, foreign_model, other_patients
 
 Write = namedtuple("Write", "path body verb", defaults=({}, "post"))
 STROKE = {"points": [[10, 10], [50, 50]], "width": 4, "erase": False}
@@ -74,6 +74,12 @@ def api_writes(w):
         Write(f"images/{w.image}/withdraw/"),
         Write("members/", {"role": "grader"}),
         Write(f"members/{w.analyst.memberships.get().pk}/", {}, "delete"),
+        Write("borders/measure/"),
+        Write("models/", run | {"name": "kept"}),
+        Write("model-files/", {"file": foreign_model(w)}),
+        Write("models/kept/validate/", {"cohort": other_patients(w).name}),
+        Write("models/kept:1/archive/"),
+        Write("models/kept:1/", {}, "delete"),
         Write("runs/", run),
         Write("runs/first/", {"notes": "Promising"}, "patch"),
         Write(f"runs/{queued}/cancel/"),

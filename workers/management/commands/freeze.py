@@ -1,15 +1,16 @@
 from argparse import ArgumentParser
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from studies.cohorts.description import flow_table, protection, site_table
-from studies.cohorts.freezing import NotReady, freeze_cohort
+from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
-from workers.waiting import complete
+from workers.waiting import when_ready
 
 
 class Command(PlainCommand):
@@ -50,14 +51,8 @@ class Command(PlainCommand):
         plain = {field.name: options[field.name] for field in fields(Recipe) if field.name in options}
         recipe = Recipe(classes=options["class"], **plain)
         splits_file = path.read_bytes() if path else None
-        cohort = None
-        while cohort is None:
-            try:
-                cohort = freeze_cohort(
-                    user=COMMAND_LINE, study=study, name=options["cohort"], recipe=recipe, splits_file=splits_file
-                )
-            except NotReady as waiting:
-                complete(waiting.batch)
+        details = {"study": study, "name": options["cohort"], "recipe": recipe, "splits_file": splits_file}
+        cohort = when_ready(partial(freeze_cohort, user=COMMAND_LINE, **details))
         for warning in cohort.warnings:
             self.say(f"Warning: {warning}")
         print_table(self.stdout, flow_table(cohort))

@@ -1,19 +1,20 @@
-import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from studies.core import storage
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
-from studies.core.processes import scratch_folder
 from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
+from studies.images.measurements import require_measured
 from studies.management.base import PlainCommand, find_study, named
+from studies.management.files import OUTPUT_HELP, output_type, write_out
+from studies.runs.trained.records import find_model
+from workers.waiting import when_ready
 
 
 class Command(PlainCommand):
-    help = "Write a table as CSV, Parquet or xlsx; or a run's report or a cohort's archive as a zip."
+    help = "Write a table as CSV, Parquet or xlsx; or a run's report, a cohort's archive or a model as a zip."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")
@@ -27,9 +28,10 @@ class Command(PlainCommand):
             default=[],
             help="needed unless the study has only one; twice or more for `comparison`. RUN:N is its result number N",
         )
+        parser.add_argument("--model", help="NAME or NAME:VERSION; needed unless the study has only one")
         parser.add_argument("--round", help="only this round's grades, marks or agreement")
         parser.add_argument(
-            "--where", action="append", default=[], metavar="RULE", help="images: only those that meet it"
+            "--where", action="append", default=[], metavar="RULE", help="images, measurements: only those that meet it"
         )
         parser.add_argument("--wide", action="store_true", help="features: a column for each feature")
         parser.add_argument(
@@ -40,7 +42,7 @@ class Command(PlainCommand):
             help="features: only this split. report: the split of its pictures",
         )
         parser.add_argument("--feature", action="append", default=[], help="features: only this feature")
-        parser.add_argument("-o", "--output", type=Path, help="its extension sets the format (default: CSV on stdout)")
+        parser.add_argument("-o", "--output", type=Path, help=OUTPUT_HELP)
 
     def handle(self, *args: Any, **options: Any) -> None:
         study, table, output = find_study(options["study"]), options["table"], options["output"]
@@ -56,14 +58,13 @@ class Command(PlainCommand):
             raise Refusal(f"The {table} is a zip. Name it with -o {table}.zip.")
         round_ = named(study.rounds.all(), "round", options["round"]) if options["round"] else None
         filters = {"wide": options["wide"], "splits": options["split"], "features": options["feature"]}
-        query = Query(COMMAND_LINE, study, cohort, round=round_, where=options["where"], **chosen, **filters)
-        stream = export(query=query, name=table, file_type=output.suffix[1:].lower() if output else "csv")
-        if output is None:
-            sys.stdout.buffer.writelines(stream)
-            return
-        if not output.absolute().parent.is_dir():
-            raise Refusal(f"There is no folder {output.parent}.")
-        with scratch_folder(output.parent) as folder:
-            with (folder / "export").open("wb") as file:
-                file.writelines(stream)
-            storage.put_in_place(folder / "export", output)
+        model = find_model(study, options["model"]) if options["model"] else None
+        if model is None and wanted.needs == "model" and study.trained_models.count() == 1:
+            model = study.trained_models.get()
+        query = Query(
+            COMMAND_LINE, study, cohort, round=round_, model=model, where=options["where"], **chosen, **filters
+        )
+        stream = when_ready(lambda: export(query=query, name=table, file_type=output_type(output)))
+        if table == "measurements" and not (cohort or chosen or options["where"]):  # on all cores, ahead of the stream
+            when_ready(lambda: require_measured(COMMAND_LINE, study))
+        write_out(stream, output)

@@ -1,0 +1,68 @@
+"""Named inputs, some of them missing or words, as a matrix for a regression."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Array, Floats
+
+FARTHEST = 3  # SDs. Another clinic's camera can put one input far outside all that a model has seen
+LEAST_OF_A_LEVEL = 5
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Standardizes by the training rows. A missing value becomes their mean."""
+
+    center: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scaling":
+        with warnings.catch_warnings(action="ignore"):  # of a column that no row has
+            center, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+        return cls(np.nan_to_num(center), np.where(spread > 1e-9, spread, np.inf))
+
+    def apply(self, values: Floats) -> Floats:
+        return np.clip(np.nan_to_num((values - self.center) / self.spread), -FARTHEST, FARTHEST)
+
+
+def columns_for(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Array:
+    """A name and a level for each. A number has no level; a word has a column for each level that is not rare."""
+    found = []
+    for name in names:
+        levels = Counter(value for row in rows if isinstance(value := row.get(name), str) and value)
+        common = sorted(level for level, count in levels.items() if count >= LEAST_OF_A_LEVEL)
+        found += [(name, level) for level in common] if levels else [(name, "")]
+    return np.array(found, str).reshape(-1, 2)
+
+
+def as_matrix(rows: Sequence[Mapping[str, Any]], columns: Array) -> Floats:
+    def cell(value: Any, level: str) -> float:
+        if value in (None, ""):
+            return np.nan
+        return float(value == level) if level else np.nan if isinstance(value, str) else value
+
+    listed = columns.tolist()
+    return np.array([[cell(row.get(name), level) for name, level in listed] for row in rows], float).reshape(
+        len(rows), -1
+    )
+
+
+def explained_share(values: Floats, kinds: Array) -> Floats:
+    """For each column: η², the share of its variance that lies between the kinds of row."""
+    centered = values - values.mean(axis=0)
+    between = sum((kinds == kind).sum() * centered[kinds == kind].mean(axis=0) ** 2 for kind in np.unique(kinds))
+    return between / np.maximum((centered**2).sum(axis=0), 1e-12)
+
+
+def without_means(values: Floats, kinds: Array) -> Floats:
+    """Less the mean of each row's kind."""
+    rest = values.copy()
+    for kind in np.unique(kinds):
+        rest[kinds == kind] -= values[kinds == kind].mean(axis=0)
+    return rest

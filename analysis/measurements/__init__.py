@@ -1,0 +1,1 @@
+"""Named measurements of a lesion: its shape, asymmetry, colors, edge and texture, and its photo's quality."""

@@ -1,0 +1,58 @@
+"""Lesions' measurements, and their codebook."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from django.db.models import F, OuterRef, QuerySet, Subquery
+
+from studies.core import rights
+from studies.core.errors import Refusal
+from studies.core.paging import paged
+from studies.exports.query import Query
+from studies.exports.study_tables import NO_RULES_WHEN_FROZEN, cohort_of
+from studies.formats.table import Table, from_rows
+from studies.images import measurements, rules
+from studies.images.measurements import Place
+from studies.models import Border
+from studies.models.image import IN_USE
+
+IMAGES_AT_ONCE = 100
+
+
+def measured(query: Query) -> QuerySet[Any]:
+    """Images as they are now, or a cohort's members, each with the fields of its `Place`."""
+    if query.cohort or query.run:
+        rights.require_role(query.user, query.study, rights.RESEARCHERS)
+        if query.where:
+            raise Refusal(NO_RULES_WHEN_FROZEN)
+        return cohort_of(query).members.annotate(measured=F("border"), own=F("image"))
+    visible = rights.images(query.user).filter(IN_USE, study=query.study)
+    chosen = rules.narrow(query.user, query.study, visible, query.where)
+    return chosen.annotate(measured=measurements.measured_border(), own=F("pk"))
+
+
+def table(query: Query) -> Table:
+    """What is not stored yet is measured as the table is written. An image with no border has an empty row."""
+    names = list(measurements.meanings())
+    border = Border.objects.filter(pk=OuterRef("measured"), area__gt=0).values("name")
+    listed = measured(query).annotate(border_name=Subquery(border))
+
+    def rows() -> Iterator[list[Any]]:
+        remaining = iter(paged(listed, "code", "border_name", "own", "measured", "pixel_hash", key="code"))
+        while page := [(code, name, Place(*place)) for code, name, *place in islice(remaining, IMAGES_AT_ONCE)]:
+            found, save = measurements.measure_places(query.study.pk, [place for _, name, place in page if name])
+            save()
+            for code, name, place in page:
+                yield [code, name, *(measurements.without_nan(found[place]) if place in found else [None] * len(names))]
+
+    return from_rows({"image": str, "border": str} | dict.fromkeys(names, float), rows(), IMAGES_AT_ONCE)
+
+
+def codebook(_: Query) -> Table:
+    rows = (
+        [name, group, own.definition, own.unit, own.source, own.holds_under]
+        for group, meanings in measurements.by_group().items()
+        for name, own in meanings.items()
+    )
+    return from_rows(dict.fromkeys(("name", "group", "definition", "unit", "source", "holds_under"), str), rows)

@@ -1,0 +1,213 @@
+"""A study's measurements: the sets that are installed, and their values, computed once for each image and border."""
+
+import math
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from analysis.arrays import Mask, Rgb
+from analysis.measurements.meanings import Meaning, Measurements
+from studies.core import audit, plugins, rights
+from studies.core.actors import Actor
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.core.studies import lock
+from studies.images import damage, renditions
+from studies.jobs import batches
+from studies.jobs.pipeline import Pipeline, Save, Stage
+from studies.models import Batch, Border, Image, Measurement, Study
+from studies.models.image import IN_USE
+from studies.models.job import ACTIVE
+
+BUILT_IN = "built-in"
+IMAGES_PER_JOB = 25
+MEASURED_AT_ONCE = 30  # more are left to the workers
+NAME = re.compile(r"[a-z][a-z0-9_]{0,49}")
+OTHER_COLUMNS = {"image", "border", "split", "score", "call", "correct"}
+
+
+def installed() -> dict[str, Measurements]:
+    from analysis.measurements import built_in  # slow to import
+
+    found, taken = {BUILT_IN: built_in.BUILT_IN}, {*built_in.MEANINGS, *OTHER_COLUMNS}
+    for name, own in plugins.installed().of_kind(Measurements, {BUILT_IN}).items():
+        if bad := [key for key in own.meanings if key in taken or not NAME.fullmatch(key)]:
+            plugins.installed().refuse(name, f"{bad[0]!r} is taken, or is not of small letters, digits and underscores")
+        else:
+            found[name] = own
+            taken |= set(own.meanings)
+    return found
+
+
+def chosen(names: Iterable[str]) -> dict[str, Measurements]:
+    found = installed()
+    if missing := [name for name in names if name not in found]:
+        raise Refusal(f"The measurements {missing[0][:100]} are not installed. There are: {', '.join(found)}.")
+    return {name: found[name] for name in names}
+
+
+def meanings(sets: dict[str, Measurements] | None = None) -> dict[str, Meaning]:
+    return {
+        name: meaning
+        for own in (installed() if sets is None else sets).values()
+        for name, meaning in own.meanings.items()
+    }
+
+
+def by_group() -> dict[str, dict[str, Meaning]]:
+    """A plug-in's measurements are one group."""
+    from analysis.measurements.built_in import GROUP_OF  # slow to import
+
+    found: dict[str, dict[str, Meaning]] = {}
+    for source, own in installed().items():
+        for name, meaning in own.meanings.items():
+            found.setdefault(GROUP_OF.get(name, source), {})[name] = meaning
+    return found
+
+
+def source_of(name: str, own: Measurements) -> str:
+    return f"{name} {zlib.crc32(' '.join([str(own.version), *own.meanings]).encode()):08x}"
+
+
+def take(name: str, own: Measurements, rgb: Rgb, mask: Mask) -> list[float]:
+    try:
+        return own.values(rgb, mask)
+    except Exception as error:
+        if name == BUILT_IN or isinstance(error, MemoryError):
+            raise
+        raise Refusal(f"The plug-in {name} failed to measure an image ({type(error).__name__}: {error}).") from error
+
+
+def without_nan(values: Iterable[float]) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values]
+
+
+@dataclass(frozen=True)
+class Place:
+    """An image's pixels and one of its borders."""
+
+    image_id: int
+    border_id: int
+    pixel_hash: str
+
+
+def values_at(
+    place: Place | None, pixels: Callable[[], tuple[Rgb, Mask]], sets: dict[str, Measurements], new_rows: list[Any]
+) -> list[float]:
+    """Those that are not stored are computed, and added to `new_rows` for the caller to save."""
+    stored = dict(Measurement.objects.filter(**vars(place)).values_list("source", "values")) if place else {}
+    pixels, found = cache(pixels), []
+    for name, own in sets.items():
+        if (values := stored.get(source := source_of(name, own))) is None:
+            values = without_nan(take(name, own, *pixels()))
+            new_rows += [Measurement(source=source, values=values, **vars(place))] if place else []
+        found += [np.nan if value is None else value for value in values]
+    return found
+
+
+def stored_pixels(study_id: int, place: Place) -> tuple[Rgb, Mask]:
+    if (border := Border.objects.filter(pk=place.border_id).first()) is None:
+        raise renditions.Unreadable("a deleted image")
+    return renditions.working_image(study_id, place.pixel_hash), border.pixels()
+
+
+def measure_places(study_id: int, places: Iterable[Place]) -> tuple[dict[Place, list[float]], Save]:
+    """An image whose files are lost is left out."""
+    sets, found, lost = installed(), {}, []
+    rows: list[Measurement] = []
+    for place in places:
+        try:
+            found[place] = values_at(place, partial(stored_pixels, study_id, place), sets, rows)
+        except renditions.Unreadable:
+            lost.append(place.image_id)
+    findings = damage.examine_all(Image.objects.filter(pk__in=lost)) if lost else []
+
+    def save() -> None:
+        if rows or findings:
+            with transaction.atomic():
+                damage.record(Study(pk=study_id), findings)  # which locks the study, so that no border goes meanwhile
+                left = set(Border.objects.filter(pk__in=[row.border_id for row in rows]).values_list("pk", flat=True))
+                Measurement.objects.bulk_create([row for row in rows if row.border_id in left], ignore_conflicts=True)
+
+    return found, save
+
+
+def measured_border(depth: int = 1) -> Coalesce:
+    """For a query of images that many levels further out: the manual border, or else the automatic one."""
+
+    def outer(field: str, levels: int) -> Any:
+        return outer(OuterRef(field), levels - 1) if levels else field  # type: ignore[arg-type]
+
+    automatic = Border.objects.filter(image=outer("pk", depth), name=Border.AUTO).order_by("-pk")
+    return Coalesce(outer("border", depth - 1) if depth > 1 else F("border"), Subquery(automatic.values("pk")[:1]))
+
+
+def with_borders(images: QuerySet[Image]) -> QuerySet[Any]:
+    """Those that have one to measure, as `measured`."""
+    real = Border.objects.filter(pk=OuterRef("measured"), area__gt=0)
+    return images.annotate(measured=measured_border()).filter(Exists(real))
+
+
+def places_of(images: QuerySet[Image]) -> list[Place]:
+    return [Place(*row) for row in with_borders(images).order_by("pk").values_list("pk", "measured", "pixel_hash")]
+
+
+def unmeasured(study: Study) -> QuerySet[Image]:
+    images = with_borders(study.images.filter(IN_USE).exclude(pk__in=damage.unreadable(study.images.all())))
+    own = Measurement.objects.filter(border=OuterRef("measured"), pixel_hash=OuterRef("pixel_hash"))
+    lacking = (Q(~Exists(own.filter(source=source_of(*pair)))) for pair in installed().items())
+    return images.filter(Q(*lacking, _connector=Q.OR))
+
+
+@transaction.atomic
+def start_measuring(*, user: Actor, study: Study) -> Batch:
+    rights.require_role(user, study, rights.VIEWERS)
+    lock(study)
+    if (batch := study.batches.filter(kind=Batch.Kind.MEASURE, state__in=ACTIVE).first()) is None:
+        audit.record(study, user, "measurements requested", study.slug)
+        batches.advance(batch := study.batches.create(kind=Batch.Kind.MEASURE))
+    return batch
+
+
+def require_measured(user: Actor, study: Study) -> None:
+    """So that no rule takes an image that is yet to be measured for one that has no value."""
+    ids = list(unmeasured(study).values_list("pk", flat=True)[: MEASURED_AT_ONCE + 1])
+    if len(ids) > MEASURED_AT_ONCE:
+        raise batches.NotReady("Some images have yet to be measured.", start_measuring(user=user, study=study))
+    measure_images(study, ids)()
+
+
+def pipeline(batch: Batch) -> Pipeline[Study]:
+    def plan(study: Study) -> list[list[int]]:
+        return chunks(unmeasured(study).order_by("pk").values_list("pk", flat=True), IMAGES_PER_JOB)
+
+    return Pipeline(batch.study, [Stage("measure", "Measuring", measure_images, plan)])
+
+
+def measure_images(study: Study, image_ids: list[int]) -> Save:
+    return measure_places(study.pk, places_of(study.images.filter(pk__in=image_ids)))[1]
+
+
+def of_image(image: Image) -> dict[str, float | None]:
+    """Empty if it has no border, or cannot be measured."""
+    with suppress(Refusal):
+        found, save = measure_places(image.study_id, places_of(Image.objects.filter(pk=image.pk, rejected="")))
+        save()
+        return dict(zip(meanings(), without_nan(next(iter(found.values()), [])), strict=False))
+    return {}
+
+
+def current_rows(name: str) -> tuple[QuerySet[Measurement], int]:
+    """For a query of images: the row that has the measurement of this name, and its place among that row's values."""
+    source, own = next(pair for pair in installed().items() if name in pair[1].meanings)
+    rows = Measurement.objects.filter(image=OuterRef("pk"), pixel_hash=OuterRef("pixel_hash"))
+    return rows.filter(border=measured_border(2), source=source_of(source, own)), list(own.meanings).index(name)

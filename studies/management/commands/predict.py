@@ -1,0 +1,68 @@
+from argparse import ArgumentParser
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from studies.core.errors import Refusal
+from studies.formats.file_names import image_name, name_key
+from studies.management.loose_photos import LoosePhoto
+from studies.management.photo_table import PhotoTableCommand, Row
+from studies.runs.inputs import feature_rows
+from studies.runs.learner import OWN_FEATURES, Lesion, Unusable
+from studies.runs.trained.model import RESEARCH_ONLY, Model, from_file
+
+
+class Command(PhotoTableCommand):
+    help = "Score photos with a model file, within their own masks or else automatic borders. Needs no study."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("model", type=Path, metavar="MODEL_FILE", help="from `export STUDY model`")
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--features", type=Path, metavar="FILE", help="a table of the variables and features that the model reads"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        loaded.cache_clear()
+        model, _ = loaded(options["model"], options["features"])
+        card, columns = model.card, dict[str, type](score=float, call=int)
+        if card["threshold"] is None:
+            columns |= {"call": str} | {f"score_{name}": float for name in card["classes"]}
+        else:
+            self.say(f"`score` is the chance of {card['classes'][0]}, and `call` is 1 from {card['threshold']:.3g} up.")
+        self.say(RESEARCH_ONLY)
+        self.write_table(columns, partial(scored, options["model"], options["features"]), **options)
+
+
+@lru_cache(1)
+def loaded(file: Path, table: Path | None) -> tuple[Model, dict[str, dict[str, Any]] | None]:
+    """The model, and by name what it reads of each image besides the photo."""
+    model = from_file(file.read_bytes())
+    model.check_installation()
+    wanted = dict.fromkeys(model.card["features"]) | {variable.name: variable for variable in model.variables}
+    if wanted and not table:
+        raise Refusal(f"The model reads {', '.join(list(wanted)[:20])} too. Give a table of them with --features.")
+    if table is None:
+        return model, None
+    if not wanted:
+        raise Refusal("The model reads only the photo, so leave out --features.")
+    rows: dict[str, dict[str, Any]] = {}
+    for number, name, values in feature_rows(table.read_bytes(), wanted):
+        if rows.setdefault(name_key(image_name(name)), values) != values:
+            raise Refusal(f"Row {number} of the features gives {name} other values than an earlier row does.")
+    return model, rows
+
+
+def scored(file: Path, table: Path | None, photo: LoosePhoto) -> Row:
+    model, rows = loaded(file, table)
+    if (values := {} if rows is None else rows.get(name_key(photo.name))) is None:
+        raise Refusal("The table of features has no row for it.")
+    try:
+        found = model.score(Lesion(photo.pixels, values, {OWN_FEATURES: values}))
+    except Unusable as reason:
+        raise Refusal(f"It cannot be scored: {reason}.") from None
+    chances, called = found.chances.tolist(), model.called(found.chances)
+    remark = f"unlike the model's training images, in {', '.join(found.outside)}." * bool(found.outside)
+    if len(chances) == 1:
+        return [chances[0], int(called == 0)], remark
+    return [chances[called], model.card["classes"][called], *chances], remark

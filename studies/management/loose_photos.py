@@ -1,0 +1,96 @@
+"""Photos in folders, each with its own mask or else the automatic border. They are read as an upload's are."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from analysis.arrays import Mask, Rgb
+from analysis.borders.candidates import best_border
+from analysis.masks import decode_mask
+from studies.core.errors import Refusal
+from studies.formats import file_names
+from studies.formats.annotations import NoAnnotations
+from studies.formats.archives import check_file_size
+from studies.formats.masks import fit_mask
+from studies.formats.pictures import read_picture
+from studies.intake import naming, reading
+from studies.management.files import walk
+from studies.management.parallel import Each
+from studies.models import Border, Image, UploadItem
+
+Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+READ = (Kind.IMAGE, Kind.MASK, Kind.ANNOTATION, Kind.ARCHIVE)
+
+
+@dataclass(frozen=True)
+class LoosePhoto:
+    name: str
+    file: Path
+    masks: list[UploadItem]
+    mask_frame: str
+
+    def pixels(self) -> tuple[Rgb, Mask]:
+        picture = read_picture(self.file.read_bytes())
+        if not self.masks:
+            if (found := best_border(picture.rgb)).mask is None:
+                raise Refusal(f"It has no mask, and no border was found: {found.reason}.")
+            return picture.rgb, found.mask
+        if unread := [own for own in self.masks if own.content is None]:
+            raise Refusal(f"Its mask {unread[0].path} cannot be used. {unread[0].message}")
+        if len({own.mask for own in self.masks}) > 1:
+            raise Refusal(f"Different masks are for it: {' and '.join(own.path for own in self.masks[:5])}.")
+        data, facts = bytes(self.masks[0].mask or b""), self.masks[0].content
+        height, width = picture.rgb.shape[:2]
+        image = Image(height=height, width=width, orientation=picture.orientation)
+        fitted, _ = fit_mask(data, facts | {"frame": facts["frame"] or self.mask_frame}, image, lambda: picture.rgb)
+        return picture.rgb, decode_mask(fitted)
+
+
+def read_file(named: tuple[str, Path]) -> list[UploadItem]:
+    name, file = named
+    item = file_names.classify(name)
+    if item.kind not in READ:
+        return [item]
+    try:
+        if item.kind == Kind.ARCHIVE:
+            raise Refusal("A zip is not opened here. Unpack it first.")
+        check_file_size(file.stat().st_size)
+        if item.kind == Kind.ANNOTATION:
+            return reading.drawn_masks(item, file.read_bytes())
+        item.file = str(file)
+        reading.read_picture_item(item, file.read_bytes())
+    except NoAnnotations:
+        return []
+    except (Refusal, OSError) as error:
+        item.report(Outcome.REFUSED, str(error))
+    return [item]
+
+
+def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[list[LoosePhoto], list[str]]:
+    """Also a line for each file that is refused."""
+    items = [item for own in each(read_file, walk(paths), "Reading") for item in own]
+    for number, item in enumerate(items, 1):
+        item.pk = number  # so that they can be told apart
+    naming.settle_names([item for item in items if item.name_key], {}, {})
+    photos, masks = defaultdict(list), defaultdict(list)
+    for item in items:
+        if item.kind == Kind.IMAGE and item.content:
+            photos[item.name_key].append(item)
+        elif item.kind == Kind.MASK and mask_kind(item) == Border.Kind.LESION:
+            masks[item.name_key].append(item)
+    refused = [item for item in items if item.outcome == Outcome.REFUSED]
+    problems = [f"{own.path}: {own.message}" for own in refused if own.kind != Kind.MASK or own.name_key not in photos]
+    found = []
+    for key, (first, *others) in photos.items():
+        if any(other.pixel_hash != first.pixel_hash for other in others):
+            problems += [f"{own.path}: Another image has this name. Rename one." for own in (first, *others)]
+        else:
+            found.append(LoosePhoto(first.name, Path(first.file), masks[key], mask_frame))
+    if not found:
+        raise Refusal("\n".join([*problems, "No photo was found there."]))
+    return sorted(found, key=lambda photo: photo.name), problems
+
+
+def mask_kind(item: UploadItem) -> str:
+    return (file_names.mask_name(item.path) or (Border.Kind.LESION, ""))[0]

@@ -1,0 +1,38 @@
+"""The settings that a run scores."""
+
+from typing import NamedTuple
+
+from studies.methods.color.parameters import ColorParameters
+from studies.runs.series import Setting
+
+BEST_AREA = 75
+
+
+class Labelling(NamedTuple):
+    min_bin_share: float
+    training_percent: int
+
+
+def protocol(p: ColorParameters) -> list[tuple[Labelling, int, int]]:
+    """Each setting, as its labelling of the bins, its offset and its area."""
+    full = Labelling(p.min_bin_share, 100)
+    settings = [(full, 0, area) for area in p.area_percents]
+    settings += [(full, p.offset_percent, area) for area in p.offset_area_percents]
+    settings += [(Labelling(0.0, 100), 0, 100)] if p.also_without_minimum else []
+    settings += [(Labelling(p.min_bin_share, percent), 0, 100) for percent in p.training_percents]
+    return list(dict.fromkeys(settings))
+
+
+def labellings(p: ColorParameters) -> list[Labelling]:
+    return list(dict.fromkeys(labelling for labelling, _, _ in protocol(p)))
+
+
+def setting_of(labelling: Labelling, offset: int, area: int) -> Setting:
+    return {"offset_percent": offset, "area_percent": area, **labelling._asdict()}
+
+
+def main_setting(p: ColorParameters) -> tuple[Labelling, int, int]:
+    """The paper's best at this run's offset, fixed beforehand: the best of thirty results would flatter."""
+    offset = p.offset_percent if p.offset_area_percents else 0
+    nearest = min(p.offset_area_percents or p.area_percents or [100], key=lambda area: abs(area - BEST_AREA))
+    return next((setting for setting in protocol(p) if setting[1:] == (offset, nearest)), protocol(p)[0])

@@ -1,0 +1,1 @@
+"""A regularized classifier on a lesion's measurements, and on what else is known of it."""

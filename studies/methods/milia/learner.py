@@ -1,0 +1,102 @@
+"""Finding an image's candidates, learning from marks which are cysts, and scoring the image by them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Floats, Integers
+from analysis.evaluation.regression import Linear, fit_selected
+from analysis.milia.detection import Detection, detect
+from analysis.milia.features import FEATURES
+from analysis.milia.scores import cysts_in_mask, image_score, nearest_mark, untrained_image_score
+from analysis.milia.settings import Settings
+from studies.core.errors import Refusal
+from studies.methods.milia.parameters import MiliaParameters
+from studies.models import Border
+from studies.models.grading import Value
+from studies.runs.context import side_name
+from studies.runs.learner import Arrays, Fitted, Learner, Lesion, Training
+
+CYST, MIMIC, UNMARKED = 1, 0, -1
+
+
+def settings_of(p: MiliaParameters) -> Settings:
+    shared = {field.name: getattr(p, field.name) for field in fields(Settings) if hasattr(p, field.name)}
+    return Settings(central_ranges=(p.range_11, p.range_17, p.range_23), **shared)
+
+
+def label(found: Detection, inputs: Mapping[str, Any], shape: tuple[int, ...]) -> tuple[Integers, list[int]]:
+    """Each candidate's label; and the number of known cysts, followed by how many are left after each stage."""
+    labels, stages = np.full(len(found.places), UNMARKED), list(found.stages.values())
+    if inputs.get("marks"):  # people's marks in this study outrank an imported mask
+        places = np.array([[x, y] for x, y, _ in inputs["marks"]])
+        values = np.array([value for *_, value in inputs["marks"]])
+        nearest, starry = nearest_mark(found.places, places, shape), places[values == Value.TWO]
+        labels[(nearest >= 0) & (values[nearest] == Value.TWO)] = CYST
+        labels[(nearest >= 0) & (values[nearest] == Value.ZERO)] = MIMIC
+        return labels, [len(starry), *(int((nearest_mark(starry, left, shape) >= 0).sum()) for left in stages)]
+    if inputs.get("cyst_mask"):
+        count, cyst_at = cysts_in_mask(Border.objects.get(pk=inputs["cyst_mask"]).pixels())
+        hit = [cyst_at[left[:, 1], left[:, 0]] for left in stages]
+        return np.where(hit[-1] >= 0, CYST, MIMIC), [count, *(len(set(cysts.tolist()) - {-1}) for cysts in hit)]
+    return labels, [0] * (len(stages) + 1)
+
+
+def describe(lesion: Lesion, p: MiliaParameters) -> Arrays:
+    rgb, mask = lesion.pixels
+    hair = Border.objects.get(pk=lesion.inputs["hair"]).pixels() if lesion.inputs.get("hair") else None
+    found = detect(rgb, mask, settings_of(p), hair)
+    labels, cysts_left = label(found, lesion.inputs, mask.shape)
+    return {
+        "features": found.features.astype("<f8").ravel(),
+        "labels": labels,
+        "places": found.places.ravel(),
+        "candidates_left": np.array([len(places) for places in found.stages.values()]),
+        "cysts_left": np.array(cysts_left),
+    }
+
+
+def candidates(lesions: Iterable[Lesion]) -> tuple[Floats, Integers, Integers]:
+    """Every candidate's features and label, and how many each lesion has."""
+    found = [lesion.description for lesion in lesions]
+    features, labels = (np.concatenate([own[name] for own in found]) for name in ("features", "labels"))
+    return features.reshape(-1, len(FEATURES)), labels, np.array([len(own["labels"]) for own in found])
+
+
+def by_lesion(values: Floats, counts: Integers) -> list[Floats]:
+    return np.split(values, counts.cumsum()[:-1])
+
+
+def fit(training: Training, p: MiliaParameters) -> Fitted:
+    """It learns from marks, and never from the lesions' classes."""
+    if p.marks != "trained":
+        return Fitted({})
+    features, labels, counts = candidates(training.lesions)
+    used = labels != UNMARKED
+    if len(np.unique(labels[used])) < 2:
+        raise Refusal(
+            f"{side_name(training.number)} lacks marked cysts or marked mimics. Start anew after marking more images,"
+            " or with marks=untrained."
+        )
+    model, table = fit_selected(
+        features[used], labels[used] == CYST, np.repeat(training.groups, counts)[used], p.stay_p
+    )
+    wald = np.array([table.get(column, (np.nan, np.nan)) for column in range(len(FEATURES))])
+    return Fitted(model.arrays() | {"wald": np.column_stack([model.weights, wald])})
+
+
+def milia_scores(arrays: Arrays, lesions: Iterable[Lesion]) -> Floats:
+    features, _, counts = candidates(lesions)
+    if not arrays:
+        return np.array([untrained_image_score(own) for own in by_lesion(features, counts)])
+    return np.array([image_score(own) for own in by_lesion(Linear.from_arrays(arrays).predict(features), counts)])
+
+
+def predict(arrays: Arrays, lesions: Iterable[Lesion], p: MiliaParameters) -> Floats:
+    scores = milia_scores(arrays, lesions)
+    return 1 - scores if p.cysts_suggest == "negative" else scores
+
+
+LEARNER = Learner(describe=describe, fit=fit, predict=predict, gives_chances=False)

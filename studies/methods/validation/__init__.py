@@ -1,0 +1,1 @@
+"""A trained model's scores for another cohort, at its frozen threshold."""

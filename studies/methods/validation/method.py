@@ -1,0 +1,180 @@
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NotRequired, cast
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from analysis.evaluation.classification import split_metrics
+from studies.core.errors import Refusal
+from studies.formats.sections import Note, Section, Table
+from studies.images import measurements
+from studies.jobs.pipeline import Save, Stage
+from studies.methods.validation.parameters import Context, ValidationParameters
+from studies.models import TrainedModel
+from studies.models.schemas import ModelCard
+from studies.runs.classifier_report import single_score_sections
+from studies.runs.learner import Unusable
+from studies.runs.lesions import save_new_rows
+from studies.runs.many_classes import save_class_scores
+from studies.runs.measuring import SCORE, set_first_values
+from studies.runs.method import Method
+from studies.runs.series import Column
+from studies.runs.trained import usual
+from studies.runs.trained.model import from_record
+from studies.runs.trained.seen import REASONS
+
+OUTSIDE = "outside_measurements"
+
+
+class Inputs(TypedDict):
+    seen: NotRequired[str]
+    features: NotRequired[dict[str, float]]
+
+
+class Details(TypedDict):
+    chances: list[float]  # in the order of the model's classes
+    outside: list[str]
+
+
+def record_of(context: Context) -> TrainedModel:
+    return context.run.study.trained_models.filter(digest=context.parameters.digest).earliest("pk")
+
+
+def card_of(context: Context) -> ModelCard:
+    return cast(ModelCard, record_of(context).card)
+
+
+def columns(_: ValidationParameters, splits: list[int]) -> list[Column]:
+    return [*(Column(None, {}, name) for name in (*usual.WATCHED, OUTSIDE)), *(Column(n, {}, SCORE) for n in splits)]
+
+
+def predict(context: Context, result_ids: list[int]) -> Save:
+    model, results, lesions = from_record(record_of(context)), context.load(result_ids), []
+    model.check_installation()
+    for result in results:
+        try:
+            if kind := result.inputs.get("seen"):
+                raise Unusable(REASONS[kind])
+            lesions.append(lesion := context.lesion(result))
+            scored = model.score(lesion)
+        except Unusable as reason:
+            result.excluded = str(reason)
+        else:
+            result.details = {"chances": scored.chances.tolist(), "outside": scored.outside}
+            set_first_values(context, result, np.append(scored.watched, len(scored.outside)))
+
+    def save() -> None:
+        save_new_rows(lesions)
+        context.save_results(results, "details", "vector", "excluded")
+
+    return save
+
+
+def score(context: Context, _: None) -> Save:
+    card, classes = card_of(context), context.run.cohort.classes
+    for sides in context.splits:
+        if len(np.unique(context.classes[sides.test])) < len(classes):
+            raise Refusal(
+                f"Without what the model saw or cannot score, the test side of split {sides.number} lacks a class."
+            )
+    absent = [np.nan] * (len(classes) if context.many_classes else 1)
+    chances = np.array([result.details.get("chances", absent) for result in context.results])
+    if context.many_classes:
+        in_our_order = chances[:, [card["classes"].index(name) for name in classes]]
+        return save_class_scores(context, np.array([in_our_order] * len(context.splits)))
+    by_split = {}
+    for sides in context.splits:
+        context.column(sides.number, {}, SCORE)[:] = chances[:, 0]
+        by_split[sides.number] = split_metrics(
+            chances[:, 0], context.positive, sides.train, sides.test, card["threshold"] or 0
+        )
+    return context.save_matrix(context.metric_rows([({}, SCORE, by_split)]))
+
+
+def left_out(context: Context) -> str:
+    seen = [result for result in context.results if result.inputs.get("seen")]
+    if not seen:
+        return "The model saw none of these images, nor any lesion or patient of theirs that this study can recognize."
+    counts = Counter(result.inputs["seen"] for result in seen)
+    lesions, patients = (len({own.member.metadata[kind] for own in seen} - {""}) for kind in ("lesion", "patient"))
+    return (
+        f"Left out, because the model saw them: {len(seen):,} images, of {lesions:,} lesions and {patients:,} patients"
+        f" with ids. It was trained on {counts['image']:,} of these images,"
+        f" on the lesions of {counts['lesion']:,} more, on the patients of {counts['patient']:,},"
+        f" and on images related to {counts['related']:,}."
+    )
+
+
+def likeness(context: Context) -> Iterator[Section]:
+    card, scored = card_of(context), [row for row, result in enumerate(context.results) if not result.excluded]
+    unlike = [own for row in scored if (own := context.results[row].details["outside"])]
+    shifts = usual.shifted(card["usual"], context.matrix[scored, : len(usual.WATCHED)])
+    types = {own.get("image_type") for own in context.metadata("values")} - {None, *card["trained_on"]["image_types"]}
+    common = ", ".join(name for name, _ in Counter(name for own in unlike for name in own).most_common(3))
+    sentences = [
+        f"{len(unlike):,} of the {len(scored):,} images lie outside what the model was trained on,"
+        f" most often in {common}." * bool(unlike),
+        f"As a whole, the images differ from its training images in {', '.join(shifts)}." * bool(shifts),
+        f"It was not trained on images of the type {', '.join(sorted(types))}."
+        * bool(types and card["trained_on"]["image_types"]),
+    ]
+    yield Note(" ".join(filter(None, sentences)) or "These images lie within what the model was trained on.")
+    if shifts:
+        rows = [
+            [name, f"{median:.3g}", "{1:g} to {2:g}".format(*card["usual"][name])] for name, median in shifts.items()
+        ]
+        note = "Its threshold and its calibration may not suit these images."
+        yield Table("Unlike the training images", ["Measurement", "Median here", "Middle 80% in training"], rows, note)
+
+
+def cautions(context: Context) -> Iterator[str]:
+    record, cohort = record_of(context), context.run.cohort
+    if record.withdrawn:
+        yield f"{record} has since been erased, because a patient it learned from withdrew consent."
+    if cohort.has_two_classes and card_of(context)["classes"] != cohort.classes:
+        yield f"The model was trained to tell {' from '.join(card_of(context)['classes'])}."
+    if not cohort.test_only:
+        yield f"Only the test sides of {cohort} count. A test-only cohort would count each image once."
+
+
+def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
+    notes = Note(" ".join([left_out(context), *cautions(context)]))
+    return [notes, *likeness(context), *single_score_sections(context, choices)]
+
+
+def describe(context: Context) -> str:
+    card = card_of(context)
+    data, threshold = card["trained_on"], card["threshold"]
+    call = "the class with the highest score" if threshold is None else f"its threshold of {threshold:.3g}"
+    return (
+        f"Images were scored by the model {context.parameters.model} ({card['title']}), which had been trained on"
+        f" {sum(data['images']):,} other images, and were called by {call}."
+        " Nothing was fitted or chosen on this cohort."
+        " Images, lesions and patients that the model had seen were left out."
+    )
+
+
+METHOD = Method(
+    title="Validation",
+    summary="A trained model's scores, at its frozen threshold.",
+    parameters=ValidationParameters,
+    startable=False,
+    takes_many_classes=True,
+    needs_borders=False,
+    needs_training=False,
+    inputs=Inputs,
+    details=Details,
+    columns=columns,
+    stages=[
+        Stage("predict", "Scoring images", predict, lambda context: context.plan_images(15)),
+        Stage("score", "Summing up", score),
+    ],
+    gives_probabilities=lambda context: True,
+    report=sections,
+    describe=describe,
+    codebook={
+        OUTSIDE: "In how many measurements the image is unlike the model's training images. 0 if in one at most.",
+        **{name: own.text for name, own in measurements.meanings().items() if name in usual.WATCHED},
+    },
+)

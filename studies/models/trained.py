@@ -1,0 +1,44 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from studies.models import schemas
+from studies.models.cohort import Cohort
+from studies.models.job import Batch
+from studies.models.schemas import SchemaField
+from studies.models.study import Study
+
+
+class TrainedModel(models.Model):
+    """What a method learned from a whole cohort, here or in another installation."""
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="trained_models")
+    name = models.SlugField(max_length=60)
+    version = models.PositiveIntegerField()
+    method = models.CharField(max_length=30)
+    parameters = SchemaField(dict[str, object])
+    cohort = models.ForeignKey(Cohort, models.RESTRICT, null=True, related_name="trained_models")
+    batch = models.OneToOneField(Batch, models.RESTRICT, null=True, related_name="trained_model")
+    inputs = SchemaField(dict[str, object], default=dict, help_text="By member, what is pinned until it is trained.")
+    card = SchemaField(schemas.ModelCard, null=True)
+    data = models.BinaryField(null=True, help_text="An .npz file. Null until it is trained, and once it is erased.")
+    digest = models.CharField(max_length=64, blank=True, help_text="Of its card and its arrays.")
+    withdrawn = models.PositiveIntegerField(default=0, help_text="Its images erased since, on withdrawn consent.")
+    archived = models.BooleanField(default=False)
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = "model"
+        constraints = [models.UniqueConstraint("study", "name", "version", name="model_version_once")]
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.version}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("model", args=[self.study.slug, self.name, self.version])
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.digest) and not self.withdrawn

@@ -1,0 +1,93 @@
+"""A study's models: finding one, taking one in from a file, and erasing what a withdrawn patient was part of."""
+
+import re
+
+from django.db import transaction
+from django.db.models import Max, QuerySet
+
+from studies.core import audit, rights
+from studies.core.actors import Actor, account_of
+from studies.core.errors import Refusal
+from studies.core.names import check_name
+from studies.core.studies import lock
+from studies.jobs import batches
+from studies.models import Image, Run, Study, TrainedModel
+from studies.runs.trained.model import Model, from_file, from_record
+
+ERASED = "A patient that it learned from withdrew consent. Train it anew."
+
+
+def find_model(study: Study, text: str) -> TrainedModel:
+    """From `NAME:VERSION`, or from `NAME` for its latest."""
+    parts, found = re.fullmatch(r"([\w-]+)(?::(\d{1,9}))?", text, re.ASCII), None
+    if parts:
+        named = study.trained_models.filter(name=parts[1]).order_by("-version")
+        found = (
+            named.filter(version=parts[2]).first() if parts[2] else named.exclude(digest="").first() or named.first()
+        )
+    if found is None:
+        raise Refusal(f"There is no model {text[:100]!r}. {known_models(study)}")
+    return found
+
+
+def known_models(study: Study) -> str:
+    return f"The study has: {', '.join(map(str, study.trained_models.defer('data').order_by('-pk')[:30])) or 'none'}."
+
+
+def validations(record: TrainedModel) -> QuerySet[Run]:
+    return record.study.runs.filter(method="validation", parameters__model=str(record))
+
+
+def next_version(study: Study, name: str) -> int:
+    """The caller holds the study's lock. A number is not given again when its model has been deleted."""
+    check_name(name, "a model")
+    made = study.audit_events.filter(action__in=("training started", "model imported"), subject__startswith=f"{name}:")
+    earlier = [int(label.partition(":")[2]) for label in made.values_list("subject", flat=True)]
+    return max([*earlier, study.trained_models.filter(name=name).aggregate(last=Max("version"))["last"] or 0]) + 1
+
+
+@transaction.atomic
+def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
+    """One that the study has already is not added again."""
+    rights.require_role(user, study, rights.RESEARCHERS)
+    model = from_file(data)
+    parameters = model.parameters.model_dump(mode="json")
+    lock(study)
+    if known := study.trained_models.filter(digest=model.digest).first():
+        from_record(known)
+        return known
+    seen = model.seen
+    if any(seen.has(*codes) for codes in study.sites.values_list("withdrawals__image_codes", flat=True) if codes):
+        raise Refusal(f"This model cannot be used. {ERASED}")
+    name = model.card["name"]
+    record = study.trained_models.create(
+        name=name,
+        version=next_version(study, name),
+        method=model.card["method"],
+        parameters=parameters,
+        card=model.card,
+        data=model.data,
+        digest=model.digest,
+        created_by=account_of(user),
+    )
+    audit.record(study, user, "model imported", record, after={"method": record.method, "digest": record.digest})
+    return record
+
+
+def erase_learned_from(study: Study, images: list[Image]) -> None:
+    """Its card stays, marked. Its copies in the installation's other studies are erased too."""
+    for record in study.trained_models.all():
+        if record.cohort:
+            count = record.cohort.members.filter(image__in=images).count()
+        else:
+            seen = Model(record.card, bytes(record.data)).seen if record.card and record.data else None
+            count = sum(map(seen.has_image, images)) if seen else 0
+        if count:
+            if record.batch_id:
+                batches.discard(record.batch_id, ERASED)
+            copies = (
+                TrainedModel.objects.filter(digest=record.digest)
+                if record.digest
+                else study.trained_models.filter(pk=record.pk)
+            )
+            copies.update(withdrawn=record.withdrawn + count, data=None, inputs={})

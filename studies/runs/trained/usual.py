@@ -1,0 +1,67 @@
+"""Whether new images are like those that a model was trained on."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from analysis.arrays import Floats
+from studies.images import measurements
+from studies.runs.learner import Lesion
+
+# What a camera, a clinic or a population changes, more than a diagnosis does.
+WATCHED = (
+    *("area_share", "photo_blur", "photo_lightness", "overexposed_share", "dark_frame_share", "hair_share"),
+    *(
+        "glare_share",
+        "skin_l",
+        "skin_a",
+        "skin_b",
+        "l_mean",
+        "a_mean",
+        "b_mean",
+        "skin_difference",
+        "band_1_l",
+        "band_3_l",
+    ),
+)
+PERCENTILES = (1, 10, 90, 99)
+LEEWAY, LEAST_LEEWAY = 0.25, 0.02  # of the span from the first of those to the last
+LEAST_OUTSIDE = 2
+Ranges = Mapping[str, Sequence[float]]
+
+
+def watched_values(lesion: Lesion) -> Floats:
+    sets = measurements.chosen([measurements.BUILT_IN])
+    values = measurements.values_at(lesion.place, lambda: lesion.pixels, sets, lesion.new_rows)
+    by_name = dict(zip(measurements.meanings(sets), values, strict=True))
+    return np.array([by_name[name] for name in WATCHED])
+
+
+def ranges_of(values: Floats) -> dict[str, list[float]]:
+    """From a row for each training image."""
+    known = {name: own[~np.isnan(own)] for name, own in zip(WATCHED, values.T, strict=True)}
+    return {
+        name: [float(f"{p:.3g}") for p in np.percentile(own, PERCENTILES)] for name, own in known.items() if len(own)
+    }
+
+
+def outside(ranges: Ranges, values: Floats) -> list[str]:
+    """The measurements by which one image is unlike the training images. One alone may be chance."""
+    found = []
+    for name, value in zip(WATCHED, values, strict=True):
+        low, *_, high = ranges.get(name, (np.nan, np.nan))
+        leeway = max(LEEWAY * (high - low), LEAST_LEEWAY)
+        found += [name] if value < low - leeway or value > high + leeway else []
+    return found if len(found) >= LEAST_OUTSIDE else []
+
+
+def shifted(ranges: Ranges, values: Floats) -> dict[str, float]:
+    """The measurements whose median over many images lies outside the middle 80% of the training images."""
+    medians = {
+        name: float(np.nanmedian(own)) for name, own in zip(WATCHED, values.T, strict=True) if not np.isnan(own).all()
+    }
+    return {
+        name: median
+        for name, median in medians.items()
+        if name in ranges and not ranges[name][1] - LEAST_LEEWAY <= median <= ranges[name][2] + LEAST_LEEWAY
+    }

@@ -1,0 +1,76 @@
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from studies.core import rights
+from studies.core.errors import Refusal
+from studies.methods.validation.starting import start_validation
+from studies.models import Study, TrainedModel
+from studies.runs import registry
+from studies.runs.inputs import takes_features
+from studies.runs.trained import cards, records
+from studies.runs.trained.training import start_training
+from studies.web.forms.runs import FeaturesForm, ModelFileForm, ParametersForm, TrainingForm
+from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
+
+FIRST_CHOICE = "measurements"
+
+
+@study_page(rights.RESEARCHERS)
+def model_list(request: Request, study: Study) -> HttpResponse:
+    models = study.trained_models.select_related("batch", "cohort", "created_by").defer("data", "inputs")
+    rows = paginate(request, models.filter(archived=request.GET.get("archived") == "yes").order_by("-pk"), 30)
+    listed = [(model, model.card and cards.headline(model.card)) for model in rows]
+    archived = models.filter(archived=True).count()
+    return page(request, "models/list.html", "models", rows=rows, listed=listed, archived=archived)
+
+
+@study_page(rights.RESEARCHERS)
+def new(request: Request, study: Study) -> HttpResponse:
+    method = request.GET.get("method") or FIRST_CHOICE
+    if method not in (offered := registry.trainable()):
+        messages.error(request, f"No model can be trained with {method[:100]}.")
+        return redirect("model-new", study.slug)
+    initial = {"cohort": request.GET.get("cohort")}
+    form = TrainingForm(study, *posted(request), initial=initial, takes_features=takes_features(offered[method]))
+    parameters = ParametersForm(offered[method].parameters, *posted(request))
+
+    def train(data: dict[str, Any]) -> TrainedModel:
+        if not parameters.is_valid():
+            raise Refusal("Correct what is marked below.")
+        return start_training(user=request.user, method=method, parameters=parameters.cleaned_data, **data)
+
+    context = {"form": form, "parameters": parameters, "method": method, "methods": offered}
+    return submit(form, train) or page(
+        request, "models/new.html", "models", has_cohorts=study.cohorts.exists(), **context
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def load(request: Request, study: Study) -> HttpResponse:
+    form = ModelFileForm(*posted(request))
+    intro = "The file holds only numbers and text, and nothing in it is run. Then validate the model on a cohort."
+    done = submit(form, lambda data: records.import_model(user=request.user, study=study, data=data["file"].read()))
+    return done or page(
+        request, "form_page.html", "models", form=form, title="Load a model", intro=intro, button="Load"
+    )
+
+
+@study_page(rights.RESEARCHERS)
+def model_page(request: Request, study: Study, name: str, version: int) -> HttpResponse:
+    record = get_object_or_404(study.trained_models.defer("data", "inputs"), name=name, version=version)
+    form = FeaturesForm(study, *posted(request), takes_features=bool(record.card and record.card["features"]))
+    form.fields["name"].label = "Name of the run"
+    return submit(form, lambda data: start_validation(user=request.user, record=record, **data)) or page(
+        request,
+        "models/model.html",
+        "models",
+        model=record,
+        form=form,
+        sections=cards.sections(record.card) if record.card else [],
+        validations=records.validations(record).select_related("batch", "cohort").defer("columns").order_by("-pk"),
+        versions=study.trained_models.filter(name=name).exclude(pk=record.pk).defer("data").order_by("version"),
+        has_cohorts=study.cohorts.exists(),
+    )

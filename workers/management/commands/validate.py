@@ -1,0 +1,52 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from studies.core.actors import COMMAND_LINE
+from studies.core.errors import Refusal
+from studies.management.base import PlainCommand, find_study, named
+from studies.management.files import read_if_given
+from studies.management.printing import print_run
+from studies.methods.validation.starting import start_validation
+from studies.models import Study, TrainedModel
+from studies.runs.inputs import check_same_features
+from studies.runs.lifecycle import resume_run
+from studies.runs.trained.records import find_model, import_model
+from workers.management.running import add_cohort_arguments
+from workers.waiting import complete
+
+
+class Command(PlainCommand):
+    help = "Score a cohort with a trained model, at its frozen threshold. Again with the same --name, it resumes."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_cohort_arguments(parser)
+        parser.add_argument("model", help="NAME or NAME:VERSION in the study, or a model file")
+        parser.add_argument("--name", default="", metavar="RUN")
+        parser.add_argument("--notes", default="")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        study, features = find_study(options["study"]), read_if_given(options["features"])
+        cohort = named(study.cohorts.all(), "cohort", options["cohort"])
+        with transaction.atomic():
+            record = model_meant(study, options["model"])
+            if run := study.runs.filter(name=options["name"]).first():
+                if run.method == "validation" and run.parameters["digest"] != record.digest:
+                    raise Refusal(f"{run} validates {run.parameters['model']}. Choose another name.")
+                check_same_features(COMMAND_LINE, run, features)
+                resume_run(user=COMMAND_LINE, run=run, cohort=cohort, method="validation", parameters={})
+            else:
+                details = {"name": options["name"], "notes": options["notes"], "features": features}
+                run = start_validation(user=COMMAND_LINE, cohort=cohort, record=record, **details)
+        complete(run.batch, options["processes"])
+        print_run(self.stdout, run)
+
+
+def model_meant(study: Study, text: str) -> TrainedModel:
+    """No model's name has a dot or a slash."""
+    file = Path(text)
+    if file.suffix or file.name != text or (file.is_file() and not study.trained_models.filter(name=text).exists()):
+        return import_model(user=COMMAND_LINE, study=study, data=file.read_bytes())
+    return find_model(study, text)
