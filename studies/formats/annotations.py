@@ -63,6 +63,8 @@ def lesion_labels(labels: list[str]) -> list[str]:
     rest = [label for label in labels if not OTHER_THINGS.search(label.casefold())]
     if chosen := [label for label in named if label in rest] or (rest if len(rest) == 1 else []):
         return chosen
+    if not rest:
+        raise Refusal(f"It marks no lesion, only: {', '.join(labels)[:200]}.")
     raise Refusal(f"Which label is the lesion cannot be told: {', '.join(labels)[:200]}. Name that one `lesion`.")
 
 

@@ -85,6 +85,8 @@ def classify(path: str, head: Callable[[], bytes] = bytes) -> UploadItem:
         item.kind = Kind.ANNOTATION
     elif suffix(path) in UNREAD_PICTURES:
         item.report(Outcome.REFUSED, f"{suffix(path)} files are not read. Export photos as JPEG, and masks as PNG.")
+    elif suffix(path) == ".xml":
+        item.report(Outcome.IGNORED, "XML is not read. Export outlines as COCO's JSON, or masks as PNG.")
     elif suffix(path) not in PICTURES and not begins_like_a_picture(head()):
         item.report(Outcome.IGNORED, "Not an image, a mask, a table or a zip.")
     elif NO_LESION_BORDER.search(path):

@@ -73,10 +73,21 @@ def value_converter(image: Pillow.Image) -> Callable[[Pillow.Image], Array]:
     return lambda part: gray_and_alpha(part).prod(axis=2, dtype=np.uint16)
 
 
+def few_colors(image: Pillow.Image) -> list[str]:
+    """As `R,G,B`, for a legend to name. None, if it has many."""
+    if image.mode not in ("P", "RGB", "RGBA"):
+        return []
+    counted: Any = (
+        image.resize(working_shape(image.size), Pillow.Resampling.NEAREST).convert("RGB").getcolors(MOST_LABELS)
+    )
+    return sorted(",".join(map(str, color)) for _, color in counted or ())
+
+
 def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
     """The mask at working size, encoded, and what `fit_mask` needs to know of it."""
     with opened(data) as (image, turn, orientation):
         values = upright_array(image, turn, value_converter(image))
+        colors = few_colors(image)
         image.close()  # frees its pixels
         marked = brighter_part(values)
     is_lesion = kind == Border.Kind.LESION
@@ -87,6 +98,7 @@ def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
         marked, notes = inside, [FILLED]
     frame = Upload.MaskFrame.UPRIGHT if orientation != 1 else ""
     encoded, facts = described(resize_mask(marked, working_shape(marked.shape)), marked.shape, kind, frame, notes)
+    facts |= {"colors": colors} if colors else {}
     reaches_edge = edge_share(marked) > (0 if is_inverted else CLEAR_OF_EDGE)
     return encoded, facts | {"unsure": is_lesion and reaches_edge and not marked.all(), "inverted": bool(is_inverted)}
 

@@ -14,6 +14,7 @@ from studies.models import Upload, UploadItem
 Kind = UploadItem.Kind
 FOLDER = "folder"  # as a column to map
 LONGEST_INITIALS = 3
+NOT_INITIALS = ("UNK", "OTH", "JPG", "PNG", "TIF", "IMG", "RAW", "VAL", "HAM", "PAD", "DDI", "GT")
 
 
 @lru_cache(4096)
@@ -26,11 +27,19 @@ def class_folder(path: str) -> str:
     return next(filter(diagnosis_of, file_names.folders(path)), "")
 
 
+def are_initials(folder: str) -> bool:
+    """Beside a folder `JS`, `AK` and `MM` are people too."""
+    is_short = folder.isalpha() and folder.isupper() and len(folder) <= LONGEST_INITIALS
+    return is_short and not diagnosis_of(folder) and folder not in NOT_INITIALS
+
+
 def class_folders(upload: Upload, photos: list[UploadItem], rows: list[UploadItem]) -> dict[UploadItem, str]:
     """One such folder alone may be named after the project, or be someone's initials."""
     if any(header_key(column) == FOLDER and field == "ignore" for column, field in upload.column_map.items()):
         return {}
     found = {item: folder for item in photos if (folder := class_folder(item.path))}
+    if any(map(are_initials, {folder for item in photos for folder in file_names.folders(item.path)})):
+        found = {item: folder for item, folder in found.items() if len(folder) > LONGEST_INITIALS or folder.islower()}
     if len(set(map(diagnosis_of, found.values()))) > 1:
         holds_all = set.intersection(*(set(file_names.folders(item.path)) for item in photos))
         return {item: folder for item, folder in found.items() if folder not in holds_all}

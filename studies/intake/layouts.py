@@ -161,6 +161,10 @@ class Layout:
             found = {index: name for index, name in found.items() if name not in COUNTS_OR_SIZES}
         self.marks = {index: names[name] for index, name in found.items()}
         self.free = [index for index in self.free if index not in found]
+        if found and not self.public.name:
+            self.notes.append(
+                f"A yes under {' or '.join(repr(self.header[own]) for own in found)} gives the diagnosis."
+            )
 
     def take_likely(self) -> None:
         likely = [

@@ -3,16 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from studies.core import leftovers
+from studies.core.errors import Refusal
 from studies.formats import file_names
+from studies.formats.annotations import lesion_labels
 from studies.formats.file_names import name_key, rename
+from studies.formats.legends import is_legend, read_legend
 from studies.images import segmenters
 from studies.intake import mask_names
 from studies.intake.from_paths import class_folder
 from studies.intake.photo_columns import Photos
-from studies.intake.reading import save_items
+from studies.intake.reading import received, save_items
 from studies.intake.surroundings import photos_of, reachable_images
 from studies.jobs.pipeline import Save
 from studies.models import Border, Cohort, Upload, UploadItem
@@ -27,6 +31,10 @@ def name_files(upload: Upload, _: None) -> Save:
     before = {item.pk: (item.kind, item.name, item.outcome, str(item.content)) for item in items}
     stored = {} if upload.masks_only else dict(reachable_images(upload).values_list("name_key", "pixel_hash"))
     settle_names(items, stored, photos_of(upload).stored)
+    for text in upload.items.filter(kind=Kind.TABLE, path__endswith=".txt", erased=False):
+        if is_legend(text.path):
+            with suppress(Refusal):  # it is reported when it is read as a table
+                heed_legend(items, text.path, received(text))
     changed = [item for item in items if before[item.pk] != (item.kind, item.name, item.outcome, str(item.content))]
     freed = [item.file for item in changed if item.kind == Kind.OTHER]
     for item in (item for item in changed if item.kind == Kind.OTHER):
@@ -50,6 +58,21 @@ def settle_names(items: list[UploadItem], stored: dict[str, str], stored_names: 
 def leave_out(item: UploadItem, outcome: str, why: str) -> None:
     item.kind, item.content, item.mask = Kind.OTHER, None, None
     item.report(outcome, why)
+
+
+def heed_legend(items: list[UploadItem], path: str, data: bytes) -> None:
+    """Refuses the masks beside it that mark something else, such as a ruler. CVAT writes each mask twice."""
+    legend, folder, refusals = read_legend(path, data), path[: path.rfind("/") + 1], {}
+    masks = [item for item in items if item.kind == Kind.MASK and item.content and item.path.startswith(folder)]
+    masks = [item for item in masks if item.content["kind"] == Border.Kind.LESION]
+    for item in (item for item in masks if "SegmentationObject" not in item.path):
+        try:
+            if labels := [legend[color] for color in item.content.get("colors", ()) if color in legend]:
+                lesion_labels(labels)
+        except Refusal as refusal:
+            refusals[item.name_key] = str(refusal)
+    for item in (item for item in masks if item.name_key in refusals):
+        leave_out(item, Outcome.REFUSED, refusals[item.name_key])
 
 
 def name_labelme_photos(items: list[UploadItem], stored: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from studies.images.columns import header_key, is_blank
 from studies.intake.public_sets import image_type
 
 SMALL_NUMBER = re.compile(r"[1-9]\d{0,4}|0")
+PHOTO_NUMBER = re.compile(r"(picture|pic|photo|foto|image|img|bild|file)(no|nr|num|number|nummer|id)")
 ABOUT_MASKS = re.compile(r"mask|seg|annot|url|link|thumb", re.IGNORECASE)
 
 
@@ -56,6 +57,10 @@ class Candidate:
         return all(map(SMALL_NUMBER.fullmatch, self.cells))
 
     @property
+    def is_headed_so(self) -> bool:
+        return bool(PHOTO_NUMBER.fullmatch(header_key(self.header)))
+
+    @property
     def names_photos(self) -> bool:
         reachable = min(len(self.cells), len(self.photos.sent) or len(self.cells))
         is_distinct = len(self.cells) >= 0.9 * len(self.sheet.rows)
@@ -78,7 +83,7 @@ def photo_columns(
 
     chosen, by_header = candidates(mapped), candidates(headed)
     rest = [own for own in candidates(others) if not ABOUT_MASKS.search(own.header)]
-    naming = [own for own in rest if own.names_photos and not own.is_numbers]
+    naming = [own for own in rest if own.names_photos and (not own.is_numbers or own.is_headed_so)]
     hitting = sorted((own for own in by_header if own.hits), key=lambda own: (own.is_numbers, not own.has_codes))
     plainly_headed = [own for own in by_header if header_key(own.header) != "id"]
     if plainly_headed and not hitting:  # its photos may be yet to come, while another column names earlier ones

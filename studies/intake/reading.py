@@ -247,10 +247,11 @@ def summary(table: Table) -> str:
     count, layout = len(table.sheet.rows), table.layout
     sentences = [f"{count:,} row{pluralize(count)}{f' of {layout.public.name}' if layout.public.name else ''}."]
     sentences += ["It has no header."] * table.sheet.headless + layout.notes
-    if any(row.values.get("lesion_in_patient") for row in table.rows):
+    pairs = {(row.values["patient"], row.values["lesion"]) for row in table.rows if "lesion_in_patient" in row.values}
+    if len({lesion for _, lesion in pairs}) < len(pairs):
         sentences.append("Lesions are numbered within each patient.")
     if table.unknown_columns:
-        sentences.append(f"Columns not stored: {', '.join(table.unknown_columns)}.")
+        sentences.append(f"Columns not stored: {', '.join(table.unknown_columns)}. Map or keep any that you need.")
     if others := table.sheet.other_sheets:
         sentences.append(f"Only one worksheet was read; upload the other {others} as files of their own.")
     return " ".join(sentences)

@@ -207,7 +207,8 @@ class Recorder:
         if known and not all(is_the_same(known, item) for item in files):
             raise Refusal("The site has another image of this name. Rename the new one, with its row and mask.")
         if not known and len({item.pixel_hash for item in files}) > 1:
-            raise Refusal(f"Different images have this name: {' and '.join(item.path for item in files[:5])}.")
+            paths = " and ".join(item.path for item in files[:5])
+            raise Refusal(f"Different images have this name: {paths}. Rename them, say with the folder in front.")
         for item in files:
             item.report(Outcome.UNCHANGED)
         if files and known and known.pk in self.damaged:

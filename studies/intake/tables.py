@@ -120,6 +120,12 @@ def numbers_lesions_anew(rows: list[Row]) -> bool:
     return bool(firsts) and (max(firsts) <= 3 or firsts.count(1) * 2 >= len(firsts))
 
 
+def listed_files(cell: str) -> list[str]:
+    """`a.jpg; b.jpg` is two photos."""
+    parts = [part.strip() for part in re.split(r"[;,|\n]", cell) if part.strip()]
+    return parts if len(parts) > 1 and all(file_names.suffix(own) in file_names.PICTURES for own in parts) else [cell]
+
+
 class RowReader:
     def __init__(self, layout: Layout, kind: Kind) -> None:
         self.layout, self.kind, self.header, self.variables = layout, kind, layout.header, layout.variables
@@ -217,8 +223,9 @@ class RowReader:
         """The photos of one row show one lesion."""
         named: dict[str, tuple[str, int]] = {}
         for index in self.layout.fields["image"]:
-            if not is_blank(cells[index]) and (text := self.parse(row, self.parsers["image"], cells[index], index)):
-                named.setdefault(self.layout.setting.photos.key_in(text), (text, index))
+            for part in listed_files(cells[index]):
+                if not is_blank(part) and (text := self.parse(row, self.parsers["image"], part, index)):
+                    named.setdefault(self.layout.setting.photos.key_in(text), (text, index))
         if not named:
             yield from self.without_photo(row, cells)
         elif len(named) > 1:

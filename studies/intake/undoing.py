@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, Min, OuterRef, QuerySet
 from django.template.defaultfilters import pluralize
 
 from studies.core import audit, rights
@@ -21,7 +21,7 @@ from studies.images import cells, definitions, details, removal, variables, visi
 from studies.images.removal import WHAT_RETIRING_DOES, InUse, Uses
 from studies.images.variables import VALUE_PREFIX
 from studies.intake import journal
-from studies.models import Assignment, Border, Change, Image, Lesion, Patient, Site, Upload, Waiting
+from studies.models import Assignment, Border, Change, Image, Lesion, Patient, Site, Upload, UploadItem, Waiting
 from studies.models.job import ACTIVE
 
 Kind, Step = Change.Kind, Upload.Step
@@ -40,6 +40,28 @@ def added_borders(upload: Upload) -> QuerySet[Border]:
 def later_changes(upload: Upload) -> QuerySet[Change]:
     """What other uploads gave its images."""
     return Change.objects.filter(image__in=added_images(upload)).exclude(upload=upload)
+
+
+def sent_again(upload: Upload) -> list[str]:
+    """A line on its photos that later uploads had too."""
+    later = UploadItem.objects.filter(image__in=added_images(upload), upload__step=Step.APPLIED).exclude(upload=upload)
+    photos = later.filter(kind=UploadItem.Kind.IMAGE, outcome=UploadItem.Outcome.UNCHANGED)
+    numbers = ", ".join(map(str, photos.order_by("upload").values_list("upload", flat=True).distinct()))
+    count = photos.values("image").distinct().count()
+    return [f"Upload {numbers} had {count:,} of these photos too. To keep them, send them again."] * bool(count)
+
+
+def check_nothing_was_taken_in(upload: Upload) -> None:
+    """Once a later upload has used a row or a mask that waited, only undoing that one can part them again."""
+    place = {name: OuterRef(name) for name in ("site", "name", "slot")}
+    left = upload.changes.filter(kind=Kind.WAITING, pk__lt=OuterRef("pk"), **place)
+    left = left.exclude(after__digest=journal.digest(None))
+    takers = Change.objects.filter(Exists(left), kind=Kind.WAITING, created=False, upload__study=upload.study)
+    if taker := takers.exclude(upload=upload).order_by("pk").last():
+        raise Conflict(
+            f"{taker.upload} has used rows or masks that {str(upload).lower()} left waiting. Undo that one first."
+            " To correct their values instead, send them again with --overwrite."
+        )
 
 
 def can_be_undone(upload: Upload) -> bool:
@@ -75,6 +97,7 @@ def plan(*, user: Actor, upload: Upload) -> Plan:
         "Sites that forget its recodes": changes.filter(kind=Kind.SITE, created=False).count(),
     }
     lines = [f"{what}: {count:,}." for what, count in effects.items() if count]
+    lines += sent_again(upload)
     lines += [] if upload.journaled else ["What it changed of other images was not recorded, and stays."]
     with transaction.atomic():  # the round that it imported does not count as a use
         undo_grades(upload)
@@ -104,6 +127,7 @@ def undo_upload(*, user: Actor, upload: Upload, retire: bool = False) -> list[st
             f"Nothing was undone, because its images or masks are used by {' and '.join(used_by)}."
             f" Those can be retired instead (--retire). {WHAT_RETIRING_DOES}"
         )
+    remarks = sent_again(upload)
     undoing.undo(uses.image_ids() | set(later_changes(upload).values_list("image", flat=True)))
     upload.items.all().delete()
     upload.changes.all().delete()
@@ -111,9 +135,8 @@ def undo_upload(*, user: Actor, upload: Upload, retire: bool = False) -> list[st
     upload.save(update_fields=["step", "read_columns"])
     audit.record(study, user, "upload undone", upload, after=dict(undoing.done))
     lines = [f"{what}: {count:,}." for what, count in undoing.done.items() if count]
-    return lines + [f"Left as they are, since they have changed again: {counted(undoing.kept, 'value')}."] * bool(
-        undoing.kept
-    )
+    kept = f"Left as they are, since they have changed again: {counted(undoing.kept, 'value')}."
+    return lines + remarks + [kept] * bool(undoing.kept)
 
 
 def check_undoable(upload: Upload) -> None:
@@ -123,6 +146,7 @@ def check_undoable(upload: Upload) -> None:
         raise Conflict(f"{upload} is not finished. Abandon it first.")
     if not can_be_undone(upload):
         raise Refusal(f"{upload} added and changed nothing that is still there, so there is nothing to undo.")
+    check_nothing_was_taken_in(upload)
     applying = upload.study.uploads.filter(step=Step.APPLYING, batch__state__in=ACTIVE)
     if other := applying.first():
         raise Conflict(f"{other} is being applied. Try again when it is done.")
@@ -156,6 +180,8 @@ class Undoing:
         self.catalog = variables.catalog(self.study)
         self.done: Counter[str] = Counter()
         self.kept = 0
+        self.later = Change.objects.filter(upload__study=self.study).exclude(upload=upload)
+        self.has_later = self.later.filter(pk__gt=upload.changes.aggregate(first=Min("pk"))["first"] or 0).exists()
 
     def created(self, kind: str, field: str = "") -> list[Any]:
         return list(self.upload.changes.filter(kind=kind, created=True).values_list(field or kind, flat=True))
@@ -187,12 +213,13 @@ class Undoing:
 
     def restore(self, change: Change, record: Any) -> None:
         """Each field that is still as the upload left it."""
-        now, wanted = journal.state(record), {}
+        now, wanted, handed_on = journal.state(record), {}, self.hand_on(change)
         for field, old in change.before.items():
             variable = self.catalog.get(field.removeprefix(VALUE_PREFIX)) if field.startswith(VALUE_PREFIX) else None
             if variable and variable.computed:
                 continue
-            if now.get(field) == change.after[field] and self.can_return(record, field, old):
+            is_as_left = now.get(field) == change.after[field] and field not in handed_on
+            if is_as_left and self.can_return(record, field, old):
                 wanted[field] = old
             else:
                 self.kept += field != VALUE_PREFIX + variables.WORDING
@@ -209,6 +236,18 @@ class Undoing:
             else:
                 record.values[field.removeprefix(VALUE_PREFIX)] = old
         record.save()
+
+    def hand_on(self, change: Change) -> set[str]:
+        """The fields that later uploads overwrote. Undoing those is to bring back what this one found."""
+        later = self.later.filter(kind=change.kind, **{change.kind: getattr(change, change.kind)}, pk__gt=change.pk)
+        found, handed_on = dict(change.before), set()
+        for theirs in later.order_by("pk") if self.has_later else ():
+            for field in found.keys() & theirs.before.keys():
+                if (old := found.pop(field)) != theirs.before[field] == change.after[field]:
+                    theirs.before[field] = old
+                    handed_on.add(field)
+            theirs.save(update_fields=["before"])
+        return handed_on
 
     def can_return(self, record: Any, field: str, old: Any) -> bool:
         if old is None:

@@ -12,6 +12,7 @@ from studies.core.errors import Refusal
 from studies.formats import file_names
 from studies.formats.annotations import NoAnnotations
 from studies.formats.archives import check_file_size
+from studies.formats.legends import is_legend
 from studies.formats.masks import fit_mask
 from studies.formats.pictures import read_picture
 from studies.intake import naming, reading
@@ -69,10 +70,13 @@ def read_file(named: tuple[str, Path]) -> list[UploadItem]:
 
 def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[list[LoosePhoto], list[str]]:
     """Also a line for each file that is refused."""
-    items = [item for own in each(read_file, walk(paths), "Reading") for item in own]
+    files = walk(paths)
+    items = [item for own in each(read_file, files, "Reading") for item in own]
     for number, item in enumerate(items, 1):
         item.pk = number  # so that they can be told apart
     naming.settle_names([item for item in items if item.name_key], {}, {})
+    for name, file in (pair for pair in files if is_legend(pair[0])):
+        naming.heed_legend(items, name, file.read_bytes())
     photos, masks = defaultdict(list), defaultdict(list)
     for item in items:
         if item.kind == Kind.IMAGE and item.content:

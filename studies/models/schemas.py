@@ -113,6 +113,7 @@ class MaskContent(TypedDict):
     full_shape: tuple[int, int]
     frame: Literal["", "upright", "stored"]
     note: NotRequired[str]
+    colors: NotRequired[list[str]]  # of its picture, as `R,G,B`
     unsure: NotRequired[bool]  # only the photo tells which value is the lesion
     inverted: NotRequired[bool]
     guessed: NotRequired[bool]  # its name only begins with its photo's

@@ -222,3 +222,21 @@ def test_an_analyst_sends_a_tools_masks_named_by_code_and_learns_no_name(study, 
     assert "photo3" not in page and f"/borders/{upload.items.get(outcome='added').pk}.jpg" in page
     assert sorted(outcome for outcome, _ in outcomes(making.confirm(upload)).values()) == ["added", *["refused"] * 3]
     assert [own for own in borders(study) if own[1] != "manual"] == [("photo3", "unet", image.border.area)]
+
+
+@pytest.mark.parametrize(
+    ("legend", "text"),
+    [
+        ("labelmap.txt", b"# label:color_rgb\nbackground:0,0,0::\nruler:0,128,0::\nlesion:128,0,0::"),
+        ("class_names.txt", b"_background_\nlesion\nruler"),
+    ],
+)
+def test_a_mask_that_the_tools_legend_calls_a_ruler_is_no_border(empty_study, legend, text):
+    def painted(color):
+        return making.encoded((making.disk(20)[..., None] * color).astype("uint8"))
+
+    files = {"a.png": making.photo(1), "b.png": making.photo(2), legend: text}
+    files |= {"SegmentationClass/a.png": painted((0, 128, 0)), "SegmentationClass/b.png": painted((128, 0, 0))}
+    upload = making.ingest(empty_study, files | {"SegmentationObject/a.png": painted((128, 0, 0))})
+    assert making.outcomes(upload)["SegmentationClass/a.png"] == ("refused", "It marks no lesion, only: ruler.")
+    assert [image.source_name for image in empty_study.images.exclude(border=None)] == ["b"]

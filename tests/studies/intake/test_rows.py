@@ -236,3 +236,21 @@ def test_no_photo_goes_unnamed_and_a_file_sent_twice_counts_once(empty_study):
 def test_a_recode_is_written_as_field_from_to(db, tmp_path):
     with pytest.raises(CommandError, match="FIELD:FROM=TO"):
         call_command("ingest", "s", tmp_path, "--recode", "MM=melanoma")
+
+
+def test_folders_of_initials_give_no_diagnoses(empty_study):
+    making.ingest(empty_study, {f"{who}/{n}.png": making.photo(n) for n, who in enumerate(("AK", "MM", "JS"))})
+    assert [image.diagnosis for image in empty_study.images.all()] == [""] * 3
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["patient", "picture no", "dx"], [2, 1, "mel"], [1, 2, "mel"], [3, 3, "nv"]],
+        [["photos", "histopathology diagnosis"], ["1.png; 2.png", "mel"], ["3.png", "nv"]],
+    ],
+)
+def test_photos_named_by_number_or_listed_in_one_cell(empty_study, rows):
+    making.ingest(empty_study, {f"{n}.png": making.photo(n) for n in (1, 2, 3)} | {"t.csv": making.table(*rows)})
+    found = {row["source_name"]: row["diagnosis"] for row in making.rows(empty_study, "images")}
+    assert found["1"] == found["2"] != found["3"] == "Nevus"

@@ -186,3 +186,27 @@ def test_undoing_brings_back_no_withdrawn_patient(empty_study):
     withdraw_patient(user=COMMAND_LINE, site=upload.site, patient_id="Zzyzx")
     undo(upload)
     assert "zzyzx" not in everything_stored() and Waiting.objects.get().name_key == "b"
+
+
+@pytest.mark.parametrize("early", [{"t.csv": table(["image", "dx"], ["a", "mel"])}, {"a_mask.png": mask(1)}])
+def test_what_waited_and_was_used_is_undone_after_the_upload_that_used_it(empty_study, early):
+    first, second = (ingest(empty_study, files) for files in (early, {"a.png": photo(1)}))
+    with pytest.raises(Conflict, match=f"Upload {second.pk} has used"):
+        undo(first, retire=True)
+    undo(second), undo(first)
+    assert not Waiting.objects.exists() and not empty_study.images.exists()
+
+
+def test_undone_in_the_order_they_came_two_overwrites_still_give_back_the_first_values(study):
+    before = state(study)
+    rows = (["photo0", "nv", "unknown"], ["photo0", "bcc", 60])
+    for upload in [ingest(study, {"t.csv": table(["image", "dx", "age"], row)}, overwrite=True) for row in rows]:
+        undo(upload)
+    assert state(study) == before
+
+
+def test_photos_that_a_later_upload_had_too_are_pointed_out(empty_study):
+    first = ingest(empty_study, {"a.png": photo(1)})
+    second = ingest(empty_study, {"a.png": photo(1), "b.png": photo(2)})
+    warning = f"Upload {second.pk} had 1 of these photos too. To keep them, send them again."
+    assert warning in undoing.plan(user=COMMAND_LINE, upload=first).effects and warning in undo(first)
