@@ -1,0 +1,210 @@
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from django.core.management import CommandError, call_command
+
+from studies.core.actors import COMMAND_LINE
+from studies.core.errors import Refusal
+from studies.formats.streams import zip_stream
+from studies.models import Measurement, TrainedModel
+from studies.privacy.deletion import delete_study
+from studies.runs import registry, shelving
+from studies.runs.context import RunContext
+from studies.runs.report import report_sections
+from studies.runs.trained.model import from_file
+from studies.runs.trained.records import find_model, import_model
+from tests import making
+from tests.making import encoded, freeze, ingest, rows, table, train, validate
+from tests.studies.runs.test_plugins import install  # noqa: F401
+
+EVERY_LEARNER = [pytest.param(n, marks=[pytest.mark.deployment] * (n == "embedding")) for n in registry.trainable()]
+
+
+def new_photos(count=8, change=np.asarray, kinds=("melanoma", "nevus")):
+    files, listed = {}, [["image", "patient", "dx", "age"]]
+    for n in range(count):
+        rgb, mask = making.lesion(100 + n, kind := kinds[n % len(kinds)])
+        files |= {f"new{n}.png": encoded(change(rgb)), f"new{n}_mask.png": encoded(mask)}
+        listed.append([f"new{n}", f"other{n}", kind, 40 + n])
+    return files | {"t.csv": table(*listed)}
+
+
+def elsewhere(files, **options):
+    ingest(study := making.new_study("elsewhere"), files)
+    return freeze(study, test_only=True, **options)
+
+
+def file_of(record):
+    return making.exported(record.study, "model", "zip", model=record)
+
+
+def carried(record, cohort):
+    return import_model(user=COMMAND_LINE, study=cohort.study, data=file_of(record))
+
+
+def predicted(record, files, folder, *options):
+    making.write_files(folder, {f"photos/{name}": own for name, own in files.items()} | {"m.zip": file_of(record)})
+    paths = [str(folder / name) for name in ("m.zip", "photos", "out.csv")]
+    call_command("predict", *paths[:2], "-o", paths[2], *options, stderr=io.StringIO())
+    return {row["image"]: (row["score"], row["call"]) for row in making.parsed((folder / "out.csv").read_text())}
+
+
+def validated(run):
+    names = dict(run.study.images.values_list("code", "source_name"))
+    return {names[row["image"]]: (row["score"], row["call"]) for row in rows(run.study, "predictions", run=run)}
+
+
+def notes(run):
+    return " ".join(getattr(own, "text", "") for own in report_sections(RunContext(run), {}))
+
+
+@pytest.mark.parametrize("method", [*EVERY_LEARNER, "contrast"])
+def test_predict_gives_the_scores_of_validate_and_of_the_images_page(method, install, cohort, client, tmp_path):  # noqa: F811
+    install()
+    record, test = train(cohort, method), elsewhere(files := new_photos())
+    run = validate(test, theirs := carried(record, test))
+    assert len(scores := validated(run)) == 8 and predicted(record, files, tmp_path) == scores
+    assert run.metrics.get().scores["threshold"] == record.card["threshold"]
+    client.force_login(making.member(test.study, "analyst"))
+    image = test.study.images.get(source_name="new0")
+    page = client.get(f"{image.get_absolute_url()}?model=kept:1").text
+    assert f"{float(scores['new0'][0]):.3f}" in page and "no medical device" in page
+    assert all(client.get(own.get_absolute_url()).status_code == 200 for own in (run, theirs))
+    assert making.exported(test.study, "report", "zip", run=run)
+
+
+@pytest.mark.parametrize("method", EVERY_LEARNER)
+def test_a_model_of_a_training_side_ranks_the_test_side_as_the_run_does(method, study):
+    ingest(study, new_photos(), site="Third")
+    parts = [
+        [1, name, "test" if "new" in name else "train"] for name in study.images.values_list("source_name", flat=True)
+    ]
+    run = making.run(freeze(study, "both", splits_file=table(["split", "image", "part"], *parts)), method)
+    record = train(freeze(study, "old", where=("site != Third",)), method)
+    by_model = validated(validate(freeze(study, "new", where=("site = Third",), test_only=True), record))
+    scores = pd.DataFrame({name: [float(own[name][0]) for own in (validated(run), by_model)] for name in by_model})
+    assert scores.iloc[0].rank().equals(scores.iloc[1].rank())
+
+
+def test_many_classes_with_a_variable(empty_study, tmp_path):
+    kinds = ("melanoma", "nevus", "seborrheic keratosis")
+    classes = {"positive": (), "negative": (), "classes": kinds}
+    ingest(empty_study, new_photos(21, np.fliplr, kinds))
+    record = train(freeze(empty_study, **classes), variables=["age"])
+    test = elsewhere(files := new_photos(6, kinds=kinds), **classes | {"classes": kinds[::-1]})
+    with pytest.raises(CommandError, match="reads age too"):
+        predicted(record, files, tmp_path)
+    found = predicted(record, files, tmp_path, "--features", str(tmp_path / "photos" / "t.csv"))
+    assert found == validated(validate(test, carried(record, test)))
+
+
+def test_what_the_model_saw_is_left_out_and_counted(study, cohort):
+    record = train(cohort)
+    with pytest.raises(Refusal, match="none is left"):
+        validate(cohort, record)
+    files = new_photos()
+    ingest(study, files | {"t.csv": files["t.csv"].replace(b"other0", b"chart0")}, site="North")
+    run = validate(freeze(study, "all", test_only=True), record)
+    assert sorted(validated(run)) == [f"new{n}" for n in range(1, 8)]
+    assert "17 images" in notes(run) and "16 patients" in notes(run) and "on the patients of 1," in notes(run)
+
+
+def test_another_study_knows_a_training_image_by_its_pixels_and_is_told_of_unlike_images(cohort):
+    files = new_photos(change=lambda rgb: rgb[..., ::-1] // 2)
+    test = elsewhere(files | {"new1.png": making.photo(1), "new1_mask.png": making.mask(1)})
+    run = validate(test, carried(train(cohort), test))
+    assert "new1" not in validated(run) and "7 of the 7 images lie outside" in notes(run)
+
+
+def test_the_file_holds_no_id_and_no_value_of_one_image(study, cohort):
+    data = file_of(train(cohort, variables=["sex"]))
+    model = from_file(data)
+    text = json.dumps(model.card) + "".join(str(own.tolist()) for own in model.arrays.values())
+    ids = study.images.values_list(
+        "code", "source_name", "pixel_hash", "patient__code", "patient__source_id", "site__name"
+    )
+    assert not [own for row in ids for own in row if own in text]
+    assert not [name for name, own in model.arrays.items() if 16 in own.shape]
+
+
+def test_a_damaged_or_foreign_file_is_refused(cohort):
+    data = file_of(train(cohort))
+    parts = {name: zipfile.ZipFile(io.BytesIO(data)).read(name) for name in ("model.json", "arrays.npz")}
+    np.savez(objects := io.BytesIO(), seen=np.array([print], object))
+
+    def rebuilt(name, content):
+        return b"".join(zip_stream((key, [own]) for key, own in (parts | {name: content}).items()))
+
+    bad = [
+        b"",
+        data[:-99],
+        pickle.dumps({}),
+        making.zipped({"a": "b"}),
+        making.exported(cohort.study, "cohort", "zip", cohort=cohort),
+    ]
+    bad += [data[:place] + bytes([data[place] ^ 4]) + data[place + 1 :] for place in range(100, len(data) - 900, 997)]
+    bad += [rebuilt("arrays.npz", own) for own in (objects.getvalue(), pickle.dumps({}))]
+    bad += [rebuilt("model.json", own) for own in (b"[]", parts["model.json"].replace(b"model 1", b"model 9"))]
+    for own in bad:
+        with pytest.raises(Refusal, match="no dermastudy model file"):
+            import_model(user=COMMAND_LINE, study=cohort.study, data=own)
+    assert import_model(user=COMMAND_LINE, study=cohort.study, data=data) == TrainedModel.objects.get()
+
+
+def test_a_withdrawal_erases_the_model_and_its_copies(study, cohort):
+    record, test = train(cohort), elsewhere(new_photos())
+    data, run = file_of(record), validate(test, carried(record, test))
+    making.withdraw(image := study.images.first())
+    assert list(TrainedModel.objects.values_list("data", "withdrawn")) == [(None, 1)] * 2
+    assert not Measurement.objects.filter(image=image.pk).exists() and "has since been erased" in notes(run)
+    for act in (
+        lambda: file_of(find_model(study, "kept")),
+        lambda: import_model(user=COMMAND_LINE, study=study, data=data),
+    ):
+        with pytest.raises(Refusal, match="withdrew consent"):
+            act()
+    assert train(cohort).card["trained_on"]["images"] in ([7, 8], [8, 7])
+
+
+def test_versions_are_never_given_twice_and_what_is_used_stays(study, cohort):
+    first, second = train(cohort), train(cohort)
+    assert find_model(study, "kept") == second and find_model(study, "kept:1") == first
+    shelving.delete_work(user=COMMAND_LINE, work=second)
+    assert str(train(cohort)) == "kept:3"
+    with pytest.raises(Refusal, match="the model kept:1"):
+        shelving.delete_work(user=COMMAND_LINE, work=cohort)
+    delete_study(user=COMMAND_LINE, study=study, typed_name="pilot")
+    assert not TrainedModel.objects.exists()
+
+
+def test_with_shuffled_labels_the_card_says_about_a_half(empty_study):
+    """Each patient has two near-identical photos, so folds that leaked would score close to 1."""
+    files, listed = {}, [["image", "patient", "dx"]]
+    for patient, label in enumerate(np.random.default_rng(0).permutation(["mel", "nv"] * 30)):
+        for view, flip in enumerate((np.asarray, np.fliplr)):
+            pictures = (encoded(flip(own)) for own in making.lesion(patient))
+            files |= dict(zip((f"p{patient}v{view}.png", f"p{patient}v{view}_mask.png"), pictures, strict=True))
+            listed.append([f"p{patient}v{view}", patient, label])
+    ingest(empty_study, files | {"t.csv": table(*listed)})
+    auc = train(freeze(empty_study)).card["results"][0]
+    assert auc["metric"] == "auc" and auc["low"] < 0.5 < auc["high"] and auc["value"] < 0.65
+
+
+@pytest.mark.slow
+def test_a_model_file_in_a_new_home_by_the_commands(cohort, installation, tmp_path):
+    file, folder = tmp_path / "m.zip", making.write_files(tmp_path / "new", new_photos(10))
+    file.write_bytes(file_of(train(cohort)))
+    scores = {row["image"]: row["score"] for row in making.parsed(installation.run("predict", file, folder))}
+    installation.run("ingest", "there", folder)
+    installation.run("freeze", "there", "all", "--positive", "melanoma", "--negative", "nevus", "--test-only")
+    for _ in range(2):
+        assert "Run v is done" in installation.run("validate", "there", "all", file, "--name", "v")
+    names = {row["image"]: row["source_name"] for row in making.parsed(installation.run("export", "there", "images"))}
+    listed = making.parsed(installation.run("export", "there", "predictions"))
+    assert {names[row["image"]]: row["score"] for row in listed} == scores and len(scores) == 10
+    assert "Model own:1 is trained" in installation.run("train", "there", "all", "color", "--name", "own")
