@@ -5,10 +5,14 @@ import re
 import sys
 import zipfile
 from dataclasses import replace
+from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pandas
 import pytest
+from django.apps import apps
+from django.db import connection
 from sklearn.metrics import roc_auc_score
 
 from analysis.borders.segmenters import BUILT_IN
@@ -17,6 +21,7 @@ from dermastudy.contract import check_method
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import candidates
+from studies.jobs import batches
 from studies.models import Border, Embedding, Run
 from studies.runs import lifecycle, registry
 from studies.runs.comparison import compare
@@ -139,6 +144,19 @@ def test_cysts_speak_for_keratosis_whichever_class_it_is(empty_study):
         assert done.headline == 1
         scores.append(rows(empty_study, "features", run=done, features=["milia_score"]))
     assert scores[0] == scores[1]
+
+
+def test_a_cyst_run_that_an_upgrade_interrupts_fits_again(empty_study):
+    cysts = {f"photo{n}_attribute_milia_like_cyst.png": encoded(making.disk(14)) for n in range(12)}
+    ingest(empty_study, making.study_files(12) | cysts)
+    whole = run(freeze(empty_study), "milia")
+    again = lifecycle.repeat_run(user=COMMAND_LINE, run=whole)
+    with mock.patch("studies.methods.milia.method.score_images", side_effect=Refusal("Stopped.")):
+        making.drain()
+    assert again.batch.jobs.filter(stage_name="fit").update(output=b"of the earlier form") == 4
+    import_module("studies.migrations.0014_refit_unfinished_cysts").refit(apps, mock.Mock(connection=connection))
+    batches.retry(user=COMMAND_LINE, batch=again.batch)
+    assert finished(again, again.batch).identical
 
 
 def test_a_sweep_starts_all_its_runs_or_none(cohort):
