@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import CLASSES, cost, figures, install, paper_cohort, read_csv
+from benchmarks.measuring import CLASSES, figures, install, paper_cohort, read_csv
 
 VARIANTS = {"plain": (), "embedded": ("--set", "embedding=true")}
 
@@ -26,16 +26,15 @@ def auc(run: dict[str, Any]) -> str:
 def measure(data: Path, scratch: Path) -> str:
     with install(scratch / "home") as site:
         paper_cohort(site, data)
-        experiment = cost(site, "experiment", "isic", "paper", "measurements", "--name", "plain")
+        site.run("experiment", "isic", "paper", "measurements", "--name", "plain")
         site.run("ingest", "isic", data / "isic2017")
         site.run("freeze", "isic", "all", *CLASSES)
         site.run("ingest", "ham", data / "ham10000-sample")
         site.run("freeze", "ham", "test", *CLASSES, "--test-only")
-        seconds = []
         for name, options in VARIANTS.items():
-            seconds.append(cost(site, "train", "isic", "all", "measurements", "--name", name, *options).seconds)
+            site.run("train", "isic", "all", "measurements", "--name", name, *options)
             site.run("export", "isic", "model", "--model", name, "-o", file := scratch / f"{name}.zip")
-            seconds.append(cost(site, "validate", "ham", "test", file, "--name", name).seconds)
+            site.run("validate", "ham", "test", file, "--name", name)
         write_votes(data, scratch / "votes.csv")
         site.run("scores", "ham", "test", scratch / "votes.csv", "--name", "dermatologists")
         for study in ("isic", "ham"):
@@ -55,10 +54,4 @@ def measure(data: Path, scratch: Path) -> str:
         ("The dermatologists' pooled votes there", auc(runs["dermatologists"]), "0.87"),
         ("The model, less the dermatologists", less["plain"], ""),
         ("The model with `embedding`, less the dermatologists", less["embedded"], ""),
-        ("`experiment` on the 226 images, measuring included", f"{experiment.seconds:.0f} s", ""),
-        (
-            "`train` and `validate`",
-            "{:.0f} s and {:.0f} s; with `embedding`, {:.0f} s and {:.0f} s".format(*seconds),
-            "",
-        ),
     )

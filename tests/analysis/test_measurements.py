@@ -63,10 +63,11 @@ def test_stripes_run_one_way_and_show_in_the_band_of_their_width():
         rgb[DISK] += 15 * np.sin(2 * np.pi * COLUMNS[DISK] / period)[:, None]
         return measure(rgb.round().astype(np.uint8), DISK)
 
-    narrow, wide = striped(12), striped(48)
-    assert narrow["parallel_pattern"] > 0.9 and striped(1)["parallel_pattern"] < 0.05
-    strongest = [max(range(1, 6), key=lambda n: own[f"band_{n}_l"]) for own in (narrow, wide)]
-    assert strongest[1] - strongest[0] == 2
+    narrow, wide, plain = striped(12), striped(48), measure(painted((DISK, BROWN)), DISK)
+    assert narrow["parallel_pattern"] > 0.9 and plain["parallel_pattern"] < 0.05
+    bands = [f"band_{number}_l" for number in range(1, 6)]
+    gains = [[2 ** own[band] - 2 ** plain[band] for band in bands] for own in (narrow, wide)]
+    assert np.argmax(gains[1]) - np.argmax(gains[0]) == 2
 
 
 def test_a_hair_is_left_out_of_the_lesions_colors():

@@ -72,7 +72,7 @@ def fit(context: Context, number: int) -> Save:
 
 METHOD = Method(
     title="Measurements",
-    summary="Shape, asymmetry, color, edge and texture, with logistic regression. Other inputs can be added.",
+    summary="Shape, asymmetry, color, edge and texture, with logistic regression.",
     parameters=MeasurementParameters,
     takes_many_classes=True,
     prepare=prepare,

@@ -43,6 +43,7 @@ def cases(w):
     def act(model, action, row):
         return Case(f"/admin/studies/{model}/", "Go", {"action": action, "_selected_action": row.pk})
 
+    wider = other_patients(w)
     making.ingest(w.study, {"t.csv": making.table(["image", "patient"], ["lost", "nobody"])}, site="North")
     unmapped = making.preview(w.study, {"t.csv": making.table(["image", "Alter"], ["photo0", 5])}, site="North")
     fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
@@ -97,11 +98,11 @@ def cases(w):
         Case(url("round", "borders"), "Move", {"giver": w.grader.pk, "taker": User.objects.get(username="third").pk}),
         Case(url("round", "borders"), "Set", {"adjudicator": "third"}),
         Case(url("cohort-new"), "Freeze cohort", cohort),
-        Case(url("run-new"), "Start run"),
+        Case(url("run-new"), "Start run", {"cohort": "main"}),
         Case(url("scores"), "Upload", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
-        Case(url("model-new"), "Start training", {"name": "kept"}),
+        Case(url("model-new"), "Start training", {"name": "kept", "cohort": "main"}),
         Case(url("model-load"), "Load", {"file": foreign_model(w)}),
-        Case(url("model", "kept", 1), "Validate", {"cohort": other_patients(w).name}),
+        Case(url("model", "kept", 1), "Validate", {"cohort": wider.name}),
         Case(url("borders"), "Measure them now"),
         Case(url("run", "first"), "Rerun"),
         Case(url("run", "first"), "Save notes", {"notes": "Promising"}),

@@ -39,6 +39,7 @@ OWN_ACCOUNT = ("login", "logout", "join", "account", "admin:logout", "admin:pass
 
 
 def api_writes(w):
+    wider = other_patients(w)
     fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
     spare, south = making.freeze(w.study, "spare", user=w.analyst, splits=2), w.study.sites.get(name="South")
     w.study.images.filter(source_name="photo0").update(colors="misread")
@@ -77,7 +78,7 @@ def api_writes(w):
         Write("borders/measure/"),
         Write("models/", run | {"name": "kept"}),
         Write("model-files/", {"file": foreign_model(w)}),
-        Write("models/kept/validate/", {"cohort": other_patients(w).name}),
+        Write("models/kept/validate/", {"cohort": wider.name}),
         Write("models/kept:1/archive/"),
         Write("models/kept:1/", {}, "delete"),
         Write("runs/", run),
