@@ -32,6 +32,10 @@ def read_if_given(path: Path | None) -> bytes | None:
 def output_type(output: Path | None) -> str:
     if output and not output.absolute().parent.is_dir():
         raise Refusal(f"There is no folder {output.parent}.")
+    if output and not output.suffix:
+        raise Refusal(
+            f"Name a file with its type, such as {output / 'table.csv' if output.is_dir() else f'{output}.csv'}."
+        )
     return output.suffix[1:].lower() if output else "csv"
 
 

@@ -85,6 +85,11 @@ def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[lis
             masks[item.name_key].append(item)
     refused = [item for item in items if item.outcome == Outcome.REFUSED]
     problems = [f"{own.path}: {own.message}" for own in refused if own.kind != Kind.MASK or own.name_key not in photos]
+    lacks_one = not photos.keys() <= masks.keys()
+    strays = [own for key, group in masks.items() if key not in photos for own in group if own.content]
+    problems += [
+        f"{own.path}: No photo has this mask's name, while some photos have no mask." for own in strays if lacks_one
+    ]
     found = []
     for key, (first, *others) in photos.items():
         if any(other.pixel_hash != first.pixel_hash for other in others):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from studies.cohorts.split_tables import IMAGE_HEADERS, ImageNames
-from studies.core import rights
+from studies.core import diagnoses, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.formats import limits
@@ -18,8 +18,14 @@ from studies.runs.method import Method
 
 BASIC = ("age", "sex", "body_site", "skin_type", "size_mm")
 THE_ANSWER = {"label", "class", "diagnosis", "dx", "target", "truth"}
-BOOKKEEPING = {"split", "part", "cohort", "border", ""}
+BOOKKEEPING = {"split", "part", "cohort", "border", "", "patient", "patientid", "lesion", "lesionid", "group"}
+LONGEST_SHORT_FORM = 4
 FEATURES_HELP = "A row for each image, with its name or code, and a column for each feature."
+
+
+def names_a_diagnosis(header: str) -> bool:
+    """A short form may as well be a feature's, as `df` and `mm` are."""
+    return len(header) > LONGEST_SHORT_FORM and bool(diagnoses.find(header))
 
 
 def input_variables(cohort: Cohort, names: Iterable[str]) -> list[Variable]:
@@ -45,7 +51,7 @@ def feature_rows(
         raise Refusal(f"A table of features has one worksheet, and under {limits.TABLE_COLUMNS:,} columns.")
     image = keys.index(next(key for key in ("image", *IMAGE_HEADERS) if key in keys))
     if wanted is None:
-        if telling := [cell for cell in sheet.header if header_key(cell) in THE_ANSWER]:
+        if telling := [cell for cell in sheet.header if header_key(cell) in THE_ANSWER or names_a_diagnosis(cell)]:
             raise Refusal(f"The column {telling[0]!r} would tell the model the answer. Remove it.")
         wanted = {cell[:100]: None for cell in sheet.header if header_key(cell) not in {*BOOKKEEPING, *IMAGE_HEADERS}}
     places = {name: [n for n, cell in enumerate(sheet.header) if cell[:100] == name] for name in wanted}

@@ -23,6 +23,8 @@ class Command(PhotoTableCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if (output := options["output"]) and options["features"] and output.resolve() == options["features"].resolve():
+            raise Refusal("The scores would replace the table of features. Choose another name with -o.")
         loaded.cache_clear()
         model, _ = loaded(options["model"], options["features"])
         card, columns = model.card, dict[str, type](score=float, call=int)
@@ -62,7 +64,9 @@ def scored(file: Path, table: Path | None, photo: LoosePhoto) -> Row:
     except Unusable as reason:
         raise Refusal(f"It cannot be scored: {reason}.") from None
     chances, called = found.chances.tolist(), model.called(found.chances)
-    remark = f"unlike the model's training images, in {', '.join(found.outside)}." * bool(found.outside)
+    remark = f"It is unlike the model's training images, in {', '.join(found.outside)}." * bool(found.outside)
+    if missing := [name for name in (*model.card["features"], *map(str, model.variables)) if name not in values]:
+        remark = f"{remark} It lacks {', '.join(missing[:10])}, for which the training images' mean stands in.".strip()
     if len(chances) == 1:
         return [chances[0], int(called == 0)], remark
     return [chances[called], model.card["classes"][called], *chances], remark

@@ -22,6 +22,7 @@ from studies.runs.learner import OWN_FEATURES, Arrays, Fitted, Learner, Lesion, 
 
 MEASURED, VARIABLES, EMBEDDED = "measurements", "variables", "embedding"
 TABLES = (MEASURED, OWN_FEATURES, VARIABLES)
+FEWEST_VALUES = 5  # of an input. The mean and SD of fewer would give them away
 WIDE = 200  # inputs, for which STRENGTHS are meant. Fewer need less penalty
 
 
@@ -74,7 +75,9 @@ def fit(training: Training, p: MeasurementParameters) -> Fitted:
     arrays: Arrays = {"prior": sizes / sizes.sum() if len(sizes) == 2 else np.full(len(sizes), 1 / len(sizes))}
     held_out: dict[str, Floats] = {}
     for kind in TABLES:
-        if len(columns := columns_of(kind, lesions, p)):
+        if len(columns := columns_of(kind, lesions, p)) and kind != MEASURED:
+            columns = columns[np.isfinite(table(kind, lesions, columns)).sum(axis=0) >= FEWEST_VALUES]
+        if len(columns):
             values = table(kind, lesions, columns)
             scaling, strengths = Scaling.of(values), np.multiply(STRENGTHS, max(WIDE / len(columns), 1)).tolist()
             tuned = fit_tuned([scaling.apply(values)], training.classes, training.groups, p.seed, strengths)
@@ -87,7 +90,9 @@ def fit(training: Training, p: MeasurementParameters) -> Fitted:
         arrays = {"c": fitted.arrays["c"]} | arrays | prefixed(EMBEDDED, fitted.arrays)
         held_out[EMBEDDED] = np.asarray(fitted.held_out)
     if not held_out:
-        raise Refusal("These parameters leave nothing to learn from. Choose a group of measurements, or another input.")
+        raise Refusal(
+            "These parameters leave nothing to learn from. Choose a group of measurements, or an input that has values."
+        )
     return Fitted(arrays, combined(held_out, arrays["prior"]))
 
 

@@ -134,6 +134,10 @@ def cautions(context: Context) -> Iterator[str]:
         yield f"{record} has since been erased, because a patient it learned from withdrew consent."
     if cohort.has_two_classes and card_of(context)["classes"] != cohort.classes:
         yield f"The model was trained to tell {' from '.join(card_of(context)['classes'])}."
+    scored = [context.lesion(result).values for result in context.results if not result.excluded]
+    for name in (own["name"] for own in card_of(context)["variables"]):
+        if count := sum(values.get(name) in (None, "") for values in scored):
+            yield f"{count:,} of the {len(scored):,} images lack {name}, for which the training images' mean stands in."
     if not cohort.test_only:
         yield f"Only the test sides of {cohort} count. A test-only cohort would count each image once."
 

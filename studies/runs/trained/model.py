@@ -124,7 +124,7 @@ def from_record(record: TrainedModel) -> Model:
             f"The model {record} was erased, because a patient it learned from withdrew consent. Train it anew."
         )
     if record.data is None or record.card is None:
-        raise Refusal(f"The model {record} has not finished training.")
+        raise Refusal(f"The model {record} has not finished training. Its page can go on with that, or delete it.")
     return Model(record.card, bytes(record.data))
 
 

@@ -3,7 +3,7 @@
 import re
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
@@ -11,7 +11,7 @@ from studies.core.errors import Refusal
 from studies.core.names import check_name
 from studies.core.studies import lock
 from studies.jobs import batches
-from studies.models import Image, Run, Study, TrainedModel
+from studies.models import Image, Run, Study, TrainedModel, Withdrawal
 from studies.runs.trained.model import Model, from_file, from_record
 
 ERASED = "A patient that it learned from withdrew consent. Train it anew."
@@ -42,7 +42,7 @@ def next_version(study: Study, name: str) -> int:
     """The caller holds the study's lock. A number is not given again when its model has been deleted."""
     check_name(name, "a model")
     made = study.audit_events.filter(action__in=("training started", "model imported"), subject__startswith=f"{name}:")
-    earlier = [int(label.partition(":")[2]) for label in made.values_list("subject", flat=True)]
+    earlier = [int(own.split(":")[1]) for own in made.values_list("subject", flat=True) if own.startswith(name)]
     return max([*earlier, study.trained_models.filter(name=name).aggregate(last=Max("version"))["last"] or 0]) + 1
 
 
@@ -57,7 +57,7 @@ def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
         from_record(known)
         return known
     seen = model.seen
-    if any(seen.has(*codes) for codes in study.sites.values_list("withdrawals__image_codes", flat=True) if codes):
+    if any(seen.has(*codes) for codes in Withdrawal.objects.values_list("image_codes", flat=True)):
         raise Refusal(f"This model cannot be used. {ERASED}")
     name = model.card["name"]
     record = study.trained_models.create(
@@ -76,18 +76,18 @@ def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
 
 def erase_learned_from(study: Study, images: list[Image]) -> None:
     """Its card stays, marked. Its copies in the installation's other studies are erased too."""
-    for record in study.trained_models.all():
-        if record.cohort:
-            count = record.cohort.members.filter(image__in=images).count()
-        else:
-            seen = Model(record.card, bytes(record.data)).seen if record.card and record.data else None
-            count = sum(map(seen.has_image, images)) if seen else 0
-        if count:
+    for record in TrainedModel.objects.filter(Q(study=study) | Q(cohort=None, withdrawn=0)):
+        if count := learned_from(record, study, images):
             if record.batch_id:
                 batches.discard(record.batch_id, ERASED)
-            copies = (
-                TrainedModel.objects.filter(digest=record.digest)
-                if record.digest
-                else study.trained_models.filter(pk=record.pk)
-            )
-            copies.update(withdrawn=record.withdrawn + count, data=None, inputs={})
+            TrainedModel.objects.filter(pk=record.pk).update(withdrawn=record.withdrawn + count, data=None, inputs={})
+
+
+def learned_from(record: TrainedModel, study: Study, images: list[Image]) -> int:
+    """From how many of them. Only a model that came from this study knows its codes."""
+    if record.cohort:
+        return record.cohort.members.filter(image__in=images).count()
+    if not (record.card and record.data):
+        return 0
+    seen = Model(record.card, bytes(record.data)).seen
+    return sum(seen.has_image(image) if record.study_id == study.pk else seen.has(image.code) for image in images)

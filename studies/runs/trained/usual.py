@@ -51,7 +51,7 @@ def outside(ranges: Ranges, values: Floats) -> list[str]:
     for name, value in zip(WATCHED, values, strict=True):
         low, *_, high = ranges.get(name, (np.nan, np.nan))
         leeway = max(LEEWAY * (high - low), LEAST_LEEWAY)
-        found += [name] if value < low - leeway or value > high + leeway else []
+        found += [name] if name in ranges and not low - leeway <= value <= high + leeway else []
     return found if len(found) >= LEAST_OUTSIDE else []
 
 

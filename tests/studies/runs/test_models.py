@@ -171,6 +171,34 @@ def test_a_withdrawal_erases_the_model_and_its_copies(study, cohort):
     assert train(cohort).card["trained_on"]["images"] in ([7, 8], [8, 7])
 
 
+def test_a_withdrawal_reaches_a_copy_whose_original_is_gone_and_no_study_loads_it_again(study, cohort):
+    record, other = train(cohort), making.new_study("other")
+    import_model(user=COMMAND_LINE, study=other, data=(data := file_of(record)))
+    shelving.delete_work(user=COMMAND_LINE, work=record)
+    making.withdraw(study.images.first())
+    assert other.trained_models.get().data is None
+    with pytest.raises(Refusal, match="withdrew consent"):
+        import_model(user=COMMAND_LINE, study=making.new_study("third"), data=data)
+
+
+def test_a_feature_that_few_images_have_is_not_in_the_file(study, cohort):
+    listed = [[f"photo{n}", n % 5, "73.125" * (n == 0)] for n in range(16)]
+    model = from_file(file_of(train(cohort, features=table(["image", "depth", "psa"], *listed))))
+    assert model.arrays["learned features columns"][:, 0].tolist() == ["depth"]
+    with pytest.raises(Refusal, match="the answer"):
+        train(cohort, features=table(["image", "depth", "Melanoma"], *listed))
+
+
+def test_validation_counts_missing_variables_flags_full_masks_and_refuses_other_classes(cohort):
+    files = new_photos(9, kinds=("melanoma", "nevus", "seborrheic keratosis"))
+    test = elsewhere(files | {"new0_mask.png": encoded(making.disk(999))})
+    run = validate(test, record := carried(train(cohort, variables=["sex"]), test))
+    assert "6 of the 6 images lack sex" in notes(run)
+    assert "skin_l" in run.results.get(member__image__source_name="new0").details["outside"]
+    with pytest.raises(Refusal, match="the model's classes"):
+        validate(freeze(test.study, "wide", positive=("mel", "nv"), negative=("sk",), test_only=True), record)
+
+
 def test_versions_are_never_given_twice_and_what_is_used_stays(study, cohort):
     first, second = train(cohort), train(cohort)
     assert find_model(study, "kept") == second and find_model(study, "kept:1") == first
