@@ -26,6 +26,7 @@ from studies.intake import uploads
 from studies.methods.validation.starting import start_validation
 from studies.models import State
 from studies.privacy import withdrawal
+from studies.readers.starting import start_reading
 from studies.runs import lifecycle
 from studies.runs.trained.training import start_training
 from tests.installation import PASSWORD, ROOT
@@ -201,3 +202,12 @@ def train(cohort, method="measurements", name="kept", user=COMMAND_LINE, feature
 def validate(cohort, record, **options):
     started = start_validation(user=COMMAND_LINE, cohort=cohort, record=record, **options)
     return finished(started, started.batch)
+
+
+def reading(study, form="diagnosis", readers="ab", name="read", **options):
+    graders = [member(study, "grader", own) for own in readers]
+    return start_reading(user=COMMAND_LINE, study=study, name=name, form=form, graders=graders, **options)
+
+
+def answer(assignment, **given):
+    answers.give_answers(user=assignment.grader, assignment=assignment, answers=given or None, request_id=uuid.uuid4())

@@ -17,6 +17,8 @@ from workers.execution import attempt
 world = build_world()
 for assignment in world.grader.assignments.filter(round__name="cysts")[:2]:
     grading.add_cyst(user=world.grader, assignment=assignment, x=60, y=50, request_id=uuid.uuid4())
+for assignment, value in zip(world.grader.assignments.filter(round__name="cysts", done=False), ("0", "1", "cannot")):  # noqa: B905
+    making.grade(assignment, value)
 making.run(world.cohort, "segmentation", "borders", algorithms="auto li")
 unfinished = runs.start_run(
     user=None, cohort=world.cohort, method="color", name="unfinished", parameters=world.run.parameters

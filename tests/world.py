@@ -5,11 +5,12 @@ from types import SimpleNamespace
 from studies.accounts import invitations, tokens
 from studies.core.actors import COMMAND_LINE
 from studies.grading import drawing, rounds
+from studies.grading.forms import library
 from studies.images import candidates
 from studies.images.definitions import define_variable
 from studies.jobs import batches
 from studies.methods.external.uploading import import_scores
-from studies.models import Embedding, Round
+from studies.models import Embedding, Round, SendBack
 from studies.runs import lifecycle
 from studies.runs.trained.model import Model
 from tests import making
@@ -58,7 +59,9 @@ def build_world():
         )
 
     new_round("drawing", Round.Kind.DRAWING, [w.grader], selection=rounds.Selection(only_without_border=False))
-    w.unsigned = drawing.save_drawing(user=w.grader, image=w.drawn.image, kind="lesion", drawing=TRIANGLE, base=None)
+    w.unsigned = drawing.save_drawing(
+        user=w.grader, image=w.drawn.image, kind="lesion", drawing=[TRIANGLE[0][::-1]], base=None
+    )
     drawing.sign_off(user=w.owner, border=w.unsigned)
     w.unsigned = drawing.save_drawing(
         user=w.owner, image=w.drawn.image, kind="lesion", drawing=TRIANGLE, base=w.unsigned.pk
@@ -68,6 +71,10 @@ def build_world():
         making.grade(assignment, str(assignment.item_id % 3))
     new_round("cysts", Round.Kind.CYSTS, [w.grader], selection=rounds.Selection(limit=3))
     w.cohort = making.freeze(study, splits=2)
+    w.reading = making.reading(study, "quality", ["grader"], selection=rounds.Selection(cohort=w.cohort, limit=2))
+    making.answer(w.reading.assignments.first(), quality="Well", identifiable="no")
+    w.form = library.save_form(user=w.owner, study=study, name="unused", content=library.ready()["abcd"].content())
+    SendBack.objects.create(border=w.image.border, user=w.grader, note="Too tight.")
     w.run = making.run(w.cohort, name="first", area_percents=[100, 50], offset_area_percents=[], training_percents=[])
     making.run(w.cohort, "milia", "cysts")
     selector = making.run(

@@ -1,39 +1,81 @@
-"""Agreement between two graders whose grades are 0, 1 or 2."""
+"""Agreement between readers. Answers are numbered levels, and intervals resample whole images."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from analysis.arrays import Floats, Integers
+from analysis.evaluation.intervals import Estimate
 
-LEVELS = 3
-QUADRATIC = np.subtract.outer(np.arange(LEVELS), np.arange(LEVELS)) ** 2
-NOMINAL = np.sign(QUADRATIC)
-
-
-def tables_by_image(first: Integers, second: Integers, images: Integers) -> Integers:
-    """(images, 3, 3) counts, with the first grader's grade down the rows."""
-    index = np.unique(images, return_inverse=True)[1]
-    tables = np.zeros((index.max() + 1, LEVELS, LEVELS), int)
-    np.add.at(tables, (index, first, second), 1)
-    return tables
+RESAMPLES = 1000
 
 
-def kappa(table: Integers, weights: Integers = QUADRATIC) -> Floats:
-    """Cohen's weighted kappa of (..., 3, 3) counts; NaN where both graders only ever gave one and the same grade."""
-    expected = table.sum(-1, keepdims=True) * table.sum(-2, keepdims=True) / table.sum((-2, -1), keepdims=True)
-    with np.errstate(invalid="ignore"):
-        return 1 - (weights * table).sum((-2, -1)) / (weights * expected).sum((-2, -1))
+def nominal(count: int) -> Floats:
+    """How far each two levels lie apart."""
+    return 1 - np.eye(count)
 
 
-def kappa_interval(
-    tables: Integers, weights: Integers = QUADRATIC, resamples: int = 1000
-) -> tuple[float, float] | None:
-    """A 95% percentile interval. Whole images are resampled, since one image's borders are alike."""
-    random, flat = np.random.default_rng(0), tables.reshape(len(tables), -1)
-    sums = [
-        np.bincount(random.integers(len(flat), size=len(flat)), minlength=len(flat)) @ flat for _ in range(resamples)
-    ]
-    values = kappa(np.reshape(sums, (-1, LEVELS, LEVELS)), weights)
-    if len(tables) < 2 or np.isnan(values).all():
+def squared(values: Floats) -> Floats:
+    return np.subtract.outer(values, values) ** 2.0
+
+
+def resampled(parts: Floats, images: Integers, figure: Callable[[Floats], Floats]) -> Estimate | None:
+    """`figure` takes sums of the rows of `parts`, one in each row. The interval is the 95% percentile one."""
+    if not len(parts):
         return None
-    low, high = np.nanpercentile(values, [2.5, 97.5])
-    return float(low), float(high)
+    index, random = np.unique(images, return_inverse=True)[1], np.random.default_rng(0)
+    sums = np.zeros((count := index.max() + 1, parts.shape[1]))
+    np.add.at(sums, index, parts)
+    drawn = [np.bincount(random.integers(count, size=count), minlength=count) @ sums for _ in range(RESAMPLES)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value, others = float(figure(sums.sum(axis=0, keepdims=True))[0]), figure(np.array(drawn))
+    if not np.isfinite(value):
+        return None
+    if count < 2 or not np.isfinite(others).any():
+        return Estimate(value)
+    return Estimate(value, *np.percentile(others[np.isfinite(others)], [2.5, 97.5]).tolist())
+
+
+def cohen_kappa(first: Integers, second: Integers, images: Integers, distances: Floats) -> Estimate | None:
+    """None where both readers only ever gave one and the same answer."""
+    levels = np.eye(len(distances))
+
+    def kappa(sums: Floats) -> Floats:
+        own, theirs = np.split(sums[:, 1:], 2, axis=1)
+        return 1 - sums[:, 0] * own.sum(axis=1) / ((own @ distances) * theirs).sum(axis=1)
+
+    return resampled(np.column_stack([distances[first, second], levels[first], levels[second]]), images, kappa)
+
+
+def krippendorff_alpha(counts: Integers, images: Integers, distances: Floats) -> Estimate | None:
+    """`counts` is (items, levels). Items with one answer say nothing, and any other number will do."""
+    images, counts = images[paired := counts.sum(axis=1) > 1], counts[paired]
+    apart = ((counts @ distances) * counts).sum(axis=1) / (counts.sum(axis=1) - 1)
+
+    def alpha(sums: Floats) -> Floats:
+        totals = sums[:, 1:]
+        return 1 - sums[:, 0] * (totals.sum(axis=1) - 1) / ((totals @ distances) * totals).sum(axis=1)
+
+    return resampled(np.column_stack([apart, counts]), images, alpha)
+
+
+def complete(counts: Integers) -> Integers:
+    """The rows of the items that have the most answers."""
+    return np.flatnonzero(counts.sum(axis=1) == max(counts.sum(axis=1).max(initial=0), 2))
+
+
+def fleiss_kappa(counts: Integers, images: Integers) -> Estimate | None:
+    """Over the `complete` items."""
+    images, counts = images[rows := complete(counts)], counts[rows]
+    agreeing = (counts * (counts - 1)).sum(axis=1) / (counts.sum(axis=1) - 1)
+
+    def kappa(sums: Floats) -> Floats:
+        answers = sums[:, 1:].sum(axis=1)
+        by_chance = (sums[:, 1:] ** 2).sum(axis=1) / answers**2
+        return (sums[:, 0] / answers - by_chance) / (1 - by_chance)
+
+    return resampled(np.column_stack([agreeing, counts]), images, kappa)
+
+
+def mean(values: Floats, images: Integers) -> Estimate | None:
+    return resampled(np.column_stack([values, np.ones(len(values))]), images, lambda sums: sums[:, 0] / sums[:, 1])

@@ -19,7 +19,7 @@ FROZEN_COLUMNS = {
     ),
     "studies_exclusion": "cohort_id, code, reason, step",
     "studies_split": "cohort_id, number, held_out_site, train, validation, test",
-    "studies_grade": "item_id, grader_id, value",
+    "studies_grade": "item_id, grader_id, question, value, mask",
     "studies_auditevent": "study_id, actor, action, subject, at",
     "studies_withdrawal": "code",
 }

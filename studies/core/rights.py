@@ -115,14 +115,17 @@ def rounds_worked_on(user: User) -> QuerySet[Round]:
 
 def drawable_images(user: User) -> QuerySet[Image]:
     """Images whose borders the user may draw and sign off: an owner's all, a grader's drawing rounds."""
-    rounds = Round.objects.filter(kind=Round.Kind.DRAWING, graders=user, study__in=study_ids(user, GRADERS))
+    rounds = Round.objects.filter(
+        kind=Round.Kind.DRAWING, graders=user, study__in=study_ids(user, GRADERS), closed=False
+    )
     in_round = Exists(rounds.filter(items__image=OuterRef("pk")))
     return Image.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(in_round), rejected="")
 
 
 def viewable_pixels(user: User) -> QuerySet[Image]:
     """Images whose working pixels the user may fetch. Nobody may fetch a rejected one."""
-    assigned = Exists(assignments(user).filter(item__image=OuterRef("pk")))
+    work = assignments(user).filter(round__closed=False)
+    assigned = Exists(work.filter(item__image=OuterRef("pk"))) | Exists(work.filter(item__beside=OuterRef("pk")))
     drawable = Exists(drawable_images(user).filter(pk=OuterRef("pk")))
     return (images(user) | Image.objects.filter(assigned | drawable)).filter(rejected="")
 

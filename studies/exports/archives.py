@@ -1,6 +1,5 @@
 """The two zips: a cohort for training a model elsewhere, and a run for a manuscript."""
 
-import base64
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -70,9 +69,21 @@ def cohort_archive(query: Query) -> Iterator[bytes]:
     return zip_stream(files())
 
 
-def manuscript(query: Query) -> Iterator[bytes]:
-    from studies.formats.rendering import render  # matplotlib is slow to import
+def report_files(template: str, page: Mapping[str, object], parts: list[sections.Section]) -> Iterator[File]:
+    """One self-contained page, and each figure as SVG and PNG."""
+    from studies.formats.rendering import as_address, render  # matplotlib is slow to import
 
+    figures = [part for part in parts if isinstance(part, sections.Figure)]
+    drawn = {figure.slug: render(figure, "svg") for figure in figures}
+    shown = [(part, as_address(drawn[part.slug]) if isinstance(part, sections.Figure) else None) for part in parts]
+    style = Path(str(finders.find("studies/site.css"))).read_text("utf-8")
+    yield "report.html", [render_to_string(template, {**page, "style": style, "parts": shown}).encode()]
+    for figure in figures:
+        yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
+        yield f"figures/{figure.slug}.png", [render(figure, "png")]
+
+
+def manuscript(query: Query) -> Iterator[bytes]:
     run = run_tables.finished_run(query)
     context: RunContext[Any] = RunContext(run)
     choices = {"split": str(query.splits[0])} if query.splits else {}  # of its pictures. Its data has every split
@@ -95,26 +106,21 @@ def manuscript(query: Query) -> Iterator[bytes]:
     leads = [part for part in results if isinstance(part, sections.Note) and part.lead]
     tested = testing(context, choices)
     flow = [cohort_report.flow_diagram(run, tested), cohort_report.flow_table(run.cohort, run, tested)]
-    parts = [*leads, *flow, *characteristics(run.cohort), *results[len(leads) :], attribution_table(context), *lacking]
-    figures = [part for part in parts if isinstance(part, sections.Figure)]
-    drawn = {figure.slug: render(figure, "svg") for figure in figures}
-    style = Path(str(finders.find("studies/site.css"))).read_text("utf-8")
-    page: dict[str, object] = {
-        "run": run,
-        "method": context.method,
-        "paragraph": methods_paragraph(context),
-        "style": style,
-    }
-    inline = {slug: "data:image/svg+xml;base64," + base64.b64encode(svg).decode() for slug, svg in drawn.items()}
-    page["parts"] = [(part, inline.get(getattr(part, "slug", ""))) for part in parts]
+    parts: list[Any] = [
+        *leads,
+        *flow,
+        *characteristics(run.cohort),
+        *results[len(leads) :],
+        attribution_table(context),
+        *lacking,
+    ]
+    page = {"run": run, "method": context.method, "paragraph": methods_paragraph(context)}
+    report = list(report_files("reports/manuscript.html", page, parts))
     record = {field: getattr(run, field) for field in ("name", "method", "parameters", "versions", "digest")}
 
     def files() -> Iterator[File]:
-        yield "report.html", [render_to_string("reports/manuscript.html", page).encode()]
+        yield from report
         yield "run.json", [json.dumps(record | {"cohort": run.cohort.recipe}, indent=2, sort_keys=True).encode()]
-        for figure in figures:
-            yield f"figures/{figure.slug}.svg", [drawn[figure.slug]]
-            yield f"figures/{figure.slug}.png", [render(figure, "png")]
         features = dict.fromkeys(feature for _, _, feature in run.columns)
         yield from data_files(run.cohort, tables, context.method.codebook, features, "data/")
 

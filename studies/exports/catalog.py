@@ -7,7 +7,15 @@ from typing import Any
 
 from studies.core import audit, rights
 from studies.core.errors import Refusal
-from studies.exports import archives, grading_tables, measurement_tables, result_tables, run_tables, study_tables
+from studies.exports import (
+    archives,
+    grading_tables,
+    measurement_tables,
+    reader_tables,
+    result_tables,
+    run_tables,
+    study_tables,
+)
 from studies.exports.query import Query
 from studies.formats.streams import table_stream
 from studies.models import Role, Study
@@ -16,6 +24,7 @@ from studies.runs.comparison import parse_choice
 
 OF_A_COHORT = ("cohort", "run")
 OF_A_RESULT = (*OF_A_COHORT, "series")
+OF_READERS = (*OF_A_COHORT, "round", "question")
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Export:
     takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
     roles: tuple[Role, ...] = rights.RESEARCHERS
     is_archive: bool = False
-    needs: str = ""  # `cohort`, `run` or `model`: what a command takes for granted where the study has only one
+    needs: str = ""  # the part of a Query that a command takes for granted where the study has only one
 
 
 EXPORTS = {
@@ -46,6 +55,12 @@ EXPORTS = {
     "consensus": Export(grading_tables.consensus, ("round",)),
     "marks": Export(grading_tables.marks, ("round",)),
     "agreement": Export(grading_tables.agreement, ("round",)),
+    "answers": Export(reader_tables.answers, ("round",), needs="round"),
+    "reader-agreement": Export(reader_tables.overall_agreement, ("round",), needs="round"),
+    "reader-pairs": Export(reader_tables.reader_pairs, ("round",), needs="round"),
+    "reader-accuracy": Export(reader_tables.reader_accuracy, ("round", "cohort", "question"), needs="round"),
+    "mrmc": Export(reader_tables.mrmc, OF_READERS, needs="round"),
+    "reader-report": Export(reader_tables.manuscript, OF_READERS, is_archive=True, needs="round"),
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.VIEWERS),
@@ -80,7 +95,7 @@ def export(*, query: Query, name: str, file_type: str) -> Iterator[bytes]:
     rights.require_role(query.user, query.study, chosen.roles)
     if unheeded := [words for part, words in query.given().items() if part not in chosen.takes]:
         raise Refusal(f"{name} does not go with {unheeded[0]}. Leave that out.")
-    if query.run and query.cohort and query.run.cohort != query.cohort:
+    if query.run and query.cohort and query.run.cohort != query.cohort and not query.round:
         raise Refusal(f"The run {query.run} is on the cohort {query.run.cohort}, not on {query.cohort}.")
     if chosen.is_archive and file_type != "zip":
         raise Refusal(f"The {name} is a .zip file.")

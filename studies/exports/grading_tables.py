@@ -5,12 +5,14 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from analysis.evaluation.intervals import Estimate
 from studies.core.paging import paged
 from studies.exports.query import Query
 from studies.formats.table import Table, from_rows
-from studies.grading.agreement import agreements
+from studies.grading.agreement import pairs, rated
+from studies.grading.forms.library import CYST
+from studies.grading.readings import Readings
 from studies.models import Consensus, Grade, Round
-from studies.models.grading import MARK_NAMES
 
 
 def rounds_of(query: Query, kind: str) -> QuerySet[Round]:
@@ -46,7 +48,7 @@ def consensus(query: Query) -> Table:
 
 
 def marks(query: Query) -> Table:
-    given = Grade.objects.filter(current=True, item__round__in=rounds_of(query, Round.Kind.CYSTS))
+    given = Grade.objects.filter(current=True, question=CYST, item__round__in=rounds_of(query, Round.Kind.CYSTS))
     fields = (
         "item__image__code",
         "item__x",
@@ -57,17 +59,22 @@ def marks(query: Query) -> Table:
         "adjudication",
         "item__added",
     )
-    rows = ([*row, MARK_NAMES[value], role(ruled), int(added)] for *row, value, ruled, added in paged(given, *fields))
+    rows = ([*row, value, role(ruled), int(added)] for *row, value, ruled, added in paged(given, *fields))
     return from_rows(
         {"image": str, "x": int, "y": int, "grader": str, "round": str, "mark": str, "role": str, "added": int}, rows
     )
 
 
+def bounded(estimate: Estimate | None) -> list[float | None]:
+    return [estimate.value, estimate.low, estimate.high] if estimate else [None] * 3
+
+
 def agreement(query: Query) -> Table:
     rows = (
-        [pair.first, pair.second, pair.n, pair.kappa, *(pair.interval or (None, None)), round_.name]
+        [pair.first, pair.second, len(pair.answers), *bounded(pair.kappa), round_.name]
         for round_ in list(rounds_of(query, Round.Kind.BORDERS))
-        for pair in agreements(round_)
+        for rating in rated(Readings(round_))
+        for pair in pairs(rating)
     )
     kappas = dict.fromkeys(("weighted_kappa", "kappa_low", "kappa_high"), float)
     return from_rows({"grader_a": str, "grader_b": str, "n": int, **kappas, "round": str}, rows)

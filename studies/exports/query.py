@@ -17,6 +17,7 @@ class Query:
     round: Round | None = None
     upload: Upload | None = None
     model: TrainedModel | None = None
+    question: str = ""  # of the round's form
     series: int | None = None  # which of the run's results; None for the main one
     compared: Sequence[tuple[Run, int | None]] = ()  # with `run`
     wide: bool = False
@@ -30,7 +31,7 @@ class Query:
     def given(self) -> dict[str, str]:
         """The parts that narrow or shape the export, each with a few words for it."""
         words = {
-            **{part: f"a {part}" for part in ("cohort", "run", "round", "model")},
+            **{part: f"a {part}" for part in ("cohort", "run", "round", "model", "question")},
             **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
             "series": "a choice of result",
             "compared": "more than one run",

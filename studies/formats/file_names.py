@@ -26,6 +26,7 @@ MASK_ENDINGS = {
     Border.Kind.HAIR: re.compile(r"[_-]hair(_?mask)?$", re.IGNORECASE),
     Border.Kind.LESION: re.compile(r"[_-](segmentation|mask|lesion)$", re.IGNORECASE),
 }
+ATTRIBUTE = re.compile(r"_attribute_([a-z][a-z0-9_]{0,49})$", re.IGNORECASE | re.ASCII)
 ROBOFLOW = re.compile(r"_(jpe?g|png|bmp|tiff?|webp)\.rf\.[0-9a-f]+$", re.IGNORECASE)
 
 
@@ -69,7 +70,12 @@ def storable(path: str) -> str:
     return path.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()[-1000:]
 
 
-def classify(path: str, head: Callable[[], bytes] = bytes) -> UploadItem:
+def structure_in(path: str) -> str:
+    """Of one of ISIC's masks of a dermoscopic structure."""
+    return found[1].lower() if (found := ATTRIBUTE.search(image_name(path))) else ""
+
+
+def classify(path: str, head: Callable[[], bytes] = bytes, *, marks: bool = False) -> UploadItem:
     """An unsaved item. If it has no outcome yet, its bytes are wanted. `head` gives its first few."""
     item = UploadItem(path=(path := storable(path)), kind=Kind.OTHER)
     if ".." in path.split("/") or path.startswith("/"):
@@ -89,8 +95,12 @@ def classify(path: str, head: Callable[[], bytes] = bytes) -> UploadItem:
         item.report(Outcome.IGNORED, "XML is not read. Export outlines as COCO's JSON, or masks as PNG.")
     elif suffix(path) not in PICTURES and not begins_like_a_picture(head()):
         item.report(Outcome.IGNORED, "Not an image, a mask, a table or a zip.")
+    elif NO_LESION_BORDER.search(path) and marks and structure_in(path):
+        item.kind = Kind.ANSWER
+        rename(item, ATTRIBUTE.sub("", image_name(path)))
     elif NO_LESION_BORDER.search(path):
-        item.report(Outcome.IGNORED, "A mask, but not of a lesion's border.")
+        cure = " With --answers ROUND it is kept as a mark." * bool(structure_in(path))
+        item.report(Outcome.IGNORED, f"A mask, but not of a lesion's border.{cure}")
     elif ILLUSTRATION.search(path):
         item.report(Outcome.IGNORED, "A photo with its mask painted over it.")
     else:

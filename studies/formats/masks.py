@@ -13,6 +13,7 @@ from studies.core.errors import Refusal
 from studies.formats.pictures import opened, turned, upright_array, working_shape
 from studies.models import Border, Image, Upload
 
+MARKS = "marks"  # as a kind of mask: white on black, however much it covers
 MOST_MIDTONES = 0.15
 MOST_LABELS = 16
 PATCH = np.ones((5, 5), np.uint8)
@@ -91,7 +92,11 @@ def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
         image.close()  # frees its pixels
         marked = brighter_part(values)
     is_lesion = kind == Border.Kind.LESION
-    is_inverted = edge_share(marked) >= 1 - CLEAR_OF_EDGE and not marked.all() if is_lesion else marked.mean() > 0.5
+    is_inverted = (
+        edge_share(marked) >= 1 - CLEAR_OF_EDGE and not marked.all()
+        if is_lesion
+        else kind != MARKS and marked.mean() > 0.5
+    )
     marked = ~marked if is_inverted else marked
     notes = [INVERTED] if is_inverted and is_lesion else []
     if is_lesion and (inside := filled_outline(marked)) is not None:

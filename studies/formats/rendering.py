@@ -1,5 +1,6 @@
 """Figures as files."""
 
+import base64
 import io
 import threading
 
@@ -23,3 +24,8 @@ def render(figure: Figure, file_type: str) -> bytes:
             canvas.supxlabel(figure.about, fontsize=8, color="#55616b")
         canvas.savefig(buffer, format=file_type, dpi=300 if file_type == "png" else 150, metadata={"Date": None})
     return buffer.getvalue()
+
+
+def as_address(svg: bytes) -> str:
+    """For a page that holds its figures itself."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()

@@ -1,118 +1,186 @@
-"""How well the people in a round agree."""
+"""How well the people in a round agree, with each other and with themselves."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
 
 import numpy as np
-from django.db.models import Count, F, Q
 
-from analysis.evaluation.agreement import NOMINAL, QUADRATIC, kappa, kappa_interval, tables_by_image
-from analysis.evaluation.overlap import overlap_scores
-from studies.formats.sections import MISSING, Section, Table, decimal
-from studies.grading.answers import pace
-from studies.images import borders
-from studies.models import Border, Consensus, Grade, Round, Study
-from studies.models.grading import MARK_NAMES, NUMERIC
+from analysis.arrays import Floats
+from analysis.evaluation import agreement
+from analysis.evaluation.intervals import Estimate
+from analysis.masks import decode_mask
+from studies.core.paging import paged
+from studies.grading.forms.questions import JOINER, Choice, Question
+from studies.grading.readings import Purpose, Reading, Readings
+
+MOST_CATEGORIES = 50
+MOST_LEVELS = 200  # numbers of more kinds are rounded to that many steps
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Levels:
+    """A question's answers as numbered levels."""
+
+    index: dict[str, int]
+    distances: Floats
+
+    @classmethod
+    def of(cls, question: Question, values: set[str]) -> "Levels":
+        if not question.is_numeric:
+            listed = [own.value for own in question.options if not own.abstains]
+            apart = agreement.squared(np.arange(len(listed))) if question.ordered else agreement.nominal(len(listed))
+            return cls({value: number for number, value in enumerate(listed)}, apart)
+        numbers = np.array([float(value) for value in sorted(values)])
+        if len(numbers) > MOST_LEVELS:
+            numbers = np.round(numbers / (np.ptp(numbers) / MOST_LEVELS))
+        distinct, places = np.unique(numbers, return_inverse=True)
+        return cls(dict(zip(sorted(values), places.tolist(), strict=True)), agreement.squared(distinct))
+
+
+@dataclass(frozen=True)
+class Rated:
+    """One question's answers in one arm. Each choice of a multiple choice counts as a question of its own."""
+
+    name: str
+    question: Question
+    arm: str
+    values: list[tuple[Reading, str]]
+
+    @property
+    def levels(self) -> Levels:
+        return Levels.of(self.question, {value for _, value in self.values})
+
+
+def rated(readings: Readings) -> Iterator[Rated]:
+    for question in readings.form.columns.values():
+        for arm in readings.arms if question.type not in ("text", "mark") else ():
+            given = [(own, own.answers[question.name]) for own in readings.answering(question, arm)]
+            if question.type == "multiple":
+                yield from (ticks_of(question, choice, arm, given) for choice in question.choices)
+            elif not (question.choices and all(own.abstains for own in question.choices)):
+                yield Rated(question.name, question, arm, given)
+
+
+def ticks_of(question: Question, choice: Choice, arm: str, given: list[tuple[Reading, str]]) -> Rated:
+    ticked = [(own, "yes" if choice.value in value.split(JOINER) else "no") for own, value in given]
+    return Rated(f"{question.name}: {choice.value}", question.model_copy(update={"type": "yes-no"}), arm, ticked)
+
+
+@dataclass(frozen=True)
+class Overall:
+    question: str
+    arm: str
+    items: int  # with two answers or more
+    complete_items: int = 0
+    answers: int = 0
+    missing: int = 0
+    fleiss_kappa: Estimate | None = None
+    alpha: Estimate | None = None
+    dice: Estimate | None = None
+
+
+def expected_answers(readings: Readings, question: Question, arm: str) -> int:
+    """One from each person who was given the item, unless a condition kept the question from them."""
+    round_, given = readings.round, [own for own in readings.cases if own.arm == arm]
+    assigned = round_.assignments.filter(adjudication=False, item__arm=arm, item__purpose=Purpose.CASE)
+    if round_.plan.get("imported"):
+        total = len({own.item for own in given}) * len(readings.readers)
+    else:
+        total = assigned.exclude(item__x=None).count() if round_.kind == round_.Kind.CYSTS else assigned.count()
+    return total - sum(not question.is_asked(own.answers) and question.name not in own.answers for own in given)
+
+
+def overall(readings: Readings) -> Iterator[Overall]:
+    for own in rated(readings):
+        levels, items = own.levels, {reading.item: reading.image for reading, _ in own.values}
+        rows, images = {item: row for row, item in enumerate(items)}, np.array(list(items.values()), int)
+        counts = np.zeros((len(items), len(levels.distances)), int)
+        for reading, value in own.values:
+            counts[rows[reading.item], levels.index[value]] += 1
+        yield Overall(
+            own.name,
+            own.arm,
+            int((counts.sum(axis=1) > 1).sum()),
+            len(agreement.complete(counts)),
+            len(own.values),
+            expected_answers(readings, own.question, own.arm) - len(own.values),
+            agreement.fleiss_kappa(counts, images) if counts.shape[1] <= MOST_CATEGORIES else None,
+            agreement.krippendorff_alpha(counts, images, levels.distances),
+        )
+    for question in (own for own in readings.form.questions if own.type == "mark"):
+        yield from (of_marks(readings, question, arm) for arm in readings.arms)
+
+
+def of_marks(readings: Readings, question: Question, arm: str) -> Overall:
+    """Kappa and alpha are of whether anything was marked. Dice is over the pairs in which somebody marked."""
+    marks = readings.grades.filter(
+        question=question.name, adjudication=False, item__arm=arm, item__purpose=Purpose.CASE
+    )
+    dice, dice_images, counts, images = [], [], [], []
+    rows = sorted(paged(marks, "item__image", "mask", size=500), key=lambda row: row[0])
+    for image, own in groupby(rows, lambda row: row[0]):
+        masks = [decode_mask(mask) for _, mask in own]
+        areas = [int(np.count_nonzero(mask)) for mask in masks]
+        images.append(image)
+        counts.append([areas.count(0), len(areas) - areas.count(0)])
+        for a, b in combinations(range(len(masks)), 2):
+            if areas[a] + areas[b]:
+                dice.append(2 * np.count_nonzero(masks[a] & masks[b]) / (areas[a] + areas[b]))
+                dice_images.append(image)
+    present, units = np.array(counts, int).reshape(-1, 2), np.array(images, int)
+    return Overall(
+        question.name,
+        arm,
+        int((present.sum(axis=1) > 1).sum()),
+        len(agreement.complete(present)),
+        len(rows),
+        expected_answers(readings, question, arm) - len(rows),
+        agreement.fleiss_kappa(present, units),
+        agreement.krippendorff_alpha(present, units, agreement.nominal(2)),
+        agreement.mean(np.array(dice), np.array(dice_images)),
+    )
+
+
+@dataclass(frozen=True)
+class Pair:
+    question: str
+    arm: str
     first: str
     second: str
-    table: list[list[int]]
-    n: int
-    kappa: float | None
-    interval: tuple[float, float] | None
+    answers: list[tuple[str, str]]
+    kappa: Estimate | None
 
 
-def agreements(round_: Round) -> list[Agreement]:
-    """For each two graders, over the items that both gave 0, 1 or 2. Kinds of cyst have no order, so no weights."""
-    grades = Grade.objects.filter(item__round=round_, current=True, adjudication=False, value__in=NUMERIC)
-    given: dict[str, dict[tuple[int, int], int]] = defaultdict(dict)
-    for name, image, item, value in grades.values_list("grader__username", "item__image", "item", "value"):
-        given[name][image, item] = int(value)
-    found, weights = [], QUADRATIC if round_.kind == Round.Kind.BORDERS else NOMINAL
+def paired(rating: Rated, levels: Levels, names: tuple[str, str], found: list[tuple[int, str, str]]) -> Pair:
+    """`found` has an image and its two answers. Kappa has quadratic weights where the answers have an order."""
+    images, first, second = np.array([(image, levels.index[a], levels.index[b]) for image, a, b in found]).T
+    kappa = agreement.cohen_kappa(first, second, images, levels.distances)
+    return Pair(rating.name, rating.arm, *names, [(a, b) for _, a, b in found], kappa)
+
+
+def pairs(rating: Rated) -> Iterator[Pair]:
+    """Each two readers, over the items that both answered."""
+    given: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
+    for reading, value in rating.values:
+        given[reading.reader][reading.image, reading.item] = value
+    levels = rating.levels
     for a, b in combinations(sorted(given), 2):
         if shared := sorted(given[a].keys() & given[b].keys()):
-            tables = tables_by_image(*np.array([(given[a][key], given[b][key], key[0]) for key in shared]).T)
-            score = float(kappa(tables.sum(axis=0), weights))
-            table = tables.sum(axis=0).tolist()
-            found.append(
-                Agreement(a, b, table, len(shared), None if np.isnan(score) else score, kappa_interval(tables, weights))
-            )
-    return found
+            yield paired(rating, levels, (a, b), [(key[0], given[a][key], given[b][key]) for key in shared])
 
 
-def progress_table(round_: Round) -> Table:
-    counts = round_.assignments.values("grader", "grader__username", "adjudication").order_by(
-        "adjudication", "grader__username"
-    )
-    rows = [
-        [
-            row["grader__username"] + (" (adjudicator)" if row["adjudication"] else ""),
-            f"{row['finished']:,}",
-            f"{row['total']:,}",
-            decimal(
-                pace(Grade.objects.filter(item__round=round_, grader=row["grader"], adjudication=row["adjudication"])),
-                1,
-            ),
-        ]
-        for row in counts.annotate(total=Count("pk"), finished=Count("pk", Q(done=True)))
-    ]
-    return Table("Progress and pace", ["Person", "Done", "Assigned", "Median seconds"], rows)
-
-
-def outcome_table(round_: Round) -> Table:
-    outcomes = Consensus.objects.filter(item__round=round_, current=True)
-    counts = outcomes.aggregate(
-        all=Count("pk"), ruled=Count("adjudicator"), wrong=Count("pk", Q(value="wrong-reference"))
-    )
-    graded = round_.items.exclude(assignments__in=round_.assignments.filter(done=False, adjudication=False)).count()
-    rows = [
-        ["Agreed", counts["all"] - counts["ruled"]],
-        ["Adjudicated", counts["ruled"]],
-        ["Awaiting adjudication", graded - counts["all"]],
-        ["Awaiting grades", round_.items.count() - graded],
-    ]
-    if round_.kind == Round.Kind.BORDERS:
-        rows.append(["Outcome: the manual border is wrong", counts["wrong"]])
-        rows.append(
-            ["Stale: the manual border was redrawn", round_.items.exclude(reference=F("image__border")).count()]
-        )
-    return Table("Consensus", ["Items", "Count"], rows)
-
-
-def drawer_table(study: Study) -> Table:
-    drawn = borders.lesion_borders().filter(image__study=study, source=Border.Source.DRAWN)
-    shared = drawn.values("image").annotate(people=Count("author", distinct=True)).filter(people__gt=1).values("image")
-    by_image: dict[int, dict[str, Border]] = defaultdict(dict)
-    for border in drawn.filter(image__in=shared).select_related("author").order_by("pk"):
-        by_image[border.image_id][str(border.author)] = border
-    dice = defaultdict(list)
-    for own in by_image.values():
-        for a, b in combinations(sorted(own), 2):
-            dice[f"{a} and {b}"].append(overlap_scores(own[a].pixels(), own[b].pixels())["dice"])
-    rows = [
-        [pair, len(values), decimal(sum(values) / len(values)), decimal(min(values))]
-        for pair, values in sorted(dice.items())
-    ]
-    note = "Each person's latest drawing in the study." if rows else "No image has been drawn by two people yet."
-    return Table("Dice between people who drew the same image", ["People", "Images", "Mean Dice", "Lowest"], rows, note)
-
-
-def sections(round_: Round) -> list[Section]:
-    if round_.kind == Round.Kind.DRAWING:
-        return [progress_table(round_), drawer_table(round_.study)]
-    of_borders = round_.kind == Round.Kind.BORDERS
-    names = ["0 failing", "1 approximate", "2 exact"] if of_borders else [MARK_NAMES[value] for value in NUMERIC]
-    report: list[Section] = [progress_table(round_), outcome_table(round_)]
-    for pair in agreements(round_):
-        interval = " to ".join(decimal(bound, 2) for bound in pair.interval) if pair.interval else MISSING
-        note = (
-            f"{'Quadratic weighted kappa' if of_borders else 'Kappa'} {decimal(pair.kappa, 2)} over {pair.n:,} items"
-            f" (95% interval, resampled by image: {interval})."
-        )
-        rows = [[name, *counts] for name, counts in zip(names, pair.table, strict=True)]
-        report.append(Table(f"{pair.first} (rows) and {pair.second} (columns)", ["Answer", *names], rows, note))
-    return [*report, drawers] if of_borders and (drawers := drawer_table(round_.study)).rows else report
+def with_themselves(readings: Readings) -> Iterator[Pair]:
+    """From the hidden repeats, of all arms together."""
+    first = {(own.reader, own.image, own.arm): own.answers for own in readings.cases}
+    repeats = [own for own in readings.every if own.purpose == Purpose.REPEAT]
+    for question in (own for own in readings.form.columns.values() if own.type not in ("text", "mark", "multiple")):
+        found, left_out = defaultdict(list), {None, *(own.value for own in question.choices if own.abstains)}
+        for own in repeats:
+            a, b = (each.get(question.name) for each in (first.get((own.reader, own.image, own.arm), {}), own.answers))
+            if a and b and left_out.isdisjoint((a, b)):
+                found[own.reader].append((own.image, a, b))
+        for reader, both in sorted(found.items()):
+            levels = Levels.of(question, {value for _, *values in both for value in values})
+            yield paired(Rated(question.name, question, "", []), levels, (reader, reader), both)

@@ -1,111 +1,109 @@
-"""A grader's queue, and storing their answers. Nothing returned from here says where an item came from."""
+"""Storing readers' answers."""
 
-import statistics
+from collections.abc import Iterable, Mapping
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import numpy as np
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet
+from django.utils import timezone
 
-from analysis.masks import svg_path
 from analysis.milia.scores import nearest_mark
 from studies.core import rights
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.grading.consensus import settle
+from studies.grading.forms.library import CYST, STARRY, asked_of, form_of
+from studies.grading.forms.values import Given, read_answers
+from studies.grading.queues import sitting_of
 from studies.grading.rounds import next_position
 from studies.models import Assignment, Grade, Round, RoundItem
-from studies.models.grading import MARK_NAMES, Value
 
-QUEUE_LENGTH = 24
-LONGEST_LOOK = 60  # seconds; anything longer was a break
-
-
-def still_wanted(work: QuerySet[Assignment]) -> QuerySet[Assignment]:
-    """Without borders whose manual border has been redrawn since: a grade of those would be stale at once."""
-    return work.filter(Q(item__candidate=None) | Q(item__reference=F("item__image__border")))
-
-
-def work_of(user: User, round_: Round) -> QuerySet[Assignment]:
-    return still_wanted(rights.assignments(user).filter(round=round_))
-
-
-def tally(user: User, round_: Round) -> dict[str, int]:
-    return work_of(user, round_).aggregate(total=Count("pk"), done=Count("pk", Q(done=True)))
-
-
-def pace(grades: QuerySet[Grade]) -> float | None:
-    """The median seconds of the latest grades."""
-    recent = list(grades.filter(seconds__lte=LONGEST_LOOK).order_by("-pk").values_list("seconds", flat=True)[:500])
-    return statistics.median(seconds or 0 for seconds in recent) if recent else None
-
-
-def queue(*, user: User, round_: Round) -> dict[str, Any]:
-    work, paths = work_of(user, round_), dict[int, str]()
-    own = Grade.objects.filter(grader=user, item__round=round_)
-    upcoming = list(work.filter(done=False).order_by("position").values_list("pk", flat=True)[:QUEUE_LENGTH])
-    last = own.filter(current=True).order_by("pk").last()
-    previous = work.filter(item=last.item_id, adjudication=last.adjudication) if last else work.none()
-
-    def shown(assignments: QuerySet[Assignment]) -> list[dict[str, Any]]:
-        loaded = assignments.select_related("item__image", "item__reference", "item__candidate").order_by("position")
-        return [blind_view(assignment, paths) for assignment in loaded]
-
-    return {
-        "items": shown(Assignment.objects.filter(pk__in=upcoming)),
-        "previous": shown(previous),
-        "seconds_per_item": pace(own),
-        **tally(user, round_),
-    }
-
-
-def blind_view(assignment: Assignment, paths: dict[int, str]) -> dict[str, Any]:
-    item = assignment.item
-    for border in (item.reference, item.candidate):
-        if border and border.pk not in paths:
-            paths[border.pk] = svg_path(border.pixels())
-    return {
-        "token": assignment.token,
-        "image": item.image.code,
-        "width": item.image.width,
-        "height": item.image.height,
-        "reference": paths.get(item.reference_id or 0, ""),
-        "candidate": paths.get(item.candidate_id or 0, ""),
-        "x": item.x,
-        "y": item.y,
-    }
+GONE = "This item is no longer assigned to you."
 
 
 def locked_item(item_id: int) -> RoundItem:
-    return RoundItem.objects.select_for_update(no_key=True).get(pk=item_id)
+    if item := RoundItem.objects.select_for_update(no_key=True).filter(pk=item_id).first():
+        return item
+    raise Conflict(GONE)
 
 
-def store(assignment: Assignment, item: RoundItem, value: str, **details: Any) -> None:
+def as_given(grades: Iterable[Grade]) -> dict[str, Given]:
+    return {own.question: Given(own.value, None if own.mask is None else bytes(own.mask)) for own in grades}
+
+
+def store(
+    assignment: Assignment,
+    item: RoundItem,
+    answers: Mapping[str, Given] | None,
+    *,
+    request_id: UUID | None = None,
+    seconds: float | None = None,
+    clicked: bool = False,
+) -> None:
+    """In place of the earlier ones. None undoes them."""
     who = {"grader_id": assignment.grader_id, "adjudication": assignment.adjudication}
     item.grades.filter(current=True, **who).update(current=False)
-    item.grades.create(value=value, current=bool(value), **who, **details)
-    Assignment.objects.filter(pk=assignment.pk).update(done=bool(value))
+    shared = {"item": item, "request_id": request_id or uuid4(), "clicked": clicked, **who}
+    rows = [Grade(question=name, value=own.value, mask=own.mask, **shared) for name, own in (answers or {}).items()]
+    rows = rows or [Grade(current=False, **shared)]
+    rows[0].seconds = seconds
+    Grade.objects.bulk_create(rows)
+    done = answers is not None
+    Assignment.objects.filter(pk=assignment.pk).update(done=done, answered_at=timezone.now() if done else None)
     settle(item)
 
 
+def check_open(user: User, assignment: Assignment, round_: Round) -> None:
+    if not Assignment.objects.filter(pk=assignment.pk).exists():
+        raise Conflict(GONE)
+    if round_.closed:
+        raise Conflict("The round is closed.")
+    if sitting_of(user, round_) != (assignment.sitting, None):
+        raise Conflict("That part of the round is not open to you now. Answers of a finished part stay as they are.")
+
+
 @transaction.atomic
-def give_grade(
-    *, user: User, assignment: Assignment, value: str, request_id: UUID, seconds: float | None = None
+def give_answers(
+    *,
+    user: User,
+    assignment: Assignment,
+    answers: Mapping[str, Any] | None,
+    request_id: UUID,
+    seconds: float | None = None,
 ) -> None:
-    """An empty value undoes the grade. A request that has been seen before changes nothing."""
+    """None undoes them. A request that has been seen before changes nothing."""
     rights.require(rights.assignments(user), assignment.pk)
     item = locked_item(assignment.item_id)
-    allowed = {Round.Kind.BORDERS: Value.values, Round.Kind.CYSTS: list(MARK_NAMES)}.get(
-        Round.Kind(item.round.kind), []
-    )
-    if not allowed or (value and value not in allowed):
-        raise Refusal("That is no answer to this item.")
-    if not Assignment.objects.filter(pk=assignment.pk).exists():
-        raise Conflict("This item has been given to someone else.")
-    if not Grade.objects.filter(request_id=request_id).exists():
-        store(assignment, item, value, request_id=request_id, seconds=seconds)
+    questions = asked_of(item, form_of(item.round), item.round.kind)
+    if Grade.objects.filter(request_id=request_id).exists():
+        return
+    check_open(user, assignment, item.round)
+    if answers is None:
+        take_back(assignment, item, request_id)
+    else:
+        store(assignment, item, read_answers(questions, answers, item.image), request_id=request_id, seconds=seconds)
+
+
+def give_grade(*, user: User, assignment: Assignment, value: str, **details: Any) -> None:
+    """For an item with one question. An empty value undoes the answer."""
+    first = asked_of(assignment.item, form_of(assignment.round), assignment.round.kind)[0]
+    give_answers(user=user, assignment=assignment, answers={first.name: value} if value else None, **details)
+
+
+def take_back(assignment: Assignment, item: RoundItem, request_id: UUID) -> None:
+    if item.added and not item.grades.exclude(grader=assignment.grader_id).exists() and was_clicked(assignment):
+        with erasing():
+            item.delete()  # a slip of the hand, which nobody else has answered
+    else:
+        store(assignment, item, None, request_id=request_id)
+
+
+def was_clicked(assignment: Assignment) -> bool:
+    return Grade.objects.filter(
+        item=assignment.item_id, grader=assignment.grader_id, current=True, clicked=True
+    ).exists()
 
 
 @transaction.atomic
@@ -121,11 +119,10 @@ def add_cyst(*, user: User, assignment: Assignment, x: int, y: int, request_id: 
     locked_item(in_image[0].pk)  # stands for the image, so that two clicks on one cyst make one item
     if Grade.objects.filter(request_id=request_id).exists():
         return
-    items = list(in_image)
-    near = nearest_mark(
-        np.array([[x, y]]), np.array([[item.x, item.y] for item in items]), (image.height, image.width)
-    )[0]
-    if near >= 0:
+    check_open(user, assignment, round_)
+    items = list(in_image.exclude(x=None))
+    places = np.reshape([[item.x, item.y] for item in items], (-1, 2))
+    if items and (near := nearest_mark(np.array([[x, y]]), places, (image.height, image.width))[0]) >= 0:
         item = locked_item(items[near].pk)
     elif undo:
         return
@@ -133,8 +130,11 @@ def add_cyst(*, user: User, assignment: Assignment, x: int, y: int, request_id: 
         item = round_.items.create(image=image, reference=assignment.item.reference, x=x, y=y, added=True)
         for peer in assignment.item.assignments.filter(adjudication=False):
             item.assignments.create(round=round_, grader=peer.grader, position=next_position(round_, peer.grader))
-    if undo and item.added and not item.grades.exclude(grader=user).exists():
-        with erasing():
-            item.delete()  # a slip of the hand, which nobody else has seen
-    elif own := item.assignments.filter(grader=user, adjudication=False).first():
-        store(own, item, "" if undo else Value.TWO, request_id=request_id)
+    if (own := item.assignments.filter(grader=user, adjudication=False).first()) is None:
+        raise Conflict("That place is another grader's to answer.")
+    if undo and was_clicked(own):
+        take_back(own, item, request_id)
+    elif not undo and own.done:
+        raise Conflict("You have answered for that place already, and that answer stays. Undo goes back to it.")
+    elif not undo:
+        store(own, item, {CYST: Given(STARRY)}, request_id=request_id, clicked=True)

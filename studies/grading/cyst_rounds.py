@@ -39,11 +39,14 @@ def find_candidates(round_: Round, image_ids: list[int]) -> Save:
                 continue
             found = detect(rgb, lesion.pixels(), Settings(), hair.pixels() if hair else None)
             best = found.places[np.argsort(-untrained_scores(found.features), kind="stable")[:BEST_PER_IMAGE]]
-            items += [RoundItem(round=round_, image=image, reference=lesion, x=x, y=y) for x, y in best.tolist()]
+            items += [
+                RoundItem(round=round_, image=image, reference=lesion, x=x, y=y)
+                for x, y in best.tolist() or [(None, None)]
+            ]
     return lambda: RoundItem.objects.bulk_create(items, ignore_conflicts=True)
 
 
 def deal(round_: Round, _: None) -> Save:
     if not round_.items.exists():
-        raise Refusal("No candidate cyst was found. Only images with a manual or an automatic border are searched.")
+        raise Refusal("Only images with a manual or an automatic border are searched for cysts, and these have none.")
     return lambda: rounds.deal(round_)

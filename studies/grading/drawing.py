@@ -1,38 +1,65 @@
-"""Drawing borders and hair masks, and signing borders off."""
+"""Drawing borders and hair masks, and reviewing borders."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
 
-from analysis.drawing import DrawingError, outlines_mask, strokes_mask
+from analysis.drawing import DrawingError, outlines_mask, points_around, strokes_mask
 from studies.core import audit, rights
 from studies.core.errors import Conflict, Refusal
 from studies.images import borders
-from studies.models import Assignment, Border, Image, Round, SignOff, Study
+from studies.models import Assignment, Border, Image, Round, SendBack, SignOff, Study
 from studies.models.image import IN_USE
+
+LONGEST_NOTE = 400
 
 
 def drawing_work(user: User) -> QuerySet[Assignment]:
-    return rights.assignments(user).filter(round__kind=Round.Kind.DRAWING)
+    return rights.assignments(user).filter(round__kind=Round.Kind.DRAWING, round__closed=False)
 
 
 def latest_drawing(user: User, image: Image, kind: str) -> Border | None:
-    """What the user would be redrawing. Someone assigned to draw independently sees only their own."""
+    """What the user would be redrawing. Someone who has yet to draw it independently sees only their own."""
     manual = image.borders.filter(kind=kind, name=Border.MANUAL, retired=False).order_by("pk")
-    is_owner = rights.has_role(user, image.study, rights.OWNERS)
-    if not is_owner or drawing_work(user).filter(item__image=image, done=False).exists():
+    if drawing_work(user).filter(item__image=image, done=False).exists():
         manual = manual.filter(author=user, source=Border.Source.DRAWN)
     return manual.last()
 
 
+def shapes_of(border: Border | None) -> list[Any]:
+    """What the editor opens with."""
+    if border is None or border.drawing is not None:
+        return list(border.drawing or ()) if border else []
+    return points_around(border.pixels()) if border.kind == Border.Kind.LESION else []
+
+
+def sent_back() -> QuerySet[SendBack]:
+    """Those that still wait."""
+    later = borders.lesion_borders().filter(
+        name=Border.MANUAL, image=OuterRef("border__image"), pk__gt=OuterRef("border")
+    )
+    return SendBack.objects.filter(~Exists(later), border__retired=False)
+
+
+def sent_back_to(user: User, study: Study) -> QuerySet[Image]:
+    """They go to whoever drew them. Owners see all, since a mask may be imported, or its drawer gone."""
+    waiting = sent_back()
+    if not rights.has_role(user, study, rights.OWNERS):
+        waiting = waiting.filter(border__author=user, border__source=Border.Source.DRAWN)
+    return rights.drawable_images(user).filter(IN_USE, study=study, pk__in=waiting.values("border__image"))
+
+
 def to_draw(user: User, study: Study) -> QuerySet[Image]:
-    """The user's assigned images; for an owner who has none, all that lack a manual border."""
+    """The user's assigned images; for an owner who has none, all that lack a manual border. And what was sent back."""
     assigned = drawing_work(user).filter(round__study=study, done=False)
+    wanted = Q(pk__in=assigned.values("item__image"))
     if rights.has_role(user, study, rights.OWNERS) and not assigned.exists():
-        return study.images.filter(IN_USE, border=None).order_by("code")
-    return study.images.filter(pk__in=assigned.values("item__image")).order_by("code")
+        wanted = IN_USE & Q(border=None)
+    return study.images.filter(wanted | Q(pk__in=sent_back_to(user, study).values("pk"))).order_by("code")
 
 
 def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
@@ -46,6 +73,7 @@ def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
         .filter(image__in=rights.drawable_images(user).filter(study=study))
         .exclude(source=Border.Source.IMPORTED, pk=F("image__border"))
         .exclude(author=user)
+        .filter(sent_back=None)
         .exclude(Exists(manual.filter(image=OuterRef("image"), pk__gt=OuterRef("pk"))))
         .exclude(image__in=drawing_work(user).filter(done=False).values("item__image"))
         .order_by("image__code")
@@ -65,12 +93,18 @@ def save_drawing(
     Image.objects.select_for_update(no_key=True).get(pk=image.pk)
     latest = latest_drawing(user, image, kind)
     if (latest and latest.pk) != base:
-        if latest and (latest.author_id, latest.drawing) == (user.pk, drawing):
-            return latest  # the same save again
+        own = (
+            image.borders.filter(kind=kind, author=user, source=Border.Source.DRAWN, retired=False)
+            .order_by("pk")
+            .last()
+        )
+        if own and own.pk > (base or 0) and own.drawing == drawing:
+            return own  # the same save again
         raise Conflict("This was redrawn after you opened it, so yours was not saved. Reload to see both.")
-    origin = borders.automatic_border(image) if from_auto else None
+    if latest and drawing == shapes_of(latest):
+        return keep_untouched(user, latest)
     border = borders.new_border(mask, image=image, kind=kind, source=Border.Source.DRAWN, author=user, drawing=drawing)
-    border.started_from = origin or (latest.started_from if latest else None)
+    border.started_from = ((latest and latest.started_from) or borders.automatic_border(image)) if from_auto else None
     border.save()
     if kind == Border.Kind.LESION:
         borders.refresh_current([image.pk])
@@ -81,14 +115,77 @@ def save_drawing(
     return border
 
 
-@transaction.atomic
-def sign_off(*, user: User, border: Border) -> None:
+def keep_untouched(user: User, border: Border) -> Border:
+    """A spline through an imported mask's points would replace it with something worse."""
+    if sent_back().filter(border=border).exists():
+        raise Refusal("This border was sent back, and you have not changed it.")
+    if border.kind == Border.Kind.LESION:
+        Assignment.objects.filter(pk__in=drawing_work(user).filter(item__image=border.image_id).values("pk")).update(
+            done=True
+        )
+    return border
+
+
+def check_reviewable(user: User, border: Border) -> None:
     rights.require(rights.drawable_images(user), border.image_id)
     Image.objects.select_for_update(no_key=True).get(pk=border.image_id)
     if border.author_id == user.pk:
-        raise Refusal("A border is signed off by a second person, not by the one who drew it.")
+        raise Refusal("A border is checked by a second person, not by the one who drew it.")
     if not to_sign_off(user, border.image.study).filter(pk=border.pk).exists():
-        raise Conflict("This border has been signed off or redrawn in the meantime.")
+        raise Conflict("This border has been signed off, sent back or redrawn in the meantime.")
+
+
+@transaction.atomic
+def sign_off(*, user: User, border: Border) -> None:
+    check_reviewable(user, border)
     SignOff.objects.create(border=border, user=user)
     borders.refresh_current([border.image_id])
     audit.record(border.image.study, user, "border signed off", border.image.code, after=border.pk)
+
+
+@transaction.atomic
+def send_back(*, user: User, border: Border, note: str) -> None:
+    check_reviewable(user, border)
+    if not 0 < len(note := note.replace("\0", "").strip()) <= LONGEST_NOTE:
+        raise Refusal(f"Say what is wrong with the border, in up to {LONGEST_NOTE} characters.")
+    SendBack.objects.create(border=border, user=user, note=note)
+    audit.record(border.image.study, user, "border sent back", border.image.code, after=border.pk)
+
+
+@transaction.atomic
+def take_back_review(*, user: User, border: Border) -> None:
+    """A sign-off or a sending back, by whoever gave it or by an owner."""
+    rights.require(rights.drawable_images(user), border.image_id)
+    Image.objects.select_for_update(no_key=True).get(pk=border.image_id)
+    whose = Q(user__isnull=False) if rights.has_role(user, border.image.study, rights.OWNERS) else Q(user=user)
+    if not sum(model.objects.filter(whose, border=border).delete()[0] for model in (SignOff, SendBack)):
+        raise Conflict("You have no review of this border to take back.")
+    borders.refresh_current([border.image_id])
+    audit.record(border.image.study, user, "review taken back", border.image.code, before=border.pk)
+
+
+@transaction.atomic
+def make_current(*, user: User, border: Border) -> None:
+    """An earlier manual border counts again, and so do its grades. Those that outrank it are retired."""
+    rights.require_role(user, border.image.study, rights.OWNERS)
+    image = Image.objects.select_for_update(no_key=True).get(pk=border.image_id)
+    manual = image.borders.filter(kind=Border.Kind.LESION, name=Border.MANUAL)
+    if image.border_id == border.pk or not manual.filter(pk=border.pk).update(retired=False):
+        return
+    outranking = Q(pk__gt=border.pk)
+    if not SignOff.objects.filter(border=border).exists():
+        outranking |= Q(pk__in=SignOff.objects.values("border"))
+    manual.filter(outranking).update(retired=True)
+    borders.refresh_current([image.pk])
+    audit.record(image.study, user, "border made current", image.code, image.border_id, border.pk)
+
+
+def last_reviewed(user: User, study: Study) -> Border | None:
+    """By this user, within the last day."""
+    recent = {"user": user, "created_at__gt": timezone.now() - timedelta(days=1)}
+    drawable = rights.drawable_images(user).filter(study=study)
+    reviews: list[Any] = [
+        own.filter(border__image__in=drawable, **recent).order_by("pk").last()
+        for own in (SignOff.objects.all(), sent_back())
+    ]
+    return max(filter(None, reviews), key=lambda own: own.created_at).border if any(reviews) else None

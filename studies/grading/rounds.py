@@ -5,6 +5,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -14,13 +15,16 @@ from analysis.borders.segmenters import THIRTEEN
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.edits import Seen, own_changes
-from studies.core.errors import Refusal
+from studies.core.errors import Conflict, Refusal
+from studies.core.immutability import erasing
 from studies.core.names import check_name
 from studies.core.studies import lock
-from studies.grading.consensus import settle
+from studies.grading.consensus import queue_redraw, settle
+from studies.grading.forms.library import WRONG_REFERENCE
+from studies.grading.queues import still_wanted
 from studies.images import borders, rules
 from studies.jobs import batches
-from studies.models import Assignment, Batch, Cohort, Image, Round, RoundItem, Site, Study
+from studies.models import Assignment, Batch, Change, Cohort, Image, Round, RoundItem, Site, Study
 from studies.models.image import IN_USE
 
 ITEMS_PER_IMAGE = 1000  # positions leave this much room between images
@@ -71,6 +75,28 @@ def chosen_images(user: Actor, study: Study, kind: str, selection: Selection, se
     return random.Random(seed).sample(ids, min(selection.limit or len(ids), len(ids)))
 
 
+def open_round(
+    user: Actor, study: Study, name: str, graders: Sequence[User], adjudicator: User | None, **details: Any
+) -> Round:
+    """With no items yet. `details` are its other fields."""
+    rights.require_role(user, study, rights.OWNERS)
+    lock(study)
+    check_name(name, "a round")
+    if study.rounds.filter(name=name).exists():
+        raise Refusal(f"The study has a round named {name} already.")
+    if not 1 <= (each := details["grades_per_item"]) <= len(set(graders)):
+        raise Refusal(f"Each item cannot go to {each} people when the round has {len(set(graders))}.")
+    check_people(study, graders, adjudicator)
+    round_ = study.rounds.create(name=name, adjudicator=adjudicator, seed=secrets.randbits(62), **details)
+    round_.graders.set(graders)
+    return round_
+
+
+def announce(user: Actor, round_: Round, images: int) -> None:
+    after = {"kind": round_.kind, "graders": [own.username for own in round_.graders.order_by("pk")], "images": images}
+    audit.record(round_.study, user, "round created", round_.name, after=after)
+
+
 @transaction.atomic
 def create_round(
     *,
@@ -84,25 +110,14 @@ def create_round(
     algorithms: Sequence[str] = tuple(THIRTEEN),
     selection: Selection | None = None,
 ) -> Round:
-    rights.require_role(user, study, rights.OWNERS)
-    lock(study)
-    check_name(name, "a round")
-    if study.rounds.filter(name=name).exists():
-        raise Refusal(f"The study has a round named {name} already.")
-    if not 1 <= grades_per_item <= len(set(graders)):
-        raise Refusal(f"Each item cannot go to {grades_per_item} people when the round has {len(set(graders))}.")
+    """Of borders, cysts or drawing. `studies.readers.starting` makes a reader study."""
     adjudicator = adjudicator or account_of(user)
-    check_people(study, graders, adjudicator)
-    seed = secrets.randbits(62)
-    image_ids = chosen_images(user, study, kind, selection or Selection(), seed)
-    plan = {"algorithms": list(algorithms)} if kind == Round.Kind.BORDERS else {"images": image_ids}
-    round_ = study.rounds.create(
-        name=name, kind=kind, adjudicator=adjudicator, grades_per_item=grades_per_item, seed=seed, plan=plan
-    )
-    round_.graders.set(graders)
-    if kind == Round.Kind.CYSTS:
-        round_.batch = study.batches.create(kind=Batch.Kind.ROUND)
-        round_.save()
+    round_ = open_round(user, study, name, graders, adjudicator, kind=kind, grades_per_item=grades_per_item)
+    image_ids = chosen_images(user, study, kind, selection or Selection(), round_.seed)
+    round_.plan = {"algorithms": list(algorithms)} if kind == Round.Kind.BORDERS else {"images": image_ids}
+    round_.batch = study.batches.create(kind=Batch.Kind.ROUND) if kind == Round.Kind.CYSTS else None
+    round_.save()
+    if round_.batch:
         batches.advance(round_.batch)
     else:
         drawn = [RoundItem(round=round_, image_id=pk) for pk in image_ids]
@@ -110,8 +125,7 @@ def create_round(
             border_items(round_, image_ids, algorithms) if kind == Round.Kind.BORDERS else drawn
         )
         deal(round_)
-    after = {"kind": kind, "graders": [grader.username for grader in graders], "images": len(image_ids)}
-    audit.record(study, user, "round created", name, after=after)
+    announce(user, round_, len(image_ids))
     return round_
 
 
@@ -164,7 +178,10 @@ def reassign(*, user: Actor, round_: Round, giver: User, taker: User) -> int:
     rights.require_role(user, round_.study, rights.OWNERS)
     check_people(round_.study, [taker], round_.adjudicator)
     own = round_.assignments.filter(adjudication=False)
-    moving = own.filter(grader=giver, done=False).exclude(item__in=own.filter(grader=taker).values("item"))
+    if len(round_.plan.get("arms", ())) > 1:
+        raise Refusal("Arms are compared within each reader, so their cases are not moved to another.")
+    moving = still_wanted(own.filter(grader=giver, done=False, item__purpose=RoundItem.Purpose.CASE))
+    moving = own.filter(pk__in=moving.values("pk")).exclude(item__in=own.filter(grader=taker).values("item"))
     list(RoundItem.objects.filter(pk__in=moving.values("item")).select_for_update(no_key=True).values_list("pk"))
     hand = defaultdict(list)
     for item, image in moving.order_by("item").values_list("item", "item__image"):
@@ -199,3 +216,35 @@ def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User, seen: Seen
     for item in list(unsettled.select_for_update(no_key=True)):
         item.round = round_
         settle(item)
+
+
+def locked_round(user: Actor, round_: Round) -> None:
+    rights.require_role(user, round_.study, rights.OWNERS)
+    lock(round_.study)
+    if not Round.objects.filter(pk=round_.pk).exists():
+        raise Conflict(f"The round {round_} has been deleted.")
+
+
+@transaction.atomic
+def set_closed(*, user: Actor, round_: Round, closed: bool) -> None:
+    """A closed round takes no more answers, and its readers can no longer fetch its photos."""
+    locked_round(user, round_)
+    if Round.objects.filter(pk=round_.pk).exclude(closed=closed).update(closed=closed):
+        audit.record(round_.study, user, f"round {'closed' if closed else 'reopened'}", round_.name)
+
+
+@transaction.atomic
+def delete_round(*, user: Actor, round_: Round) -> None:
+    """With its answers. Drawn borders stay, and so do runs that learned from it."""
+    locked_round(user, round_)
+    answers = round_.items.filter(grades__current=True).count()
+    audit.record(round_.study, user, "round deleted", round_.name, before={"answers": answers})
+    wrong = list(round_.items.filter(outcomes__value=WRONG_REFERENCE).exclude(candidate=None))
+    if round_.batch_id:
+        batches.discard(round_.batch_id, "The round was deleted.")
+    with erasing():
+        Change.objects.filter(kind=Change.Kind.GRADE, before__round=round_.pk).delete()
+        Round.objects.filter(pk=round_.pk).delete()
+        Batch.objects.filter(pk=round_.batch_id or 0).delete()
+    for item in wrong:
+        queue_redraw(item)

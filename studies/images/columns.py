@@ -9,7 +9,6 @@ from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
 from studies.formats.sheets import check_intact, number
 from studies.models import Image
-from studies.models.grading import Value
 
 # Where a table has several columns for one field, the first here that is filled in counts.
 HEADERS = {
@@ -35,6 +34,12 @@ GRADE_HEADERS = {
     "grade": "grade",
     "role": "role",
     "stale": "stale",
+}
+ANSWER_HEADERS = {
+    "image": f"{HEADERS['image']}, case, case id",
+    "grader": "reader, reader id, grader, rater, observer, annotator",
+    "arm": "arm, treatment, modality",
+    "role": "role",
 }
 WITHDRAWAL_HEADERS = {
     "their_site": "site",
@@ -144,8 +149,9 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "attribution": text_up_to(400),
     "method": text_up_to(60),
     "grader": text_up_to(100),
+    "arm": text_up_to(40),
     "grade": one_of(
-        {spelling(value): value for value in Value.values} | {"cannot grade": "cannot"},
+        {spelling(value): value for value in ("0", "1", "2", "cannot", "wrong-reference")} | {"cannot grade": "cannot"},
         "0, 1, 2, cannot or wrong-reference",
     ),
     "role": one_of({"grader": "grader", "adjudicator": "adjudicator"}, "grader or adjudicator"),

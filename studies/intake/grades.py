@@ -1,9 +1,11 @@
-"""Recording a table of border grades. They go into one round, which is settled like any other."""
+"""Recording old border grades, answers and marks. Their rounds are settled like any other."""
 
 import re
 import secrets
+from typing import Any
 
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.db.models import Q
 
 from studies.accounts import people
@@ -12,11 +14,15 @@ from studies.core import rights
 from studies.core.actors import sender_of
 from studies.core.errors import Refusal
 from studies.core.names import numbered
+from studies.formats.masks import in_frame
 from studies.grading import answers
+from studies.grading.forms.library import GRADE, form_of, save_form
+from studies.grading.forms.values import Given, read_answer
 from studies.grading.rounds import possible_graders
-from studies.images import borders
+from studies.images import borders, cells
+from studies.intake.layouts import PURPOSE, is_missing
 from studies.intake.recording import NOT_AS_PREVIEWED, TO_OVERWRITE
-from studies.models import Border, Change, Image, Role, Round, Upload, UploadItem
+from studies.models import Border, Change, Image, Role, Round, RoundItem, Upload, UploadItem
 
 Outcome = UploadItem.Outcome
 ROUND_NAME = "imported"
@@ -32,13 +38,17 @@ def record_grades(upload: Upload, items: list[UploadItem], *, confirmed: bool) -
     for item in items:
         try:
             if not is_owner:
-                raise Refusal("Only owners import grades.")
+                raise Refusal("Only owners import grades and answers.")
             if item.content.get("stale"):
                 item.report(Outcome.IGNORED, "Stale: it was given against an earlier manual border.")
             elif item.name_key in undecided:
                 item.report(Outcome.ADDED, "To be checked once its image and borders are in.")
+            elif item.content.get("answers", {}).get(PURPOSE, "case") != "case":
+                item.report(Outcome.IGNORED, "Practice and repeats are not imported.")
             else:
-                record_grade(upload, item, names.get(item.name), confirmed)
+                with transaction.atomic():  # a row that is refused makes no round and no account
+                    record = record_grade if item.kind == UploadItem.Kind.GRADE else record_answers
+                    record(upload, item, names.get(item.name), confirmed)
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal)[0].upper() + str(refusal)[1:])
 
@@ -58,30 +68,115 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
     entry = round_.items.get_or_create(
         image=image, candidate=candidate, reference_id=image.border_id, methods=[method]
     )[0]
-    entry = answers.locked_item(entry.pk)
+    record_given(upload, item, answers.locked_item(entry.pk), grader, {GRADE: Given(value)}, confirmed)
+
+
+def record_answers(upload: Upload, item: UploadItem, image: Image, confirmed: bool) -> None:
+    content = item.content
+    round_ = answered_round(upload, content.get("structure", ""))
+    questions, given, problems = form_of(round_).by_name, {}, []
+    for name, text in content["answers"].items():
+        try:
+            if name in questions and not (
+                is_missing(text) and not cells.matching(text, [c.value for c in questions[name].choices])
+            ):
+                given[name] = read_answer(questions[name], text, image)
+        except Refusal as refusal:
+            problems.append(str(refusal))
+    if structure := content.get("structure"):
+        if structure not in questions or questions[structure].type != "mark":
+            raise Refusal(f"The round's form has no marking question named {structure}.")
+        facts = content["fit"] | {"frame": content["fit"]["frame"] or upload.mask_frame}
+        mask = in_frame(bytes(item.mask or b""), facts, image)
+        given[structure] = Given(f"mask {borders.mask_hash(mask)}" if facts["area"] else "[]", mask)
+    if problems:
+        raise Refusal(" ".join(problems))
+    if not given:
+        transaction.set_rollback(True)
+        return item.report(Outcome.IGNORED, "The row has no answer.")
+    place: dict[str, Any] = {
+        "image": image,
+        "arm": arm_named(round_, content.get("arm", "")),
+        "purpose": RoundItem.Purpose.CASE,
+    }
+    if not (round_.plan.get("imported") or round_.items.filter(**place).exists()):
+        raise Refusal(f"The image is no case of the round {round_}.")
+    entry = answers.locked_item(round_.items.get_or_create(**place)[0].pk)
+    return record_given(upload, item, entry, account_for(upload, content["grader"]), given, confirmed)
+
+
+def arm_named(round_: Round, text: str) -> str:
+    planned = [arm["name"] for arm in round_.plan.get("arms", ())]
+    known = planned or list(round_.items.values_list("arm", flat=True).distinct())
+    if found := cells.matching(text, known) or (planned[0] if len(planned) == 1 and not text else ""):
+        return found
+    if planned or (known and ("" in known) != (text == "")):
+        raise Refusal(
+            f"The round's arms are: {', '.join(filter(None, known)) or 'none'}. The row has {text or 'none'}."
+        )
+    return text
+
+
+def record_given(
+    upload: Upload, item: UploadItem, entry: RoundItem, grader: User, given: dict[str, Given], confirmed: bool
+) -> None:
+    """The reader's other answers to the item stay."""
     who = {"grader": grader, "adjudication": item.content.get("role") == "adjudicator"}
-    old = entry.grades.filter(current=True, **who).first()
-    if old and old.value == value:
+    old = {own.question: own for own in entry.grades.filter(current=True, **who)}
+    differing = [name for name, own in given.items() if name in old and old[name].value != own.value]
+    changes = "; ".join(f"{name}: {old[name].value[:40]} → {given[name].value[:40]}" for name in differing)
+    earlier = upload.changes.filter(kind=Change.Kind.GRADE, before__item=entry.pk, before__grader=grader.pk)
+    if not differing and given.keys() <= old.keys():
         return item.report(Outcome.UNCHANGED)
-    if old and old.created_at > upload.created_at:
-        raise Refusal("Another row gives this grader a different grade for this border.")
-    if old and not upload.overwrite:
+    if differing and any(name in own for own in earlier.values_list("before__sent", flat=True) for name in differing):
+        raise Refusal(f"Another row gives this person a different answer here ({changes}).")
+    if differing and not upload.overwrite:
         item.flag = UploadItem.Flag.OVERWRITES
-        raise Refusal(f"This would change the grade: {old.value} → {value}. If that is meant, {TO_OVERWRITE}.")
-    if old and confirmed and item.outcome != Outcome.CHANGED:
+        raise Refusal(f"This would change the {changes}. If that is meant, {TO_OVERWRITE}.")
+    if differing and confirmed and item.outcome != Outcome.CHANGED:
         raise Refusal(NOT_AS_PREVIEWED)
     if not who["adjudication"]:
-        round_.graders.add(grader)
-    answers.store(entry.assignments.get_or_create(round=round_, **who, defaults={"position": 0})[0], entry, value)
-    place = {"item": entry.pk, "grader": grader.pk, "adjudication": who["adjudication"]}
-    before, after = place | {"value": old.value if old else ""}, {"value": value}
-    upload.changes.create(kind=Change.Kind.GRADE, image=image, created=not old, before=before, after=after)
-    return item.report(Outcome.CHANGED, f"grade: {old.value} → {value}") if old else item.report(Outcome.ADDED)
+        entry.round.graders.add(grader)
+    assignment, is_new = entry.assignments.get_or_create(round=entry.round, **who, defaults={"position": 0})
+    now = answers.as_given(old.values()) | given
+    answers.store(assignment, entry, now)
+    place = {"round": entry.round_id, "item": entry.pk, "grader": grader.pk, "adjudication": who["adjudication"]}
+    before = place | {"grades": [own.pk for own in old.values()], "sent": list(given)}
+    after = {name: own.value for name, own in now.items()}
+    upload.changes.create(kind=Change.Kind.GRADE, image_id=entry.image_id, created=is_new, before=before, after=after)
+    return item.report(Outcome.CHANGED, changes) if differing else item.report(Outcome.ADDED)
+
+
+def answered_round(upload: Upload, structure: str) -> Round:
+    """One that was made by importing gains the questions that the upload brings."""
+    study, user = upload.study, sender_of(upload)
+    round_ = study.rounds.filter(name=upload.answers).select_related("form").first()
+    if round_ and (round_.form is None or round_.closed):
+        raise Refusal(f"The round {round_} is closed, or is no reader study.")
+    if round_ and not round_.plan.get("imported"):
+        return round_
+    record = round_.form if round_ else None
+    content: Any = record.content if record else {"title": upload.answers, "questions": []}
+    mark = {"name": structure, "label": structure.replace("_", " ").capitalize(), "type": "mark", "required": False}
+    known = {own["name"] for own in content["questions"]}
+    if new := [own for own in (*upload.new_questions, *[mark] * bool(structure)) if own["name"] not in known]:
+        taken = set(study.forms.values_list("name", flat=True))
+        name = record.name if record else numbered(upload.answers, taken) if upload.answers in taken else upload.answers
+        content = content | {"questions": [*content["questions"], *new]}
+        record = save_form(
+            user=user, study=study, name=name, content=content, revision=record.revision if record else 0
+        )
+    if record is None:
+        raise Refusal("The table has no column of answers. Free text is not taken.")
+    details = {"kind": Round.Kind.FORM, "grades_per_item": 1, "seed": secrets.randbits(62), "plan": {"imported": True}}
+    round_ = round_ or study.rounds.create(name=upload.answers, form=record, **details)
+    round_.form = record
+    return round_
 
 
 def imported_round(upload: Upload, method: str) -> Round:
     rounds = upload.study.rounds
-    round_ = rounds.filter(plan__imported=True).first()
+    round_ = rounds.filter(plan__imported=True, kind=Round.Kind.BORDERS).first()
     if round_ is None:
         taken = set(rounds.values_list("name", flat=True))
         round_ = rounds.create(

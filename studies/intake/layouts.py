@@ -14,9 +14,12 @@ from studies.core.errors import Refusal
 from studies.core.studies import site_key
 from studies.formats import file_names
 from studies.formats.sheets import Cells, Sheet
+from studies.grading.forms.questions import NONE, Question
 from studies.images import cells, columns, variables
 from studies.images.columns import header_key, is_blank
+from studies.images.definitions import name_for
 from studies.images.variables import Catalog
+from studies.intake.answer_columns import likely_question
 from studies.intake.photo_columns import Photos, photo_columns
 from studies.intake.public_sets import PublicSet, is_body_part, likely_headers, public_set
 from studies.models import UploadItem
@@ -26,11 +29,13 @@ Kind = UploadItem.Kind
 KNOWN = {
     Kind.ROW: columns.ranks(columns.HEADERS),
     Kind.GRADE: columns.ranks(columns.GRADE_HEADERS),
+    Kind.ANSWER: columns.ranks(columns.ANSWER_HEADERS),
     Kind.WITHDRAWAL: columns.ranks(columns.WITHDRAWAL_HEADERS),
 }
 LEVELS = [f"diagnosis{level}" for level in range(1, 6)]
 MAPPED, OF_THE_SET = -1000, -500  # ranks, which put these before the columns that a header alone gives
 MOST_NEW_SITES = 30
+PURPOSE = "purpose"  # in our own table of answers
 SURELY_FEW_SITES = 6
 NO_CLINIC = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|yes|no|true|false")
 COUNTS_OR_SIZES = {"mm", "mis", "nevi", "naevi", "melanomas", "df", "sk", "ak"}
@@ -46,6 +51,8 @@ class Setting:
     photos: Photos = field(default_factory=Photos)
     sites: Collection[str] | None = ()  # the keys of the study's; None if the upload is for one site
     recodes: Mapping[str, Recodes] = field(default_factory=dict)  # by a site's key, or under "" for any
+    questions: Mapping[str, Question] | None = None  # of the round that answers go to, if any do
+    takes_new_questions: bool = False
 
 
 class Layout:
@@ -57,6 +64,8 @@ class Layout:
         self.known = self.known_headers(kind)
         self.fields: dict[str, list[int]] = defaultdict(list)
         self.marks: dict[int, str] = {}  # one-hot columns, and their diagnoses
+        self.questions: dict[int, str] = {}
+        self.new_questions: list[dict[str, Any]] = []
         self.free: list[int] = []
         self.notes: list[str] = []
         self.take_by_header()
@@ -67,6 +76,28 @@ class Layout:
             self.take_likely()
         else:
             del self.fields["image"][1:]  # a second column of that sort names something else
+        if kind == Kind.ANSWER:
+            self.take_questions()
+
+    def take_questions(self) -> None:
+        asked = self.setting.questions or {}
+        known = {header_key(text): name for name, own in asked.items() for text in (own.label, name)}
+        for index in [index for index in self.free if self.header[index]]:
+            name, filled = known.get(self.keys[index]), [c for c in self.sheet.column(index) if not is_missing(c)]
+            if name is None and self.setting.takes_new_questions:
+                name = self.propose_question(index, filled)
+            if name in self.questions.values():
+                raise Refusal(f"Two columns answer {name}. Remove or rename one.")
+            if name or self.keys[index] == PURPOSE:
+                self.questions[index] = name or PURPOSE
+                self.free.remove(index)
+
+    def propose_question(self, index: int, cells: list[str]) -> str | None:
+        if (new := likely_question(name_for(self.header[index]), self.header[index], cells)) is None:
+            return None
+        self.new_questions.append(new)
+        self.notes.append(f"{self.header[index]!r} is a new question, of the type {new['type']}.")
+        return str(new["name"])
 
     def known_headers(self, kind: Kind) -> dict[str, tuple[str, int]]:
         named = {header_key(name): (name, 0) for name in (*self.variables, *LEVELS)}
@@ -197,9 +228,15 @@ class Layout:
     def read_as(self) -> dict[str, str]:
         """For each column that is not unknown, its field."""
         found = {index: name for name, indexes in self.fields.items() for index in indexes}
+        found |= dict.fromkeys(self.questions, "a question")
         found |= dict.fromkeys(self.marks, "a diagnosis's mark")
         known = (index for index in range(len(self.header)) if index not in self.free)
         return {self.header[index][:100]: found.get(index, "ignore") for index in known}
+
+
+def is_missing(answer: str) -> bool:
+    """“None” is an answer."""
+    return is_blank(answer) and answer.casefold() != NONE
 
 
 def fits(parser: Callable[[str], Any], text: str) -> bool:

@@ -40,7 +40,7 @@ def preview(batch: Batch) -> Pipeline:
             "pictures",
             "Reading images",
             reading.read_pictures,
-            lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK), FILES_PER_JOB),
+            lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK, Kind.ANSWER), FILES_PER_JOB),
         ),
         Stage("names", "Matching masks", naming.name_files),
         Stage("tables", "Reading tables", reading.read_rows, lambda upload: unread(upload, Kind.TABLE)),
@@ -111,7 +111,7 @@ def plan_names(upload: Upload) -> list[Any]:
 
 
 def plan_grades(upload: Upload) -> list[list[int]]:
-    return chunks(ids(upload.items.filter(kind=Kind.GRADE, content__isnull=False)), 200)
+    return chunks(ids(upload.items.filter(kind__in=(Kind.GRADE, Kind.ANSWER), content__isnull=False)), 200)
 
 
 def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:

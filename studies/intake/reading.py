@@ -5,6 +5,7 @@ import io
 import re
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 from django.core.files.storage import default_storage
@@ -16,10 +17,11 @@ from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats import archives, file_names, limits
 from studies.formats.annotations import NOTHING_DRAWN, NoAnnotations, read_annotations
-from studies.formats.masks import NotAMask, looks_like_a_mask, read_mask
+from studies.formats.masks import MARKS, NotAMask, looks_like_a_mask, read_mask
 from studies.formats.pictures import Unclear, read_picture
 from studies.formats.sheets import NoHeader
 from studies.images import damage
+from studies.intake.answer_columns import joined_questions
 from studies.intake.keyed_rows import own_key
 from studies.intake.photo_columns import Photos
 from studies.intake.surroundings import setting_of
@@ -102,7 +104,9 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
         if upload.items.filter(row=None).count() + len(entries) > limits.FILES + 1:
             raise Refusal(f"With this zip the upload is over the limit of {limits.FILES:,} files.")
         for number, entry in enumerate(entries):
-            member = file_names.classify(archives.member_name(entry), partial(archives.head, archive, entry))
+            member = file_names.classify(
+                archives.member_name(entry), partial(archives.head, archive, entry), marks=bool(upload.answers)
+            )
             member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
             members.append(member)
             try:
@@ -147,16 +151,32 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal))
     findings = damage.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
+    cysts = [item for item in items if upload.answers and item.kind == Kind.MASK and file_names.structure_in(item.path)]
+    marks = [
+        UploadItem(upload=upload, kind=Kind.ANSWER, path=i.path, name=i.name, name_key=i.name_key)
+        for i in cysts
+        if i.content
+    ]
+    for mark, item in zip(marks, (item for item in cysts if item.content), strict=True):
+        read_mark_item(mark, received(item))
 
     def save() -> None:
         save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
+        kept = set(upload.items.filter(pk__in=item_ids, erased=False).values_list("path", flat=True))
+        UploadItem.objects.bulk_create(mark for mark in marks if mark.path in kept)
         damage.record(upload.study, findings)
 
     return save
 
 
 def read_picture_item(item: UploadItem, data: bytes) -> None:
-    (read_mask_item if item.kind == Kind.MASK else read_image_item)(item, data)
+    readers = {Kind.MASK: read_mask_item, Kind.ANSWER: read_mark_item}
+    readers.get(Kind(item.kind), read_image_item)(item, data)
+
+
+def read_mark_item(item: UploadItem, data: bytes) -> None:
+    item.mask, facts = read_mask(data, MARKS)
+    item.content = {"grader": "ISIC", "answers": {}, "structure": file_names.structure_in(item.path), "fit": facts}
 
 
 def read_image_item(item: UploadItem, data: bytes) -> None:
@@ -207,7 +227,7 @@ def read_mask_item(item: UploadItem, data: bytes) -> None:
 def read_rows(upload: Upload, item_id: int) -> Save:
     item, setting = upload.items.get(pk=item_id), setting_of(upload)
     rows: list[UploadItem] = []
-    unknown, read_as = list[str](), dict[str, str]()
+    unknown, read_as, questions = list[str](), dict[str, str](), list[dict[str, Any]]()
     is_text = file_names.suffix(item.path) == ".txt"
     try:
         if upload.masks_only:
@@ -218,7 +238,7 @@ def read_rows(upload: Upload, item_id: int) -> Save:
         if is_text and table.sheet.headless and not table.layout.states_diagnoses:
             raise NothingNamed([])
         rows = [row_item(item, table, row, setting.photos) for row in table.rows]
-        unknown, read_as = table.unknown_columns, table.layout.read_as
+        unknown, read_as, questions = table.unknown_columns, table.layout.read_as, table.layout.new_questions
         item.report(Outcome.READ, summary(table))
     except NoHeader as refusal:
         if is_text or item.path.endswith(OWN_CODEBOOK):
@@ -238,7 +258,8 @@ def read_rows(upload: Upload, item_id: int) -> Save:
             now = Upload.objects.get(pk=upload.pk)
             now.unknown_columns = list(dict.fromkeys(now.unknown_columns + unknown))
             now.read_columns |= read_as
-            now.save(update_fields=["unknown_columns", "read_columns"])
+            now.new_questions = joined_questions([*now.new_questions, *questions])
+            now.save(update_fields=["unknown_columns", "read_columns", "new_questions"])
 
     return save
 

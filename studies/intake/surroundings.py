@@ -1,10 +1,12 @@
 """What an upload's files are read against: the study's variables, photos and sites, and remembered recodes."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from django.db.models import QuerySet
 
 from studies.core.studies import sites_by_key
+from studies.grading.forms.library import form_of
 from studies.images import variables
 from studies.images.variables import Catalog
 from studies.intake.layouts import Setting
@@ -61,4 +63,9 @@ def recodes_of(upload: Upload) -> dict[str, Recodes]:
 
 def setting_of(upload: Upload) -> Setting:
     sites = None if upload.site else set(sites_by_key(upload.study))
-    return Setting(upload.column_map, upload_variables(upload), photos_of(upload), sites, recodes_of(upload))
+    setting = Setting(upload.column_map, upload_variables(upload), photos_of(upload), sites, recodes_of(upload))
+    if not upload.answers:
+        return setting
+    round_ = upload.study.rounds.filter(name=upload.answers).exclude(form=None).first()
+    questions = form_of(round_).by_name if round_ else {}
+    return replace(setting, questions=questions, takes_new_questions=not round_ or round_.plan.get("imported", False))

@@ -24,6 +24,7 @@ Kind = UploadItem.Kind
 REQUIRED = {
     Kind.ROW: (),
     Kind.GRADE: ("image", "method", "grader", "grade"),
+    Kind.ANSWER: ("image", "grader"),
     Kind.WITHDRAWAL: ("their_site", "withdrawal", "check"),
 }
 IDS = ("site", "patient", "lesion")
@@ -69,16 +70,20 @@ class Table:
         return self.layout.unknown
 
 
-def kind_of(header: Cells) -> Kind:
+def kind_of(header: Cells, setting: Setting) -> Kind:
     keys = set(map(header_key, header))
     if {"withdrawal", "fingerprints"} <= keys:
         return Kind.WITHDRAWAL
+    has_readers = any(KNOWN[Kind.ANSWER].get(key, ("",))[0] == "grader" for key in keys)
+    if setting.questions is not None and (has_readers or "grader" in setting.column_map.values()):
+        return Kind.ANSWER
     return Kind.GRADE if {"grader", "grade"} <= keys else Kind.ROW
 
 
 def find_sheet(data: bytes, setting: Setting) -> Sheet:
     """The header is the row with the most known names, or else the first of the widest."""
-    known = {key: name for own in KNOWN.values() for key, (name, _) in own.items()} | likely_headers()
+    kinds = [own for kind, own in KNOWN.items() if kind != Kind.ANSWER or setting.questions is not None]
+    known = {key: name for own in kinds for key, (name, _) in own.items()} | likely_headers()
     known |= {header_key(header): f"mapped {header}" for header in setting.column_map}
 
     def count_known(cells: Cells) -> int:
@@ -96,7 +101,7 @@ def find_sheet(data: bytes, setting: Setting) -> Sheet:
 
 def read_table(data: bytes, setting: Setting, file_name: str = "") -> Table:
     sheet = find_sheet(data, setting)
-    kind = kind_of(sheet.header)
+    kind = kind_of(sheet.header, setting)
     layout = Layout(sheet, kind, setting, file_name)
     if kind == Kind.ROW and not any(layout.fields[name] for name in ("image", "patient", "lesion")):
         raise NothingNamed(sheet.header)
@@ -149,6 +154,8 @@ class RowReader:
                 self.fill(row, name, cells)
         if path := self.marked_diagnosis(row, cells):
             row.values["diagnosis"] = path
+        if self.kind == Kind.ANSWER:
+            row.values["answers"] = {name: cells[i] for i, name in self.layout.questions.items() if cells[i]}
         self.set_apart(row)
         if len(cells) > len(self.header):
             row.problems.append("The row has more cells than the header. Is there an unquoted comma, as in 4,5?")

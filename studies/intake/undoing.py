@@ -21,7 +21,20 @@ from studies.images import cells, definitions, details, removal, variables, visi
 from studies.images.removal import WHAT_RETIRING_DOES, InUse, Uses
 from studies.images.variables import VALUE_PREFIX
 from studies.intake import journal
-from studies.models import Assignment, Border, Change, Image, Lesion, Patient, Site, Upload, UploadItem, Waiting
+from studies.models import (
+    Assignment,
+    Border,
+    Change,
+    Grade,
+    Image,
+    Lesion,
+    Patient,
+    Questionnaire,
+    Site,
+    Upload,
+    UploadItem,
+    Waiting,
+)
 from studies.models.job import ACTIVE
 
 Kind, Step = Change.Kind, Upload.Step
@@ -89,7 +102,7 @@ def plan(*, user: Actor, upload: Upload) -> Plan:
         "Masks that go from other images": added_borders(upload).count(),
         "Images whose earlier details return": edited.count(),
         "Patients and lesions whose earlier values return": shared.count(),
-        "Grades that are taken back": changes.filter(kind=Kind.GRADE).count(),
+        "Grades and answers that are taken back": changes.filter(kind=Kind.GRADE).count(),
         "Waiting rows and masks that go": changes.filter(kind=Kind.WAITING, created=True).count(),
         "Earlier rows and masks that wait again": changes.filter(kind=Kind.WAITING, created=False).count(),
         "Variables that go, if they are left with no values": changes.filter(kind=Kind.VARIABLE).count(),
@@ -158,11 +171,12 @@ def undo_grades(upload: Upload) -> int:
     for change in list(upload.changes.filter(kind=Kind.GRADE).order_by("-pk")):
         place = {name: change.before[name] for name in ("item", "grader", "adjudication")}
         assignment = Assignment.objects.filter(**place).select_related("item__round").first()
-        if assignment is None or not assignment.item.grades.filter(current=True, **place, **change.after).exists():
+        now = Grade.objects.filter(current=True, **place).values_list("question", "value")
+        if assignment is None or dict(now) != change.after:
             kept += 1
             continue
         item, round_ = assignment.item, assignment.item.round
-        answers.store(assignment, item, change.before["value"])
+        answers.store(assignment, item, answers.as_given(item.grades.filter(pk__in=change.before["grades"])) or None)
         if change.created:
             Assignment.objects.filter(pk=assignment.pk).delete()
             settle(item)
@@ -171,6 +185,7 @@ def undo_grades(upload: Upload) -> int:
             if not item.assignments.exists():
                 with erasing():
                     (item if round_.items.exclude(pk=item.pk).exists() else round_).delete()
+                Questionnaire.objects.filter(pk=round_.form_id or 0, rounds=None).delete()
     return kept
 
 

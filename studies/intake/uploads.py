@@ -43,7 +43,7 @@ def fields_of(catalog: Catalog) -> list[str]:
 
 def check_column_map(column_map: dict[str, str], catalog: Catalog) -> None:
     known = fields_of(catalog)
-    for field in set(column_map.values()) - {*known, "ignore"}:
+    for field in set(column_map.values()) - {*known, *columns.ANSWER_HEADERS, "ignore"}:
         raise Refusal(f"A column cannot be mapped to {field!r}. The fields are {', '.join(known)}, and ignore.")
 
 
@@ -58,6 +58,7 @@ def open_upload(
     column_map: dict[str, str] | None = None,
     recodes: Mapping[str, Mapping[str, str]] | None = None,
     overwrite: bool = False,
+    answers: str = "",
     holder: str = "",
 ) -> Upload:
     """With a `holder`, the upload is abandoned if that process ends before it confirms."""
@@ -74,10 +75,16 @@ def open_upload(
             f"{borders} is the name of an algorithm, or means no borders. Give the imported borders another name."
         )
     check_column_map(column_map or {}, variables.catalog(study))
+    if answers:
+        rights.require_role(user, study, rights.OWNERS)
+        check_name(answers, "a round")
+        if study.rounds.filter(name=answers, form=None).exists():
+            raise Refusal(f"{answers} is no reader study. Choose another name for the round.")
     upload = Upload(
         study=study,
         masks_only=masks_only,
         overwrite=overwrite,
+        answers=answers,
         site=site,
         borders=borders.lower(),
         mask_frame=mask_frame,
@@ -124,7 +131,7 @@ def store_file(upload: Upload, key: str, path: str, opener: Callable[[], IO[byte
     with ExitStack() as stack:
         opened = cache(lambda: stack.enter_context(open_checked(opener, item)))
         try:
-            item = file_names.classify(path, lambda: opened().read(limits.HEAD_BYTES))
+            item = file_names.classify(path, lambda: opened().read(limits.HEAD_BYTES), marks=bool(upload.answers))
             if not item.outcome:
                 item.file_hash = storage.file_hash(rewound(opened()))
                 item.file = storage.save(key, opened())
@@ -183,7 +190,7 @@ def preview_upload(
         raise Refusal("The upload has no files.")
     upload.column_map |= column_map or {}
     upload.new_variables = [own for own in upload.new_variables if own["name"] in upload.column_map.values()]
-    upload.unknown_columns, upload.read_columns = [], {}
+    upload.unknown_columns, upload.read_columns, upload.new_questions = [], {}, []
     upload.items.filter(row__isnull=False, erased=False).delete()
     held_tables(upload).update(outcome="", message="")
     return start(upload, Batch.Kind.PREVIEW, Step.READING)
@@ -242,9 +249,11 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
     upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
     upload.items.filter(name_key="").update(patient_id="", lesion_id="")
     upload.step, upload.holder = step, ""
-    upload.unknown_columns, upload.new_variables, upload.recodes = [], [], {}
+    upload.unknown_columns, upload.new_variables, upload.new_questions, upload.recodes = [], [], [], {}
     upload.read_columns = {} if step == Step.ABANDONED else upload.read_columns
-    upload.save(update_fields=["step", "unknown_columns", "read_columns", "new_variables", "recodes", "holder"])
+    upload.save(
+        update_fields=["step", "unknown_columns", "read_columns", "new_variables", "new_questions", "recodes", "holder"]
+    )
 
 
 @transaction.atomic

@@ -1,12 +1,12 @@
 """Tables and their constraints. Behavior lives in the folders by subject."""
 
 from studies.models.audit import AuditEvent, ErasurePermit, Withdrawal
-from studies.models.border import Border, SignOff
+from studies.models.border import Border, SendBack, SignOff
 from studies.models.cohort import Cohort, CohortMember, Exclusion, Split
 from studies.models.duplicate import DuplicatePair, Signature
 from studies.models.embedding import Embedding
 from studies.models.files import Damage, Leftover
-from studies.models.grading import Assignment, Consensus, Grade, Round, RoundItem
+from studies.models.grading import Assignment, Consensus, Grade, Questionnaire, Round, RoundItem
 from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch, Job, State, Worker
 from studies.models.measurement import Measurement
@@ -43,10 +43,12 @@ __all__ = [
     "Membership",
     "Metric",
     "Patient",
+    "Questionnaire",
     "Role",
     "Round",
     "RoundItem",
     "Run",
+    "SendBack",
     "SignOff",
     "Signature",
     "Site",

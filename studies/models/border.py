@@ -80,3 +80,12 @@ class SignOff(models.Model):
     border = models.OneToOneField(Border, models.CASCADE, related_name="sign_off")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class SendBack(models.Model):
+    """A border that is to be drawn again. It waits until the image has a later manual one."""
+
+    border = models.ForeignKey(Border, models.CASCADE, related_name="sent_back")
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Empty: a round's consensus.")
+    note = models.CharField(max_length=400)
+    created_at = models.DateTimeField(default=timezone.now)

@@ -14,22 +14,28 @@ from studies.models.schemas import SchemaField
 from studies.models.study import Study
 
 
-class Value(models.TextChoices):
-    """For a cyst candidate, 2 is a starry cyst, 1 a cloudy one, 0 a mimic and `cannot` unsure."""
+class Questionnaire(models.Model):
+    """A study's own form. `studies.grading.forms.questions` has the shape of its content."""
 
-    TWO = "2"
-    ONE = "1"
-    ZERO = "0"
-    CANNOT = "cannot"
-    WRONG_REFERENCE = "wrong-reference"
+    study = models.ForeignKey(Study, models.CASCADE, related_name="forms")
+    name = models.SlugField(max_length=60)
+    content = SchemaField(dict[str, object])
+    revision = models.PositiveIntegerField(default=1)
 
+    class Meta:
+        verbose_name = "form"
+        constraints = [models.UniqueConstraint("study", "name", name="form_name_unique_in_study")]
 
-NUMERIC = (Value.ZERO, Value.ONE, Value.TWO)
-MARK_NAMES: dict[str, str] = {Value.TWO: "starry", Value.ONE: "cloudy", Value.ZERO: "mimic", Value.CANNOT: "unsure"}
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("form", args=[self.study.slug, self.name])
 
 
 class Round(models.Model):
     class Kind(models.TextChoices):
+        FORM = "form", "Reader study"
         BORDERS = "borders", "Grade borders"
         CYSTS = "cysts", "Mark cysts"
         DRAWING = "drawing", "Draw borders"
@@ -37,6 +43,10 @@ class Round(models.Model):
     study = models.ForeignKey(Study, models.CASCADE, related_name="rounds")
     name = models.SlugField(max_length=60)
     kind = models.CharField(max_length=7, choices=Kind)
+    form = models.ForeignKey(
+        Questionnaire, models.RESTRICT, null=True, related_name="rounds", help_text="Other kinds have a ready form."
+    )
+    closed = models.BooleanField(default=False)
     graders = models.ManyToManyField(User, related_name="+")
     adjudicator = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     grades_per_item = models.PositiveSmallIntegerField()
@@ -59,7 +69,12 @@ class Round(models.Model):
 
 
 class RoundItem(models.Model):
-    """One thing to judge: a distinct candidate mask, a place that may be a cyst, or an image to draw."""
+    """One thing to judge: a case in one arm, a distinct candidate mask, a place that may be a cyst, or an image."""
+
+    class Purpose(models.TextChoices):
+        CASE = "case"
+        PRACTICE = "practice"
+        REPEAT = "repeat"
 
     round = models.ForeignKey(Round, models.CASCADE, related_name="items")
     image = models.ForeignKey(Image, models.CASCADE, related_name="round_items")
@@ -69,6 +84,11 @@ class RoundItem(models.Model):
     x = models.PositiveSmallIntegerField(null=True)
     y = models.PositiveSmallIntegerField(null=True)
     added = models.BooleanField(default=False, help_text="A grader clicked here; the detector did not find it.")
+    arm = models.CharField(max_length=40, blank=True)
+    purpose = models.CharField(max_length=8, choices=Purpose, default=Purpose.CASE)
+    beside = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="+", help_text="A clinical photo.")
+    aids = SchemaField(list[tuple[str, str]], default=list, help_text="What is shown with it, as titles and values.")
+    feedback = models.CharField(max_length=400, blank=True, help_text="Shown once a practice case is answered.")
 
     class Meta:
         constraints = [
@@ -86,7 +106,9 @@ class Assignment(models.Model):
     adjudication = models.BooleanField(default=False)
     token = models.CharField(max_length=32, unique=True, default=codes.token)
     position = models.PositiveBigIntegerField()
+    sitting = models.PositiveSmallIntegerField(default=0, help_text="A reader has one for each arm, in their order.")
     done = models.BooleanField(default=False)
+    answered_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["round", "grader", "done", "position"])]
@@ -94,34 +116,39 @@ class Assignment(models.Model):
 
 
 class Grade(models.Model):
-    """A changed grade is a new row, and the old one stops being current. An empty value records an undo."""
+    """One answer to one question. A change is a new row, and the old stops being current. An empty value is an undo."""
 
     item = models.ForeignKey(RoundItem, models.CASCADE, related_name="grades")
     grader = models.ForeignKey(User, models.PROTECT, related_name="+")
     adjudication = models.BooleanField(default=False)
-    value = models.CharField(max_length=15, choices=Value, blank=True)
+    question = models.CharField(max_length=50, blank=True)
+    value = models.TextField(blank=True)
+    mask = models.BinaryField(null=True, help_text="What a mark covers, as a 1-bit PNG.")
+    clicked = models.BooleanField(default=False, help_text="A cyst that was marked by a click in the photo.")
     current = models.BooleanField(default=True)
-    request_id = models.UUIDField(unique=True, default=uuid.uuid4, help_text="Makes a repeated request harmless.")
-    seconds = models.FloatField(null=True)
+    request_id = models.UUIDField(default=uuid.uuid4, help_text="Makes a repeated request harmless.")
+    seconds = models.FloatField(null=True, help_text="For the whole item, on its first answer.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [
+            models.UniqueConstraint("request_id", "question", name="answer_once_in_request"),
             models.UniqueConstraint(
-                "item", "grader", "adjudication", condition=Q(current=True), name="one_current_grade"
+                "item", "grader", "adjudication", "question", condition=Q(current=True), name="one_current_answer"
             ),
-            models.CheckConstraint(
-                condition=Q(value__in=Value.values) | Q(value="", current=False), name="grade_value_known"
-            ),
+            models.CheckConstraint(condition=~Q(value="", current=True), name="current_answer_has_value"),
         ]
 
 
 class Consensus(models.Model):
     item = models.ForeignKey(RoundItem, models.CASCADE, related_name="outcomes")
-    value = models.CharField(max_length=15, choices=Value)
-    adjudicator = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Empty: all agreed.")
+    question = models.CharField(max_length=50, default="")
+    value = models.TextField()
+    adjudicator = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Empty: they agreed.")
     current = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        constraints = [models.UniqueConstraint("item", condition=Q(current=True), name="one_current_consensus")]
+        constraints = [
+            models.UniqueConstraint("item", "question", condition=Q(current=True), name="one_current_outcome")
+        ]

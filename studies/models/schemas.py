@@ -128,6 +128,15 @@ class GradeContent(TypedDict):
     stale: NotRequired[bool]
 
 
+class AnswerContent(TypedDict):
+    grader: str
+    answers: dict[str, str]  # by question, as the table has them
+    arm: NotRequired[str]
+    role: NotRequired[str]
+    structure: NotRequired[str]  # that its mask marks
+    fit: NotRequired[dict[str, object]]  # that mask's facts
+
+
 class WithdrawalContent(TypedDict):
     their_site: str
     withdrawal: str
@@ -138,7 +147,7 @@ class WithdrawalContent(TypedDict):
     glances: NotRequired[str]
 
 
-ItemContent = RowContent | PhotoContent | MaskContent | GradeContent | WithdrawalContent
+ItemContent = RowContent | PhotoContent | MaskContent | GradeContent | AnswerContent | WithdrawalContent
 
 
 @strict
@@ -160,10 +169,23 @@ class FrozenRecipe(TypedDict):
 
 
 @strict
+class Arm(TypedDict):
+    """What is shown beside the photo."""
+
+    name: str
+    clinical: NotRequired[bool]
+    variables: NotRequired[list[str]]
+    run: NotRequired[str]
+
+
+@strict
 class RoundPlan(TypedDict, total=False):
     algorithms: list[str]
     images: list[int]
     imported: bool
+    arms: list[Arm]
+    wait_days: float  # from a reader's last answer in one arm to their first in the next
+    cohort: str
 
 
 @strict

@@ -40,6 +40,8 @@ class Upload(models.Model):
     )
     recodes = SchemaField(schemas.Recodes, default=dict)
     overwrite = models.BooleanField(default=False, help_text="Whether its rows may change stored values.")
+    answers = models.CharField(max_length=60, blank=True, help_text="The round that its readers' answers go to.")
+    new_questions = SchemaField(list[dict[str, object]], default=list, help_text="What their columns seem to ask.")
     masks_only = models.BooleanField(default=False, help_text="An analyst's: a tool's masks, named by issued code.")
     journaled = models.BooleanField(default=True, help_text="If not, only the images that it added are known.")
     read_columns = SchemaField(dict[str, str], default=dict, help_text="The field that each column was read as.")
@@ -73,6 +75,7 @@ class UploadItem(models.Model):
         TABLE = "table"
         ROW = "row"
         GRADE = "grade"
+        ANSWER = "answer"
         WITHDRAWAL = "withdrawal"
         ANNOTATION = "annotation"
         OTHER = "other"

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from studies.core import rights
-from studies.grading import answers, drawing
+from studies.grading import drawing, queues
 from studies.images import candidates, duplicates, renewal
 from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting
 from studies.models.image import IN_USE
@@ -54,8 +54,12 @@ def open_uploads(user: User, study: Study) -> Iterator[Draft]:
 
 
 def own_work(user: User, study: Study) -> Iterator[Draft]:
-    if answers.still_wanted(rights.assignments(user).filter(round__study=study, done=False)).exists():
+    if queues.still_wanted(
+        rights.assignments(user).filter(round__study=study, round__closed=False, done=False)
+    ).exists():
         yield "You have work assigned.", "Open your work", "work"
+    if count := drawing.sent_back_to(user, study).count():
+        yield f"Borders for you to draw again: {count:,}.", "Draw them", "draw-next"
     if count := drawing.to_sign_off(user, study).count():
         yield f"Borders for you to sign off: {count:,}.", "Check them", "review"
 
@@ -82,14 +86,14 @@ def borders(study: Study) -> Iterator[Draft]:
 
 def open_rounds(study: Study) -> Iterator[Draft]:
     """Without counts, which take long in a large round; its page has them."""
-    work = answers.still_wanted(Assignment.objects.filter(round=OuterRef("pk"), done=False, item__image__rejected=""))
+    work = queues.still_wanted(Assignment.objects.filter(round=OuterRef("pk"), done=False))
     awaited = (Exists(work.filter(adjudication=flag)) for flag in (False, True))
-    for name, kind, state, graded, rulings in study.rounds.order_by("pk").values_list(
-        "name", "kind", "batch__state", *awaited
+    for name, kind, state, graded, rulings in (
+        study.rounds.filter(closed=False).order_by("pk").values_list("name", "kind", "batch__state", *awaited)
     ):
         if state not in (None, State.DONE):
             yield f"Round “{name}” has no candidates yet.", "Open it", "round", name
-        elif wanted := [ANSWERS[Round.Kind(kind)]] * graded + ["adjudication"] * rulings:
+        elif wanted := [ANSWERS.get(Round.Kind(kind), "answers")] * graded + ["adjudication"] * rulings:
             yield f"Round “{name}” awaits {' and '.join(wanted)}.", "See its progress", "round", name
 
 

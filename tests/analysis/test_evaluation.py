@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
-from analysis.evaluation import agreement, classification, regression, splits
+from analysis.evaluation import agreement, classification, readers, regression, splits
 from analysis.evaluation.groups import connected_groups
 from analysis.evaluation.overlap import overlap_scores
 from tests.analysis import literal_color
@@ -54,17 +54,44 @@ def test_kappa_equals_scikit_learns(seed):
     random = np.random.default_rng(seed)
     first = random.integers(0, 3, 40)
     second = np.where(random.random(40) < 0.6, first, random.integers(0, 3, 40))
-    table = agreement.tables_by_image(first, second, np.arange(40) // 4).sum(axis=0)
-    assert agreement.kappa(table) == pytest.approx(
-        cohen_kappa_score(first, second, labels=[0, 1, 2], weights="quadratic")
-    )
-    assert agreement.kappa(table, agreement.NOMINAL) == pytest.approx(cohen_kappa_score(first, second))
+    for distances, weights in ((agreement.squared(np.arange(3)), "quadratic"), (agreement.nominal(3), None)):
+        found = agreement.cohen_kappa(first, second, np.arange(40) // 4, distances)
+        assert found.value == pytest.approx(cohen_kappa_score(first, second, labels=[0, 1, 2], weights=weights))
 
 
 def test_the_kappa_interval_does_not_narrow_when_an_image_repeats_itself():
-    first, second = np.random.default_rng(0).integers(0, 3, (2, 30))
-    once = agreement.tables_by_image(first, second, np.arange(30))
-    assert agreement.kappa_interval(once * 13) == pytest.approx(agreement.kappa_interval(once))
+    columns = [*np.random.default_rng(0).integers(0, 3, (2, 30)), np.arange(30)]
+    once, often = (agreement.cohen_kappa(*np.repeat(columns, n, axis=1), agreement.nominal(3)) for n in (1, 13))
+    assert (often.low, often.high) == pytest.approx((once.low, once.high))
+
+
+def test_alpha_of_krippendorffs_own_example():
+    """From "Computing Krippendorff's alpha-reliability" (2011): four observers, with missing values."""
+    units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
+    counts = np.array([[unit.count(level) for level in "12345"] for unit in units])
+    for distances, expected in ((agreement.nominal(5), 0.743), (agreement.squared(np.arange(5)), 0.849)):
+        assert agreement.krippendorff_alpha(counts, np.arange(12), distances).value == pytest.approx(expected, abs=5e-4)
+
+
+@given(SEEDS)
+def test_the_jackknife_by_group_equals_leaving_each_out(seed):
+    random = np.random.default_rng(seed)
+    positive, groups = np.arange(40) % 2 == 0, random.permutation(40) // 4
+    ratings = np.where(random.random(40) < 0.1, np.nan, random.integers(1, 6, 40))
+    kept = [~np.isnan(ratings) & (groups != group) for group in range(-1, 10)]
+    expected = [roc_auc_score(positive[own], ratings[own]) for own in kept]
+    assert readers.jackknifed_auc(ratings, positive, groups) == pytest.approx(expected)
+
+
+def test_equal_arms_seldom_differ_with_several_images_to_a_patient_and_missing_answers():
+    random, groups, trials = np.random.default_rng(0), np.arange(120) // 3, 500
+    positive, found = groups % 2 == 0, []
+    for _ in range(trials):
+        skill = 1 + random.normal(0, 0.2, (1, 5, 1)) + random.normal(0, 0.1, (2, 5, 1))
+        ratings = skill * positive + sum(random.normal(0, 0.6, (arms, 1, 40))[..., groups] for arms in (1, 2))
+        ratings = np.where(random.random(ratings.shape) < 0.1, np.nan, ratings + random.normal(0, 0.5, ratings.shape))
+        found.append(readers.contrast(*ratings, positive, groups).p)
+    assert 0.02 < np.mean(np.less(found, 0.05)) <= 0.07
 
 
 def test_overlap_on_paper():

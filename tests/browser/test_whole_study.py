@@ -109,7 +109,7 @@ def draw_and_grade(owner, a, b):
         (a, "quality", "2012"),
         (b, "quality", "2011"),
         (owner, "quality", "02"),
-        (b, "cysts", "smmc"),
+        (b, "cysts", "smmcn"),
     ):
         who.click("Grading", f"Start {name}")
         assert who.answer_all(lambda token, keys=cycle(keys): next(keys))  # noqa: B008

@@ -15,10 +15,10 @@ from analysis.milia.settings import Settings
 from studies.core.errors import Refusal
 from studies.methods.milia.parameters import MiliaParameters
 from studies.models import Border
-from studies.models.grading import Value
 from studies.runs.context import side_name
 from studies.runs.learner import Arrays, Fitted, Learner, Lesion, Training
 
+STARRY, MIMICKING = "2", "0"  # the codes of those answers
 CYST, MIMIC, UNMARKED = 1, 0, -1
 
 
@@ -33,9 +33,9 @@ def label(found: Detection, inputs: Mapping[str, Any], shape: tuple[int, ...]) -
     if inputs.get("marks"):  # people's marks in this study outrank an imported mask
         places = np.array([[x, y] for x, y, _ in inputs["marks"]])
         values = np.array([value for *_, value in inputs["marks"]])
-        nearest, starry = nearest_mark(found.places, places, shape), places[values == Value.TWO]
-        labels[(nearest >= 0) & (values[nearest] == Value.TWO)] = CYST
-        labels[(nearest >= 0) & (values[nearest] == Value.ZERO)] = MIMIC
+        nearest, starry = nearest_mark(found.places, places, shape), places[values == STARRY]
+        labels[(nearest >= 0) & (values[nearest] == STARRY)] = CYST
+        labels[(nearest >= 0) & (values[nearest] == MIMICKING)] = MIMIC
         return labels, [len(starry), *(int((nearest_mark(starry, left, shape) >= 0).sum()) for left in stages)]
     if inputs.get("cyst_mask"):
         count, cyst_at = cysts_in_mask(Border.objects.get(pk=inputs["cyst_mask"]).pixels())

@@ -8,7 +8,7 @@ const CLICK_SLACK = 5; // screen pixels
 const KEPT_STEPS = 30;
 const setup = JSON.parse(byId("setup").textContent);
 const svg = byId("canvas");
-const editor = { shapes: setup.shapes, fromAuto: false, viewport: new Viewport(svg, setup.width, setup.height, render) };
+const editor = { shapes: setup.shapes, fromAuto: setup.fromAuto, viewport: new Viewport(svg, setup.width, setup.height, render) };
 const { viewport } = editor;
 const tool = setup.kind === "hair" ? new BrushTool(editor) : new OutlineTool(editor);
 
@@ -25,6 +25,7 @@ function say(text) {
 
 /** After any change: make it a step to undo, and keep the draft. */
 function commit() {
+  editor.fromAuto &&= editor.shapes.length > 0;
   if (snapshot() !== history.at(-1)) {
     history.push(snapshot());
     keepDraft();

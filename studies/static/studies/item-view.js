@@ -1,6 +1,9 @@
-// Draws a grading item: the photo with its lines, and for a cyst, the enlarged candidate.
+// Draws an item: the photo with its lines and marks, and for a cyst, the enlarged candidate.
+
+import { closedSpline } from "./spline.js";
 
 const DETAIL_SHARE = 1 / 14; // of the photo's long side
+const MARK_WIDTH = 0.03; // of it too, as in studies/grading/forms/values.py
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 
 function stroke(context, path, unit, dashed) {
@@ -18,12 +21,35 @@ function circle({ x, y }, radius) {
   return path;
 }
 
+function drawMarks(context, { lines, tool }, item, unit) {
+  for (const line of lines) {
+    const [path, points] = [new Path2D(), tool === "outline" ? closedSpline(line) : line];
+    for (const [x, y] of [points[0], ...points]) path.lineTo(x, y);
+    if (tool === "outline") {
+      path.closePath();
+      stroke(context, path, unit, false);
+    } else {
+      path.lineTo(points.at(-1)[0] + 0.01, points.at(-1)[1]);
+      context.setLineDash([]);
+      Object.assign(context, { lineCap: "round", strokeStyle: `${color("--dashed")}80`, lineWidth: MARK_WIDTH * Math.max(item.width, item.height) });
+      context.stroke(path);
+    }
+  }
+}
+
+/** A place that has its answer, with that answer's initial. */
+function drawAnswered(context, place, radius, unit) {
+  stroke(context, circle(place, radius), unit * (place.value === "starry" ? 1 : 0.4), false);
+  Object.assign(context, { font: `bold ${12 * unit}px sans-serif`, fillStyle: color("--solid"), strokeStyle: "#141414", lineWidth: 3 * unit });
+  for (const how of ["strokeText", "fillText"]) context[how](place.value[0].toUpperCase(), place.x + radius + 3 * unit, place.y);
+}
+
 export class ItemView {
   constructor(canvas, detail) {
     Object.assign(this, { canvas, detail });
   }
 
-  draw(item, photo, added, withLines) {
+  draw(item, photo, { answered, marks, withLines }) {
     const { canvas } = this;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
@@ -37,9 +63,11 @@ export class ItemView {
     if (withLines) {
       stroke(context, new Path2D(item.reference), unit, false);
       stroke(context, item.x === null ? new Path2D(item.candidate) : circle(item, side / 4), unit, true);
-      for (const place of added) stroke(context, circle(place, side / 5), unit, false);
+      for (const place of answered) drawAnswered(context, place, side / 5, unit);
+      if (marks) drawMarks(context, marks, item, unit);
     }
-    if (this.detail) this.drawDetail(item, photo, side, withLines);
+    if (this.detail) this.detail.hidden = item.x === null;
+    if (this.detail && item.x !== null) this.drawDetail(item, photo, side, withLines);
   }
 
   drawDetail(item, photo, side, withLines) {

@@ -14,8 +14,8 @@ export class Outbox {
   #sending = null;
   #lastStamp = 0;
 
-  constructor(prefix, onChange) {
-    Object.assign(this, { prefix, onChange });
+  constructor(prefix, onChange, onRefusal) {
+    Object.assign(this, { prefix, onChange, onRefusal });
   }
 
   get keys() {
@@ -44,13 +44,16 @@ export class Outbox {
       if (!entry) continue; // another tab has sent it
       const reply = await call(entry.url, entry.body);
       this.problem = unreachable(reply) || loggedOut(reply) ? reason(reply) : "";
-      if (reply.ok || (!this.problem && entry.refused)) {
+      if (reply.ok || (!this.problem && (entry.refused || reply.status === 409))) {
         localStorage.removeItem(key);
       } else if (!this.problem) {
         // Perhaps someone else is logged in just now, so it gets one more try when the page is next opened.
         localStorage.setItem(key, JSON.stringify({ ...entry, refused: true }));
         this.#setAside.add(key);
+      }
+      if (!reply.ok && !this.problem) {
         this.refusals.push(reply.status === 404 ? "The item is no longer assigned to you." : reason(reply));
+        this.onRefusal();
       }
       this.onChange();
       if (this.problem) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));

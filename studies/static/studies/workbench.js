@@ -1,81 +1,93 @@
-// The grading queue. Items and photos are fetched ahead and answers are sent behind, so a key press waits for nothing.
+// The page on which readers answer: what is shown, and what keys and taps do.
 
-import { byId, call, reason } from "./api.js";
+import { byId } from "./api.js";
+import { element } from "./elements.js";
 import { ItemView } from "./item-view.js";
+import { listenForMarks } from "./marking.js";
 import { Outbox } from "./outbox.js";
+import { Questions } from "./questions.js";
+import { WorkQueue } from "./work-queue.js";
 
-const REFILL_BELOW = 16;
 const RETRY_MS = 2000;
 const setup = JSON.parse(byId("setup").textContent);
 const view = new ItemView(byId("photo"), byId("detail"));
-const outbox = new Outbox(setup.outboxKey, showSaving);
-const buttons = [...document.querySelectorAll("[data-value]")];
-
-const queue = [];
-const history = []; // {item} for an answer, {item, place} for an added cyst
-const known = new Set();
+const outbox = new Outbox(setup.outboxKey, showSaving, () => work.settle());
+const work = new WorkQueue(setup, outbox, show);
+const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : draw()));
 const photos = new Map();
-const state = { done: 0, total: 0, pace: null, shown: null, shownAt: 0, withLines: true, problem: "", finished: false };
-let refilling = false;
+const state = { shown: null, shownAt: 0, withLines: true, practiced: null };
 
-function photoOf(item) {
-  if (!photos.has(item.photo)) {
-    const entry = { image: Object.assign(new Image(), { src: item.photo }), ready: false };
-    photos.set(item.photo, entry);
-    const retry = () => setTimeout(() => photos.delete(item.photo) && show(), RETRY_MS);
-    entry.image.decode().then(() => (entry.ready = true) && queue[0]?.photo === item.photo && show(), retry);
+function photoAt(url) {
+  if (!photos.has(url)) {
+    const entry = { image: Object.assign(new Image(), { src: url }), ready: false };
+    photos.set(url, entry);
+    const retry = () => setTimeout(() => photos.delete(url) && work.refill(), RETRY_MS);
+    entry.image.decode().then(() => (entry.ready = true) && (state.shown || show()), retry);
   }
-  return photos.get(item.photo);
+  return photos.get(url);
 }
 
-function forgetOldPhotos() {
-  const wanted = new Set([...queue, ...history.slice(-20).map(({ item }) => item)].map(({ photo }) => photo));
+function keepPhotos() {
+  const urls = (items) => items.flatMap(({ photo, beside }) => (beside ? [photo, beside] : [photo]));
+  const wanted = new Set(urls([...work.items, ...work.history.slice(-20).map(({ item }) => item)]));
   for (const url of photos.keys()) if (!wanted.has(url)) photos.delete(url);
-}
-
-async function refill() {
-  if (refilling) return;
-  refilling = true;
-  const [first, steps] = [!known.size, history.length];
-  if (first || !queue.length) await outbox.flush();
-  const settled = !outbox.keys.length;
-  const reply = await call(setup.queueUrl);
-  state.problem = reply.ok ? "" : reason(reply);
-  if (reply.ok) {
-    const { items, previous, done, total, seconds_per_item } = reply.data;
-    const current = settled && steps === history.length && !outbox.keys.length;
-    if (first) history.push(...previous.map((item) => ({ item })));
-    // With nothing in flight and nothing in hand, whatever the server still lists is open, even if seen before.
-    const fresh = items.filter(({ token }) => !known.has(token) || (current && !queue.length));
-    for (const item of [...fresh, ...(first ? previous : [])]) known.add(item.token);
-    queue.push(...fresh);
-    fresh.forEach(photoOf);
-    forgetOldPhotos();
-    Object.assign(state, { total, pace: seconds_per_item, finished: current && !queue.length }, current && { done });
-  }
-  refilling = false;
-  show();
-  if (!queue.length && !state.finished) setTimeout(refill, reply.ok ? 0 : RETRY_MS);
+  urls(work.items).forEach(photoAt);
 }
 
 function timeLeft() {
-  const minutes = Math.ceil(((state.total - state.done) * state.pace) / 60);
-  if (!minutes) return "";
-  return ` · about ${minutes < 90 ? `${minutes} min` : `${Math.round(minutes / 60)} h`} left`;
+  const minutes = Math.ceil(((work.state.total - work.state.done) * work.state.seconds_per_item) / 60);
+  return minutes ? ` · about ${minutes < 90 ? `${minutes} min` : `${Math.round(minutes / 60)} h`} left` : "";
+}
+
+function whyNothing() {
+  const { finished, closed, opens_at: opensAt, problem } = work.state;
+  if (!finished) return problem || outbox.problem || "Loading…";
+  if (closed) return "This round is closed.";
+  if (opensAt) return `All done for now. The next part opens on ${new Date(opensAt).toLocaleString()}.`;
+  return "All done. Thank you.";
 }
 
 function show() {
-  const photo = queue.length ? photoOf(queue[0]) : null;
-  const item = photo?.ready ? queue[0] : null;
-  if (item !== state.shown) Object.assign(state, { shown: item, shownAt: performance.now() });
-  const added = setup.kind === "cysts" ? history.filter((step) => step.place && step.item.photo === item?.photo) : [];
-  view.draw(item, photo?.image, added.map(({ place }) => place), state.withLines);
-  byId("photo").dataset.token = item?.token ?? "";
-  byId("waiting").hidden = Boolean(item);
-  byId("waiting").textContent = state.finished ? "All done. Thank you." : state.problem || outbox.problem || "Loading…";
-  byId("tally").textContent = `${state.done.toLocaleString()} of ${state.total.toLocaleString()}${timeLeft()}`;
-  Object.assign(byId("progress"), { max: state.total || 1, value: state.done });
+  keepPhotos();
+  const next = state.practiced ?? work.items[0];
+  const item = next && photoAt(next.photo).ready ? next : null;
+  if (item !== state.shown) present(item);
+  draw();
+  const { done, total } = work.state;
+  Object.assign(byId("waiting"), { hidden: Boolean(item), textContent: whyNothing() });
+  byId("tally").textContent = `${done.toLocaleString()} of ${total.toLocaleString()}${timeLeft()}`;
+  Object.assign(byId("progress"), { max: total || 1, value: done });
 }
+
+function present(item) {
+  Object.assign(state, { shown: item, shownAt: performance.now() });
+  questions.show(setup.form.questions.filter(({ name }) => item?.questions.includes(name)), item?.answers);
+  byId("photo").dataset.token = item?.token ?? "";
+  byId("aids").replaceChildren(...(item?.aids ?? []).flatMap(([title, text]) => [element("dt", {}, title), element("dd", {}, text)]));
+  byId("beside").replaceChildren(...(item?.beside ? [Object.assign(photoAt(item.beside).image, { alt: "The clinical photo" })] : []));
+  byId("next").hidden = !item || questions.needsNoButton;
+  byId("practice").hidden = !item?.practice;
+  byId("adjudication").hidden = !item?.adjudication;
+  if (byId("adding")) byId("adding").hidden = !item || item.adjudication;
+  say("");
+}
+
+/** The server's, and those that it may not have yet. */
+function answeredPlaces(item) {
+  const own = work.history.filter((step) => step.item.photo === item.photo && (step.place || step.item.x !== null));
+  const recent = own.map(({ item, place }) => (place ? { ...place, value: "starry" } : { x: item.x, y: item.y, value: item.answers.cyst }));
+  const isOpen = ({ x, y }) => work.items.some((other) => other.photo === item.photo && other.x === x && other.y === y);
+  return [...item.answered_places, ...recent].filter((place) => place.value && !isOpen(place));
+}
+
+function draw() {
+  const item = state.shown;
+  const marks = item && questions.lines && { lines: questions.lines, tool: questions.active.tool };
+  byId("photo").classList.toggle("marking", Boolean(marks));
+  view.draw(item, item && photoAt(item.photo).image, { answered: item ? answeredPlaces(item) : [], marks, withLines: state.withLines });
+}
+
+const say = (text) => Object.assign(byId("remark"), { hidden: !text, textContent: text });
 
 function showSaving() {
   const count = outbox.keys.length;
@@ -87,62 +99,75 @@ function showSaving() {
   byId("saving").className = (count && outbox.problem) || outbox.refusals.length ? "notice warning" : "hint";
 }
 
-const send = (url, item, body) => outbox.add(url.replace("TOKEN", item.token), body);
-const highlight = (value) => buttons.forEach((button) => button.classList.toggle("given", button.dataset.value === value));
-
-function answer(value) {
-  if (!state.shown) return;
-  send(setup.gradeUrl, state.shown, { value, seconds: (performance.now() - state.shownAt) / 1000 });
-  history.push({ item: queue.shift() });
-  state.done += 1;
-  highlight(value);
+function submit() {
+  const item = state.shown;
+  if (!item) return;
+  if (state.practiced) {
+    state.practiced = null;
+  } else if (questions.problem()) {
+    return void say(questions.problem());
+  } else {
+    work.answer(questions.given, (performance.now() - state.shownAt) / 1000);
+    if (item.practice) giveFeedback(item);
+  }
   show();
-  if (queue.length < REFILL_BELOW) refill();
+}
+
+/** The server tells the truth about a practice case only once it has the answer. */
+async function giveFeedback(item) {
+  state.practiced = item;
+  byId("next").hidden = false;
+  say("Checking…");
+  const feedback = (await work.settle())?.previous.find(({ token }) => token === item.token)?.feedback;
+  if (state.practiced === item) say(feedback ? `The diagnosis is: ${feedback}.` : "No feedback could be fetched.");
 }
 
 function undo() {
-  const { item, place } = history.pop() ?? {};
-  if (!item) return;
-  if (place) {
-    send(setup.cystUrl, item, { ...place, undo: true });
-  } else {
-    send(setup.gradeUrl, item, { value: "" });
-    queue.unshift(item);
-    Object.assign(state, { done: state.done - 1, finished: false });
-  }
-  highlight(null);
+  state.practiced = null;
+  work.undo();
   show();
 }
 
 function addCyst(event) {
   const [item, place] = [state.shown, view.placeOf(event)];
-  if (!item || event.detail > 1 || !(place.x >= 0 && place.x < item.width && place.y >= 0 && place.y < item.height)) return;
-  send(setup.cystUrl, item, place);
-  history.push({ item, place });
+  if (!item || item.adjudication || event.detail > 1) return;
+  if (!(place.x >= 0 && place.x < item.width && place.y >= 0 && place.y < item.height)) return;
+  const reach = setup.sameCyst * Math.max(item.width, item.height);
+  if (answeredPlaces(item).some(({ x, y }) => Math.hypot(x - place.x, y - place.y) <= reach)) {
+    return void say("You have answered for that place already. Undo goes back to it.");
+  }
+  say("");
+  work.addCyst(item, place);
   show();
 }
 
 function showLines(withLines) {
   state.withLines = withLines;
-  show();
+  draw();
 }
 
-// A held key or a double click would otherwise answer for an item that nobody has looked at.
+// A held key would otherwise answer for an item that nobody has looked at.
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   if (event.repeat || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  const button = buttons.find((button) => button.dataset.key === key);
-  if (button) answer(button.dataset.value);
+  if (key === "enter" && !event.shiftKey && !event.target.matches("a, button:focus-visible")) {
+    if (state.practiced || !questions.step(1)) submit();
+  } else if (event.target.matches("input, textarea")) return;
+  else if (key === "arrowdown" || key === "arrowup") questions.step(key === "arrowup" ? -1 : 1);
   else if (key === "z" || key === "backspace") undo();
   else if (key === "h") showLines(false);
+  else if (state.practiced || !questions.press(key)) return;
+  event.preventDefault();
 });
 document.addEventListener("keyup", (event) => event.key.toLowerCase() === "h" && showLines(true));
-for (const button of buttons) button.addEventListener("click", (event) => event.detail > 1 || answer(button.dataset.value));
+byId("next").addEventListener("click", (event) => event.detail > 1 || submit());
 byId("undo").addEventListener("click", undo);
+for (const button of [byId("next"), byId("undo")]) button.addEventListener("pointerup", () => button.blur());
 byId("hide").addEventListener("pointerdown", () => showLines(false));
 for (const type of ["pointerup", "pointerleave"]) byId("hide").addEventListener(type, () => showLines(true));
 if (setup.kind === "cysts") byId("photo").addEventListener("click", addCyst);
+listenForMarks(byId("photo"), view, questions, () => (state.practiced ? null : state.shown));
 addEventListener("blur", () => showLines(true));
 addEventListener("beforeunload", (event) => outbox.keys.length && outbox.problem && event.preventDefault());
-new ResizeObserver(show).observe(byId("photo"));
-refill();
+new ResizeObserver(draw).observe(byId("photo"));
+work.refill();

@@ -41,6 +41,7 @@ class ExportQuery(FeatureQuery):
     )
     model = serializers.CharField(required=False, help_text="`NAME` or `NAME:VERSION`.")
     round = serializers.CharField(required=False)
+    question = serializers.CharField(required=False, help_text="Of the round, to set against a cohort's classes.")
     upload = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
     action = serializers.CharField(required=False)
@@ -74,7 +75,7 @@ class ExportView(StudyView):
         },
     )
     def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
-        """Streamed, in a stable order and at full precision. `cohort`, `report` and `model` are zips."""
+        """Streamed, in a stable order and at full precision. `cohort`, `model` and the reports are zips."""
         rights.require_role(self.user, self.study, find(table).roles)
         data, user = self.query(ExportQuery), self.user
         rounds = rights.rounds(user).filter(study=self.study)
@@ -90,11 +91,12 @@ class ExportView(StudyView):
             model=find_model(self.study, data["model"]) if "model" in data else None,
             **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
+            question=data.get("question", ""),
             where=data.get("where", ()),
             **feature_filters(data),
         )
         stream = export(query=query, name=table, file_type=file_type)
-        about = query.run or query.cohort or query.round or query.model
+        about = query.round or query.run or query.cohort or query.model
         name = "-".join(str(part).replace(":", "-") for part in (study, about, table) if part)
         headers = {"Content-Disposition": content_disposition_header(True, f"{name}.{file_type}")}
         return StreamingHttpResponse(stream, content_type=CONTENT_TYPES[file_type], headers=headers)

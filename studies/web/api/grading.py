@@ -9,9 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
-from studies.grading import answers
+from studies.grading import answers, queues
 from studies.models import Assignment
-from studies.models.grading import Value
 from studies.web.api.base import FiniteField, StudyView
 from studies.web.api.inputs import endpoint
 
@@ -25,6 +24,22 @@ class BlindItemSerializer(serializers.Serializer):
     candidate = serializers.CharField(help_text="An SVG path.")
     x = serializers.IntegerField(allow_null=True)
     y = serializers.IntegerField(allow_null=True)
+    beside = serializers.SerializerMethodField(help_text="The clinical photo, if this arm shows one.")
+    aids = serializers.ListField(
+        child=serializers.ListField(child=serializers.CharField()), help_text="Titles and values."
+    )
+    questions = serializers.ListField(child=serializers.CharField(), help_text="Of the round's form.")
+    practice = serializers.BooleanField()
+    feedback = serializers.CharField(help_text="For a practice case, once you have answered it.")
+    adjudication = serializers.BooleanField()
+    answers = serializers.DictField(child=serializers.CharField(), help_text="Your own.")
+    answered_places = serializers.ListField(
+        child=serializers.DictField(), help_text="Your own, for this photo's cysts."
+    )
+    clicked = serializers.BooleanField(help_text="You added this cyst.")
+
+    def get_beside(self, item: dict[str, object]) -> str:
+        return reverse("image-file", args=[item["beside"], "photo.jpg"]) if item["beside"] else ""
 
     def get_photo(self, item: dict[str, object]) -> str:
         return reverse("image-file", args=[item["image"], "photo.jpg"])
@@ -32,10 +47,13 @@ class BlindItemSerializer(serializers.Serializer):
 
 class QueueSerializer(serializers.Serializer):
     items = BlindItemSerializer(many=True)
-    previous = BlindItemSerializer(many=True, help_text="The item graded last, if any.")
+    previous = BlindItemSerializer(many=True, help_text="The items that you answered last, the latest at the end.")
     done = serializers.IntegerField()
     total = serializers.IntegerField()
     seconds_per_item = serializers.FloatField(allow_null=True)
+    opens_at = serializers.DateTimeField(allow_null=True, help_text="While you wait for the next arm.")
+    closed = serializers.BooleanField()
+    form_revision = serializers.IntegerField()
 
 
 class QueueView(StudyView):
@@ -45,13 +63,20 @@ class QueueView(StudyView):
     def retrieve(self, request: Request, study: str, name: str) -> Response:
         """Your next items in a round."""
         round_ = get_object_or_404(rights.rounds_worked_on(self.user), study=self.study, name=name)
-        return Response(QueueSerializer(answers.queue(user=self.user, round_=round_)).data)
+        return Response(QueueSerializer(queues.queue(user=self.user, round_=round_)).data)
 
 
-class GradeSerializer(serializers.Serializer):
-    value = serializers.ChoiceField(Value.choices, allow_blank=True, help_text="Empty undoes the grade.")
+class TimedSerializer(serializers.Serializer):
     request_id = serializers.UUIDField(help_text="Your own. Repeating a request changes nothing.")
     seconds = FiniteField(required=False, min_value=0)
+
+
+class GradeSerializer(TimedSerializer):
+    value = serializers.CharField(allow_blank=True, help_text="Empty undoes the grade.")
+
+
+class AnswersSerializer(TimedSerializer):
+    answers = serializers.DictField(allow_null=True, help_text="By question. Null undoes them.")
 
 
 class CystSerializer(serializers.Serializer):
@@ -70,7 +95,14 @@ class AssignmentViewSet(StudyView):
     @endpoint(request=GradeSerializer, responses={204: None})
     @action(["post"], detail=True)
     def grade(self, request: Request, study: str, token: str) -> Response:
+        """Answer an item that has one question."""
         answers.give_grade(user=self.user, assignment=self.get_object(), **self.read(GradeSerializer))
+        return Response(status=204)
+
+    @endpoint(request=AnswersSerializer, responses={204: None})
+    @action(["post"], detail=True, url_path="answers", url_name="answers")
+    def answer(self, request: Request, study: str, token: str) -> Response:
+        answers.give_answers(user=self.user, assignment=self.get_object(), **self.read(AnswersSerializer))
         return Response(status=204)
 
     @endpoint(request=CystSerializer, responses={204: None})

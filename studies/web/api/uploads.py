@@ -44,6 +44,7 @@ class NewUploadSerializer(serializers.Serializer):
     site = serializers.CharField(required=False, allow_blank=True, help_text="Owners may leave it to the table.")
     borders = serializers.CharField(default=Border.MANUAL, help_text="The name of the tool that made the masks.")
     mask_frame = serializers.ChoiceField(Upload.MaskFrame.choices, default="", allow_blank=True)
+    answers = serializers.CharField(default="", allow_blank=True, help_text="The round for readers' answers.")
 
 
 class FilesSerializer(serializers.Serializer):

@@ -17,6 +17,7 @@ from studies.web.api import (
     images,
     members,
     methods,
+    rounds,
     runs,
     studies,
     trained,
@@ -40,6 +41,8 @@ in_study.register("images", images.ImageViewSet, "api-image")
 in_study.register("borders", borders.BorderViewSet, "api-border")
 in_study.register("duplicates", duplicates.DuplicateViewSet, "api-duplicate")
 in_study.register("drawings", drawing.DrawingViewSet, "api-drawing")
+in_study.register("forms", rounds.QuestionnaireViewSet, "api-form")
+in_study.register("rounds", rounds.RoundViewSet, "api-round")
 in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
 in_study.register("runs", runs.RunViewSet, "api-run")

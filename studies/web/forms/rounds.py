@@ -1,17 +1,23 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 
 from analysis.borders.segmenters import THIRTEEN
+from studies.grading.consensus_variable import can_be_kept
+from studies.grading.forms import library
+from studies.grading.forms.questions import Question
 from studies.grading.rounds import possible_graders
 from studies.images.borders import border_names
-from studies.models import Border, Cohort, Round, Site, Study
+from studies.models import Border, Cohort, Round, Run, Site, Study
 from studies.web.forms.rules import RULES_HELP, LinesField
 
 
 class RoundForm(forms.Form):
     name = forms.CharField(help_text="Graders see it, so let it name no algorithm, diagnosis or site.")
+    form = forms.ChoiceField()
     cohort = forms.ModelChoiceField(Cohort.objects.none(), required=False, label="Images of cohort", empty_label="Any")
     site = forms.ModelChoiceField(Site.objects.none(), required=False, label="Images of site", empty_label="Any")
     where = LinesField(label="Rules", help_text=RULES_HELP)
@@ -26,17 +32,105 @@ class RoundForm(forms.Form):
         User.objects.none(), required=False, empty_label="You", help_text="Decides where they differ."
     )
 
-    def __init__(self, study: Study, kind: str, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, study: Study, kind: str, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
         fields: Any = self.fields
         fields["cohort"].queryset, fields["site"].queryset = study.cohorts.filter(archived=False), study.sites.all()
         fields["graders"].queryset = fields["adjudicator"].queryset = possible_graders(study)
-        fields["algorithms"].choices = [(name, name) for name in border_names(study) if name != Border.AUTO]
-        if kind != Round.Kind.BORDERS:
+        if kind == Round.Kind.BORDERS:
+            fields["algorithms"].choices = [(name, name) for name in border_names(study) if name != Border.AUTO]
+        else:
             del fields["algorithms"]
+        if kind == Round.Kind.FORM:
+            titles = {own.name: f"{own}: {own.content['title']}" for own in study.forms.order_by("-pk")}
+            ready = {name: own.title for name, own in library.to_start_from().items() if name not in titles}
+            fields["form"].choices, fields["adjudicator"].empty_label = (titles | ready).items(), "Nobody"
+            fields["grades_per_item"] = forms.IntegerField(
+                label="People per item", min_value=1, required=False, help_text="Empty: all of them."
+            )
+        else:
+            del fields["form"]
         if kind == Round.Kind.DRAWING:
             fields["grades_per_item"].initial = 1
         del fields["adjudicator" if kind == Round.Kind.DRAWING else "only_without_border"]
+
+
+class ShownForm(forms.Form):
+    """What an arm shows beside the photo."""
+
+    clinical = forms.BooleanField(label="The lesion's clinical photo", required=False)
+    variables = forms.CharField(required=False, help_text="Such as age, sex, body_site.")
+    run = forms.ChoiceField(label="A run's score", required=False, help_text="Only images that it tested are cases.")
+
+    def __init__(self, study: Study, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        fields: Any = self.fields
+        fields["run"].choices = [
+            ("", "None"),
+            *((name, name) for name in finished_runs(study).values_list("name", flat=True)),
+        ]
+
+    def clean_variables(self) -> list[str]:
+        return self.cleaned_data["variables"].replace(",", " ").split()
+
+
+class DesignForm(forms.Form):
+    wait_days = forms.FloatField(label="Days between the arms", min_value=0, max_value=365, required=False, initial=0)
+    practice = forms.IntegerField(
+        label="Practice cases",
+        min_value=0,
+        required=False,
+        initial=0,
+        help_text="They come first, and show their diagnosis.",
+    )
+    repeats = forms.IntegerField(
+        label="Hidden repeats", min_value=0, required=False, initial=0, help_text="For each reader's own consistency."
+    )
+
+
+def finished_runs(study: Study) -> QuerySet[Run]:
+    return study.runs.filter(archived=False).exclude(digest="").defer("columns").order_by("-pk")
+
+
+class TruthForm(forms.Form):
+    """What a round's answers are set against."""
+
+    cohort = forms.ModelChoiceField(Cohort.objects.none(), to_field_name="name", label="Classes of", empty_label=None)
+    question = forms.ChoiceField()
+    run = forms.ModelChoiceField(
+        Run.objects.none(), to_field_name="name", required=False, label="Beside the run", empty_label="None"
+    )
+
+    def __init__(self, round_: Round, questions: Iterable[Question], *args: Any) -> None:
+        super().__init__(*args)
+        fields: Any = self.fields
+        fields["cohort"].queryset = round_.study.cohorts.exclude(classes=[]).order_by("-pk")
+        fields["question"].choices = [
+            (own.name, own.label) for own in questions if own.type not in ("text", "mark", "multiple")
+        ]
+        fields["run"].queryset = finished_runs(round_.study)
+
+
+class KeepingForm(forms.Form):
+    prefix = "keep"
+    question = forms.ChoiceField(label="Consensus on")
+    name = forms.CharField(label="Variable's name")
+
+    def __init__(self, round_: Round, *args: Any) -> None:
+        super().__init__(*args)
+        fields: Any = self.fields
+        fields["question"].choices = [(own.name, own.label) for own in can_be_kept(round_)]
+
+
+class ComposedForm(forms.Form):
+    name = forms.CharField(help_text="Letters, digits and hyphens.")
+    content = forms.JSONField(widget=forms.HiddenInput)
+    revision = forms.IntegerField(widget=forms.HiddenInput, initial=0)
+
+
+class FormFileForm(forms.Form):
+    name = forms.CharField(help_text="Letters, digits and hyphens.")
+    file = forms.FileField(help_text="As a form's page gives it, in any study.")
 
 
 class ReassignForm(forms.Form):

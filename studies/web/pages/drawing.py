@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
@@ -10,7 +12,7 @@ from analysis.masks import svg_path
 from studies.core import rights
 from studies.grading import drawing
 from studies.images import borders
-from studies.models import Border, Study
+from studies.models import Border, SignOff, Study
 from studies.web.pages.base import Request, page, study_action, study_page
 
 
@@ -35,21 +37,30 @@ def draw(request: Request, study: Study, code: str) -> HttpResponse:
     latest, auto = drawing.latest_drawing(request.user, image, kind), borders.automatic_border(image)
     onward = reverse("draw-next", args=[study.slug]) + f"?after={code}"
     from_queue = "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
-    imported = points_around(latest.pixels()) if latest and kind == Border.Kind.LESION else []
+    after_saving = image.get_absolute_url()
+    if "review" in request.GET:
+        after_saving, from_queue = reverse("review", args=[study.slug]) + f"?after={code}", False
+    elif from_queue:
+        after_saving = onward if kind == Border.Kind.LESION else request.path + "?queue=1"
     setup = {
         "kind": kind,
         "width": image.width,
         "height": image.height,
         "base": latest and latest.pk,
-        "shapes": (latest and latest.drawing) or imported,
+        "shapes": drawing.shapes_of(latest),
+        "fromAuto": bool(latest and latest.started_from_id),
         "automatic": points_around(auto.pixels()) if auto else None,
         "saveUrl": reverse(f"api-drawing-{kind}", args=[study.slug, code]),
-        "nextUrl": (onward if kind == Border.Kind.LESION else request.path + "?queue=1")
-        if from_queue
-        else image.get_absolute_url(),
+        "nextUrl": after_saving,
         "draftKey": f"draft:{request.user.pk}:{code}:{kind}",
     }
-    context = {"saved": latest and svg_path(latest.pixels()), "left": drawing.to_draw(request.user, study).count()}
+    context: dict[str, Any] = {
+        "saved": latest and svg_path(latest.pixels()),
+        "left": drawing.to_draw(request.user, study).count(),
+    }
+    if latest and kind == Border.Kind.LESION:
+        context["sent_back"] = drawing.sent_back().filter(border=latest)
+        context["signed_off"] = SignOff.objects.filter(border=image.border_id).exists()
     return page(
         request, "grading/draw.html", "work", image=image, setup=setup, from_queue=from_queue, onward=onward, **context
     )
@@ -69,10 +80,32 @@ def review(request: Request, study: Study) -> HttpResponse:
         image=border.image,
         manual=svg_path(border.pixels()),
         left=waiting.count(),
+        last=drawing.last_reviewed(request.user, study),
     )
+
+
+def manual_border(request: Request, study: Study, pk: int) -> Border:
+    drawable = rights.drawable_images(request.user).filter(study=study)
+    return get_object_or_404(Border, pk=pk, image__in=drawable, name=Border.MANUAL, kind=Border.Kind.LESION)
 
 
 @study_action(rights.GRADERS)
 def sign_off(request: Request, study: Study, pk: int) -> None:
-    drawable = rights.drawable_images(request.user).filter(study=study)
-    drawing.sign_off(user=request.user, border=get_object_or_404(Border, pk=pk, image__in=drawable, name=Border.MANUAL))
+    drawing.sign_off(user=request.user, border=manual_border(request, study, pk))
+
+
+@study_action(rights.GRADERS)
+def send_back(request: Request, study: Study, pk: int) -> None:
+    drawing.send_back(user=request.user, border=manual_border(request, study, pk), note=request.POST.get("note", ""))
+
+
+@study_action(rights.GRADERS)
+def take_back_review(request: Request, study: Study, pk: int) -> None:
+    drawing.take_back_review(user=request.user, border=manual_border(request, study, pk))
+    messages.success(request, "The review is taken back, and the border awaits one again.")
+
+
+@study_action(rights.OWNERS)
+def restore(request: Request, study: Study, pk: int) -> None:
+    drawing.make_current(user=request.user, border=manual_border(request, study, pk))
+    messages.success(request, "That border is the current one again.")

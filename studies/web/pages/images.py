@@ -12,10 +12,10 @@ from analysis.measurements.meanings import Meaning
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.grading.consensus import outcomes
+from studies.grading.forms.library import STARRY
 from studies.images import borders, details, measurements, variables
 from studies.images.rejection import reject_image
 from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
-from studies.models.grading import Value
 from studies.runs import registry
 from studies.runs.trained.images import score_image
 from studies.runs.trained.records import find_model
@@ -42,7 +42,7 @@ def cysts(request: Request, image: Image) -> dict[str, Any]:
         return {}
     marks = (
         outcomes(image.study, Round.Kind.CYSTS)
-        .filter(item__image=image, value=Value.TWO)
+        .filter(item__image=image, value=STARRY)
         .values_list("item__x", "item__y")
     )
     results = FeatureResult.objects.filter(member__image=image, run__batch__state=State.DONE, excluded="")
@@ -111,7 +111,13 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         form=form,
         manual=image.border and svg_path(image.border.pixels()),
         automatic=auto and svg_path(auto.pixels()),
-        history=history.select_related("author", "sign_off__user", "started_from").order_by("-pk"),
+        history=history.select_related("author", "sign_off__user", "started_from", "image")
+        .prefetch_related("sent_back")
+        .order_by("-pk"),
+        awaiting=borders.lesion_borders()
+        .filter(image=image, name=Border.MANUAL, pk__gt=image.border_id or 0)
+        .order_by("pk")
+        .last(),
         cysts=cysts(request, image),
         measured=measured(image),
         scoring=scoring(request, image),

@@ -1,5 +1,6 @@
 from dataclasses import fields
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.models import User
@@ -9,65 +10,98 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.csrf import ensure_csrf_cookie
 
+from analysis.milia.scores import MARK_REACH
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.grading import agreement, answers, drawing, rounds
+from studies.formats.sections import Figure
+from studies.grading import drawing, queues, rounds
+from studies.grading.consensus_variable import can_be_kept, keep_as_variable
+from studies.grading.forms.library import form_of
+from studies.grading.forms.questions import TOTAL
+from studies.grading.readings import Readings
 from studies.models import Round, State, Study
+from studies.readers import report
+from studies.readers.performance import Performance, can_be_judged
+from studies.readers.starting import start_reading
 from studies.runs import registry
-from studies.web.forms.rounds import ReassignForm, RoundForm
-from studies.web.pages.base import Request, page, posted, seen, study_action, study_page, submit
+from studies.web.forms.rounds import (
+    DesignForm,
+    KeepingForm,
+    ReassignForm,
+    RoundForm,
+    ShownForm,
+    TruthForm,
+    finished_runs,
+)
+from studies.web.pages.base import Request, confirmation, page, posted, seen, study_action, study_page, submit
 
-DOWNLOADS = {Round.Kind.BORDERS: ("grades", "consensus", "agreement"), Round.Kind.CYSTS: ("marks",)}
-ANSWERS = {
-    Round.Kind.BORDERS: [
-        ("2", "2", "Exact"),
-        ("1", "1", "Approximate"),
-        ("0", "0", "Failing"),
-        ("c", "cannot", "Cannot grade"),
-        ("w", "wrong-reference", "The manual border is wrong"),
-    ],
-    Round.Kind.CYSTS: [
-        ("s", "2", "Starry cyst"),
-        ("c", "1", "Cloudy cyst"),
-        ("m", "0", "Mimic"),
-        ("u", "cannot", "Unsure"),
-    ],
+DOWNLOADS = {
+    Round.Kind.FORM: ("answers", "reader-agreement", "reader-pairs"),
+    Round.Kind.BORDERS: ("grades", "consensus", "agreement"),
+    Round.Kind.CYSTS: ("marks",),
 }
 
 
 @study_page((*rights.GRADERS, *rights.RESEARCHERS))
 def work(request: Request, study: Study) -> HttpResponse:
-    own = [
-        (r, answers.tally(request.user, r))
-        for r in rights.rounds_worked_on(request.user).filter(study=study).order_by("-pk")
-    ]
-    overseen = rights.rounds(request.user).filter(study=study).select_related("study").order_by("-pk")
+    user, own = request.user, []
+    for round_ in rights.rounds_worked_on(user).filter(study=study, closed=False).order_by("-pk"):
+        if (tally := queues.tally(user, round_))["total"]:
+            own.append((round_, tally["done"], tally["total"], queues.sitting_of(user, round_).opens_at))
+    wanted = queues.wanted_items("assignments__item__")
+    counts = {"total": Count("assignments", wanted), "done": Count("assignments", wanted & Q(assignments__done=True))}
     return page(
         request,
         "grading/work.html",
         "work",
-        own=[(round_, tally["done"], tally["total"]) for round_, tally in own if tally["total"]],
-        to_draw=drawing.to_draw(request.user, study).count(),
-        to_sign_off=drawing.to_sign_off(request.user, study).count(),
-        rounds=overseen.annotate(total=Count("assignments"), done=Count("assignments", Q(assignments__done=True))),
+        own=own,
+        has_worked=user.assignments.filter(round__study=study, done=True).exists(),
+        to_draw=drawing.to_draw(user, study).count(),
+        to_sign_off=drawing.to_sign_off(user, study).count(),
+        last=drawing.last_reviewed(user, study),
+        rounds=rights.rounds(user).filter(study=study).select_related("study").annotate(**counts).order_by("-pk"),
         kinds=Round.Kind.choices,
     )
+
+
+def arms_of(always: dict[str, Any], added: dict[str, Any]) -> list[Any]:
+    if not any(added.values()):
+        return [{"name": "main", **always}]
+    both = {key: always[key] or added[key] for key in always}
+    both["variables"] = list(dict.fromkeys(always["variables"] + added["variables"]))
+    return [{"name": "unaided", **always}, {"name": "aided", **both, "run": added["run"] or always["run"]}]
 
 
 @study_page(rights.OWNERS)
 def new(request: Request, study: Study, kind: str) -> HttpResponse:
     if kind not in Round.Kind.values:
         raise Http404
-    form = RoundForm(study, kind, *posted(request))
+    form = RoundForm(study, kind, *posted(request), initial={"form": request.GET.get("form")})
+    always, added = (ShownForm(study, *posted(request), prefix=prefix) for prefix in ("always", "help"))
+    design = DesignForm(*posted(request))
+    parts = [
+        ("Shown with every case", always, "Beside the photo."),
+        (
+            "A second arm, with help",
+            added,
+            "Each reader reads every case without and with this. Half of them begin with it.",
+        ),
+        ("Waiting time, practice and repeats", design, ""),
+    ] * (kind == Round.Kind.FORM)
 
     def create(data: dict[str, Any]) -> Round:
         selection = rounds.Selection(**{f.name: data.pop(f.name) for f in fields(rounds.Selection) if f.name in data})
-        return rounds.create_round(user=request.user, study=study, kind=kind, selection=selection, **data)
+        if kind != Round.Kind.FORM:
+            return rounds.create_round(user=request.user, study=study, kind=kind, selection=selection, **data)
+        if not all(own.is_valid() for own in (always, added, design)):
+            raise Refusal("Correct what is marked below.")
+        data |= {key: value or 0 for key, value in design.cleaned_data.items()}
+        arms = arms_of(always.cleaned_data, added.cleaned_data)
+        return start_reading(user=request.user, study=study, selection=selection, arms=arms, **data)
 
     lacks_borders = "algorithms" in form.fields and not form["algorithms"].subwidgets
-    return submit(form, create) or page(
-        request, "grading/new.html", "work", form=form, title=Round.Kind(kind).label, lacks_borders=lacks_borders
-    )
+    context = {"form": form, "parts": parts, "title": Round.Kind(kind).label, "lacks_borders": lacks_borders}
+    return submit(form, create) or page(request, "grading/new.html", "work", **context)
 
 
 def adjudicators(round_: Round) -> QuerySet[User]:
@@ -75,16 +109,91 @@ def adjudicators(round_: Round) -> QuerySet[User]:
     return rounds.possible_graders(round_.study) | User.objects.filter(pk=round_.adjudicator_id or 0)
 
 
+def first_truth(readings: Readings) -> dict[str, str] | None:
+    """The round's own cohort and run, and the first question that suits them, a rating if there is one."""
+    plan = readings.round.plan
+    cohort = readings.round.study.cohorts.filter(name=plan.get("cohort", "")).first()
+    suited = [own for own in readings.form.columns.values() if cohort and can_be_judged(own, cohort)]
+    if not (cohort and suited):
+        return None
+    question = min(suited, key=lambda own: (own.name not in (TOTAL, "malignancy"), own.name == "confidence"))
+    runs = finished_runs(cohort.study).filter(name__in=[arm.get("run", "") for arm in plan.get("arms", ())])
+    return {"cohort": cohort.name, "question": question.name, "run": str(runs.first() or "")}
+
+
+def results(request: Request, round_: Round) -> dict[str, Any]:
+    from studies.formats.rendering import as_address, render  # matplotlib is slow to import
+
+    found: dict[str, Any] = {}
+    judged, chosen = None, {"round": round_.name}
+    if round_.form:
+        readings = Readings(round_)
+        truth = TruthForm(round_, readings.form.columns.values(), request.GET or first_truth(readings))
+        if truth.is_valid():
+            try:
+                judged = Performance(readings, **truth.cleaned_data)
+                chosen |= {key: str(value) for key, value in truth.cleaned_data.items() if value}
+            except Refusal as refusal:
+                truth.add_error(None, str(refusal))
+        found["truth"] = truth if truth["cohort"].subwidgets and truth["question"].subwidgets else None
+        found["keeping"] = KeepingForm(round_) if can_be_kept(round_) else None
+    listed = report.sections(round_, judged)
+    shown = [(own, as_address(render(own, "svg")) if isinstance(own, Figure) else None) for own in listed]
+    return found | {
+        "sections": shown,
+        "report_query": urlencode(chosen),
+        "downloads": DOWNLOADS.get(Round.Kind(round_.kind)),
+    }
+
+
 @study_page(rights.RESEARCHERS)
 def round_page(request: Request, study: Study, name: str) -> HttpResponse:
     round_ = get_object_or_404(rights.rounds(request.user), study=study, name=name)
-    ready = round_.batch is None or round_.batch.state == State.DONE
-    context: dict[str, Any] = {"sections": agreement.sections(round_) if ready else [], "form": ReassignForm(round_)}
-    context |= {
-        "downloads": DOWNLOADS.get(Round.Kind(round_.kind), ()),
-        "trainers": registry.learning_from(round_.kind),
-    }
+    context = results(request, round_) if round_.batch is None or round_.batch.state == State.DONE else {}
+    context |= {"form": ReassignForm(round_), "trainers": registry.learning_from(round_.kind)}
     return page(request, "grading/round.html", "work", round=round_, people=adjudicators(round_), **context)
+
+
+@study_action(rights.OWNERS)
+def keep_consensus(request: Request, study: Study, name: str) -> None:
+    round_ = get_object_or_404(study.rounds, name=name)
+    if not (form := KeepingForm(round_, request.POST)).is_valid():
+        raise Refusal("Choose a question, and name the variable.")
+    count = keep_as_variable(user=request.user, round_=round_, **form.cleaned_data)
+    messages.success(request, f"Images that have a value of {form.cleaned_data['name']}: {count:,}.")
+
+
+@study_page(rights.OWNERS)
+def end(request: Request, study: Study, name: str) -> HttpResponse:
+    round_ = get_object_or_404(study.rounds, name=name)
+
+    def act(_: object) -> object:
+        if "delete" in request.POST:
+            rounds.delete_round(user=request.user, round_=round_)
+            messages.success(request, f"The round {name} is deleted.")
+            return reverse("work", args=[study.slug])
+        rounds.set_closed(user=request.user, round_=round_, closed="close" in request.POST)
+        messages.success(request, f"The round is {'closed' if 'close' in request.POST else 'open again'}.")
+        return round_
+
+    answered = round_.assignments.filter(done=True).count()
+    effects = [
+        "A closed round takes no more answers, and leaves its readers' lists. It can be reopened.",
+        f"Deleting it cannot be undone. Finished readings that go with it: {answered:,}.",
+        "Drawn borders, variables and runs that came from it stay.",
+    ]
+    return confirmation(
+        request,
+        act,
+        tab="work",
+        title=f"{'Reopen' if round_.closed else 'Close'} or delete {name}",
+        effects=effects,
+        button="Delete for good",
+        choice="delete",
+        other_button="Reopen" if round_.closed else "Close",
+        other_choice="reopen" if round_.closed else "close",
+        back=round_.get_absolute_url(),
+    )
 
 
 @study_action(rights.OWNERS)
@@ -108,10 +217,11 @@ def workbench(request: Request, study: Study, name: str) -> HttpResponse:
     setup = {
         "kind": round_.kind,
         "queueUrl": reverse("api-queue", args=[study.slug, name]),
-        "gradeUrl": reverse("api-assignment-grade", args=[study.slug, "TOKEN"]),
+        "form": form_of(round_).for_readers(),
+        "revision": round_.form.revision if round_.form else 0,
+        "sameCyst": MARK_REACH,
+        "answerUrl": reverse("api-assignment-answers", args=[study.slug, "TOKEN"]),
         "cystUrl": reverse("api-assignment-cyst", args=[study.slug, "TOKEN"]),
         "outboxKey": f"outbox:{request.user.pk}:{study.slug}:",
     }
-    return page(
-        request, "grading/workbench.html", "work", round=round_, setup=setup, answers=ANSWERS[Round.Kind(round_.kind)]
-    )
+    return page(request, "grading/workbench.html", "work", round=round_, setup=setup)

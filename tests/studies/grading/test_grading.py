@@ -1,7 +1,9 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 
+import numpy as np
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection
@@ -12,9 +14,10 @@ from studies.accounts import invitations
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
-from studies.grading import answers, drawing, rounds
-from studies.grading.agreement import drawer_table
+from studies.grading import answers, drawing, queues, rounds
 from studies.grading.consensus import border_grades
+from studies.grading.progress import drawer_table, outcome_table, progress_table
+from studies.images.rejection import reject_image
 from studies.models import Assignment, Consensus, Grade, Image
 from tests import making
 from tests.making import disk, encoded, grade, ingest, member, outcomes, rows, table
@@ -104,7 +107,7 @@ def test_redrawing_makes_grades_stale_and_takes_them_off_the_queue(round_):
         user=member(round_.study, "owner"), image=image, kind="lesion", drawing=TRIANGLE, base=image.border_id
     )
     assert {row["stale"] for row in rows(round_.study, "grades")} == {"1"}
-    assert answers.tally(assignment.grader, round_) == {"done": 0, "total": 9}
+    assert queues.tally(assignment.grader, round_) == {"done": 0, "total": 9}
 
 
 def test_unfinished_work_is_reassigned_but_never_twice_to_one_person(round_):
@@ -113,7 +116,7 @@ def test_unfinished_work_is_reassigned_but_never_twice_to_one_person(round_):
     with pytest.raises(Refusal, match="no unfinished work"):
         rounds.reassign(user=COMMAND_LINE, round_=round_, giver=a, taker=b)
     assert rounds.reassign(user=COMMAND_LINE, round_=round_, giver=a, taker=c) == 11
-    assert (len(own(round_, "a")), len(answers.queue(user=c, round_=round_)["items"])) == (1, 11)
+    assert (len(own(round_, "a")), len(queues.queue(user=c, round_=round_)["items"])) == (1, 11)
 
 
 def test_grades_go_out_and_come_back_as_a_table(round_):
@@ -191,7 +194,7 @@ def test_a_stale_tab_conflicts_and_a_signed_off_border_stays_current(db):
     with pytest.raises(Refusal, match="second person"):
         drawing.sign_off(user=first, border=drawn)
     drawing.sign_off(user=second, border=drawn)
-    save(second, drawn.pk)
+    save(second, drawn.pk, [[*TRIANGLE[0], TRIANGLE[0][0]]])
     assert (study.images.get().border, image.borders.count()) == (drawn, 3)
     assert drawer_table(study).rows == [["first and second", 1, "1.000", "1.000"]]
 
@@ -223,7 +226,7 @@ def test_an_added_cyst_goes_to_the_other_grader_as_a_candidate(db):
     click("a", 10)
     assert (round_.items.count(), own(round_, "b")[-1].item.x, own(round_, "b")[-1].done) == (found + 1, 10, False)
     click("b", 11)
-    assert (round_.items.count(), standing()) == (found + 1, [("2", None)])
+    assert (round_.items.count(), standing()) == (found + 1, [("starry", None)])
 
 
 def test_a_later_round_that_finds_the_manual_border_wrong_voids_the_earlier_grades(empty_study):
@@ -239,3 +242,72 @@ def test_a_later_round_that_finds_the_manual_border_wrong_voids_the_earlier_grad
             making.grade(assignment, value)
         counts.append(len(border_grades(empty_study)))
     assert counts == [2, 0]
+
+
+def test_counts_and_moves_leave_out_what_nobody_can_see(round_):
+    first, second, *_ = round_.study.images.all()
+    reject_image(user=COMMAND_LINE, image=first, reason="a name")
+    owner = member(round_.study, "owner")
+    drawing.save_drawing(user=owner, image=second, kind="lesion", drawing=TRIANGLE, base=second.border_id)
+    assert [row[2] for row in progress_table(round_).rows] == ["6", "6"]
+    assert dict(outcome_table(round_).rows)["Awaiting grades"] == 6
+    giver, taker = (member(round_.study, "grader", name) for name in "ac")
+    assert rounds.reassign(user=COMMAND_LINE, round_=round_, giver=giver, taker=taker) == 6
+
+
+def test_a_wrong_manual_border_is_queued_for_redrawing_and_the_old_one_can_come_back(round_):
+    study, item = round_.study, round_.items.first()
+    owner, (a, b), image, imported = member(study, "owner"), item.assignments.all(), item.image, item.reference
+    save = partial(drawing.save_drawing, user=owner, image=image, kind="lesion", base=imported.pk)
+    assert save(drawing=drawing.shapes_of(imported)) == imported  # untouched
+    for value, waiting in (("wrong-reference", [image]), ("", []), ("wrong-reference", [image])):
+        grade(a, value), grade(b, value)
+        assert list(drawing.to_draw(owner, study)) == waiting
+    save(drawing=TRIANGLE)
+    assert not drawing.to_draw(owner, study) and {row["stale"] for row in rows(study, "grades")} == {"1"}
+    drawing.make_current(user=owner, border=imported)
+    assert {row["stale"] for row in rows(study, "grades")} == {"0"}
+
+
+def test_a_reviewer_sends_a_border_back_and_takes_a_sign_off_back(db):
+    ingest(study := making.new_study(), {"a.png": making.photo(1)})
+    image, (a, b) = study.images.get(), (member(study, "grader", name) for name in "ab")
+    drawer = new_round(study, [a, b], 1, kind="drawing").assignments.get().grader
+    reviewer, save = a if drawer == b else b, partial(drawing.save_drawing, user=drawer, image=image, kind="lesion")
+    first = save(drawing=TRIANGLE, base=None)
+    assert drawing.latest_drawing(reviewer, image, "lesion") == first  # which "Redraw it" opens
+    drawing.send_back(user=reviewer, border=first, note="Too tight.")
+    assert [list(drawing.to_draw(who, study)) for who in (drawer, reviewer)] == [[image], []]
+    assert not drawing.to_sign_off(reviewer, study)
+    with pytest.raises(Refusal, match="not changed"):
+        save(drawing=TRIANGLE, base=first.pk)
+    second = save(drawing=[[*TRIANGLE[0], [20.0, 60.0]]], base=first.pk)
+    drawing.sign_off(user=reviewer, border=second)
+    with pytest.raises(Conflict):
+        drawing.take_back_review(user=drawer, border=second)
+    drawing.take_back_review(user=reviewer, border=second)
+    assert not drawing.to_draw(drawer, study) and list(drawing.to_sign_off(reviewer, study)) == [second]
+
+
+def test_a_photo_with_no_candidate_is_shown_and_a_click_never_changes_an_answer(db):
+    plain = np.full((384, 512, 3), (200, 150, 130), np.uint8) + np.arange(512, dtype=np.uint8)[:, None] // 16
+    ingest(study := making.new_study(), {"a.png": encoded(plain), "a_mask.png": encoded(disk(99, (384, 512)))})
+    round_ = new_round(study, [member(study, "grader", name) for name in "ab"], kind="cysts")
+    making.drain()
+
+    def click(name, **options):
+        shown = own(round_, name)[0]
+        answers.add_cyst(user=shown.grader, assignment=shown, x=99, y=99, request_id=uuid.uuid4(), **options)
+
+    assert round_.items.get().x is None
+    click("a")
+    (back,) = queues.queue(user=own(round_, "a")[0].grader, round_=round_)["previous"]
+    assert back["clicked"] and back["answered_places"] == [{"x": 99, "y": 99, "value": "starry"}]
+    grade(own(round_, "a")[-1], "")  # as Undo does after a reload
+    assert len(own(round_, "b")) == 1
+    click("a")
+    grade(own(round_, "b")[-1], "0")  # the code of a mimic
+    with pytest.raises(Conflict, match="already"):
+        click("b")
+    click("b", undo=True)
+    assert sorted(row["mark"] for row in rows(study, "marks")) == ["mimic", "starry"]

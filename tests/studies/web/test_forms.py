@@ -1,6 +1,7 @@
 """Every form, sent twice and sent from an old page."""
 
 import copy
+import json
 import re
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,17 @@ def cases(w):
         Case(url("borders"), "Compute borders"),
         Case(url("borders"), "Use it", {"run": ""}),
         Case(url("review"), "Sign off", who="grader"),
+        Case(url("review"), "Send back", {"note": "Too tight."}, "grader"),
+        Case(url("review"), f"Take back the review of {w.image}", who="grader"),
+        Case(url("image", w.drawn.image), f"Take back the review of {w.drawn.image}"),
+        Case(url("work"), f"Take back the review of {w.image}", who="grader"),
+        Case(url("image", w.drawn.image), "Make this one current again"),
+        Case(url("forms"), "Load form", {"name": "loaded", "file": json.dumps(w.form.content).encode()}),
+        Case(url("form-new") + "?ready=abcd", "Save form"),
+        Case(url("form", "unused"), "Save form", {"content": json.dumps(w.form.content | {"title": "Other"})}),
+        Case(url("form-delete", "unused"), "Delete the form"),
+        Case(url("round-end", "read"), "Close"),
+        Case(url("round", "read"), "Keep", {"keep-name": "usable"}),
         Case(url("round-new", "drawing"), "Start round", {"name": "more", "graders": w.grader.pk}),
         Case(url("round", "borders"), "Move", {"giver": w.grader.pk, "taker": User.objects.get(username="third").pk}),
         Case(url("round", "borders"), "Set", {"adjudicator": "third"}),

@@ -81,6 +81,14 @@ STUDY_URLS = {
     "draw": [GRADE, "image"],
     "review": [GRADE],
     "sign-off": [GRADE, "unsigned"],
+    **{name: [GRADE, "unsigned"] for name in ("send-back", "review-take-back")},
+    "border-restore": [OWNER, "unsigned"],
+    **{name: [OWNER] for name in ("forms", "form-new")},
+    **{name: [OWNER, "form"] for name in ("form", "form-file", "form-delete")},
+    **{name: [OWNER, "round"] for name in ("round-end", "round-variable")},
+    **{name: [RESEARCH] for name in ("api-form-list", "api-round-list")},
+    "api-form-detail": [RESEARCH, "form"],
+    **{f"api-round-{action}": [RESEARCH, "round"] for action in ("detail", "close", "variable")},
     "work": [GRADE | RESEARCH],
     "round-new": [OWNER, "round"],
     "round": [RESEARCH, "round"],
@@ -125,7 +133,7 @@ STUDY_URLS = {
     "api-duplicate-list": [UPLOAD],
     "api-duplicate-detail": [OWN_SITE, "pair"],
     **{f"api-drawing-{kind}": [GRADE, "image"] for kind in ("lesion", "hair")},
-    **{f"api-assignment-{action}": [{"grader"}, "assignment"] for action in ("grade", "cyst")},
+    **{f"api-assignment-{action}": [{"grader"}, "assignment"] for action in ("grade", "answers", "cyst")},
     "api-queue": [GRADE, "round"],
     "api-cohort-list": [RESEARCH],
     **{f"api-cohort-{action}": [RESEARCH, "cohort"] for action in ("detail", "exclusions", "splits", "drift")},
@@ -173,6 +181,10 @@ WRITERS = {
     "api-variables": OWNER,
     "api-study-list": LOGGED_IN,
     "api-verification-list": OWNER,
+    **{
+        f"api-{name}": OWNER
+        for name in ("form-list", "form-detail", "round-list", "round-detail", "round-close", "round-variable")
+    },
 }
 
 
@@ -212,6 +224,7 @@ def arguments(w):
         "round": "borders",
         "cohort": "main",
         "run": "first",
+        "form": "unused",
         "model": "kept",
         "version": 1,
         "segmenter": "rag",
@@ -256,6 +269,9 @@ def test_every_url_with_every_visitor():
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
         url += "?model=kept" * (name == "model")
+        if export.needs == "round":
+            urls.append((name, f"{url}?round=read" + "&question=quality" * ("question" in export.takes), RESEARCH))
+            continue
         urls.append(
             (
                 name,

@@ -29,7 +29,8 @@ class Command(PlainCommand):
             help="needed unless the study has only one; twice or more for `comparison`. RUN:N is its result number N",
         )
         parser.add_argument("--model", help="NAME or NAME:VERSION; needed unless the study has only one")
-        parser.add_argument("--round", help="only this round's grades, marks or agreement")
+        parser.add_argument("--round", help="needed for its answers, unless the study has only one")
+        parser.add_argument("--question", default="", help="the one that is set against the cohort's classes")
         parser.add_argument(
             "--where", action="append", default=[], metavar="RULE", help="images, measurements: only those that meet it"
         )
@@ -57,7 +58,14 @@ class Command(PlainCommand):
         if wanted.is_archive and not output:
             raise Refusal(f"The {table} is a zip. Name it with -o {table}.zip.")
         round_ = named(study.rounds.all(), "round", options["round"]) if options["round"] else None
-        filters = {"wide": options["wide"], "splits": options["split"], "features": options["feature"]}
+        if round_ is None and wanted.needs == "round" and study.rounds.count() == 1:
+            round_ = study.rounds.get()
+        filters = {
+            "question": options["question"],
+            "wide": options["wide"],
+            "splits": options["split"],
+            "features": options["feature"],
+        }
         model = find_model(study, options["model"]) if options["model"] else None
         if model is None and wanted.needs == "model" and study.trained_models.count() == 1:
             model = study.trained_models.get()

@@ -50,6 +50,9 @@ class Command(PlainCommand):
             metavar="FIELD:FROM=TO",
             help="read such cells as that value, now and in the site's later uploads",
         )
+        parser.add_argument(
+            "--answers", default="", metavar="ROUND", help="tables of image, reader, arm and questions go to this round"
+        )
         parser.add_argument("--overwrite", action="store_true", help="let rows change stored values")
         parser.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="store it as a new variable")
         parser.add_argument(
@@ -75,6 +78,7 @@ class Command(PlainCommand):
                 column_map=from_assignments(options["map"]),
                 recodes=parse_recodes(options["recode"]),
                 overwrite=options["overwrite"],
+                answers=options["answers"],
                 holder=processes.holder(),
             )
         try:

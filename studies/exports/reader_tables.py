@@ -1,0 +1,126 @@
+"""The tables of any round with a form, and its download for a manuscript."""
+
+import json
+from collections.abc import Iterator
+
+from django.utils.text import slugify
+
+from studies.core.errors import Refusal
+from studies.core.paging import paged
+from studies.exports.archives import File, report_files
+from studies.exports.grading_tables import bounded, role
+from studies.exports.query import Query
+from studies.formats.streams import csv_stream, zip_stream
+from studies.formats.table import Table, from_rows
+from studies.grading import agreement
+from studies.grading.readings import Readings
+from studies.readers import report
+from studies.readers.performance import Performance
+
+
+def readings_of(query: Query) -> Readings:
+    if query.round is None:
+        names = ", ".join(query.study.rounds.order_by("name").values_list("name", flat=True))
+        raise Refusal(f"Name a round. The study has: {names or 'none'}.")
+    return Readings(query.round)
+
+
+def performance_of(query: Query) -> Performance:
+    readings = readings_of(query)
+    planned = query.study.cohorts.filter(name=readings.round.plan.get("cohort", "")).first()
+    if (cohort := query.cohort or planned) is None:
+        raise Refusal("Name the cohort whose classes are the truth.")
+    return Performance(readings, cohort, query.question, query.run)
+
+
+def with_bounds(*names: str) -> dict[str, type]:
+    return {name + end: float for name in names for end in ("", "_low", "_high")}
+
+
+def answers(query: Query) -> Table:
+    """`purpose` tells practice and repeats from the cases."""
+    readings = readings_of(query)
+    questions = readings.form.columns.values()
+    rows = (
+        [
+            *(own.code, own.reader, own.arm),
+            *(float(value) if (value := own.answers.get(q.name)) and q.is_numeric else value for q in questions),
+            *(role(own.adjudication), own.purpose),
+        ]
+        for own in readings.every
+    )
+    asked: dict[str, type] = {own.name: float if own.is_numeric else str for own in questions}
+    return from_rows({"image": str, "reader": str, "arm": str, **asked, "role": str, "purpose": str}, rows)
+
+
+def overall_agreement(query: Query) -> Table:
+    rows = [
+        [
+            own.question,
+            *bounded(own.fleiss_kappa),
+            *bounded(own.alpha),
+            *bounded(own.dice),
+            *(own.arm, own.complete_items, own.items, own.answers, own.missing),
+        ]
+        for own in agreement.overall(readings_of(query))
+    ]
+    counts = dict.fromkeys(("complete_items", "items", "answers", "missing"), int)
+    return from_rows({"question": str, **with_bounds("fleiss_kappa", "alpha", "dice"), "arm": str, **counts}, rows)
+
+
+def reader_pairs(query: Query) -> Table:
+    """A reader beside themselves stands for their hidden repeats."""
+    readings = readings_of(query)
+    found = [pair for rating in agreement.rated(readings) for pair in agreement.pairs(rating)]
+    rows = [
+        [own.question, own.arm, own.first, own.second, len(own.answers), *bounded(own.kappa)]
+        for own in (*found, *agreement.with_themselves(readings))
+    ]
+    names = dict.fromkeys(("question", "arm", "reader_a", "reader_b"), str)
+    return from_rows({**names, "items": int, **with_bounds("kappa")}, rows)
+
+
+def reader_accuracy(query: Query) -> Table:
+    rows = [
+        [own.reader, own.arm, metric, *bounded(found), own.answered, own.missing]
+        for own in performance_of(query).accuracies
+        for metric, found in own.figures.items()
+    ]
+    numbers = dict.fromkeys(("value", "low", "high"), float)
+    return from_rows({"reader": str, "arm": str, "metric": str, **numbers, "answered": int, "missing": int}, rows)
+
+
+def mrmc(query: Query) -> Table:
+    fields = ("value", "low", "high", "f", "df", "p")
+    rows = [
+        [own.first, own.second, *(getattr(own.found, name, None) for name in (*fields, "readers")), own.missing]
+        for own in performance_of(query).comparisons()
+    ]
+    if not rows:
+        raise Refusal(f"{query.round} has one arm. Name a run to compare its readers with.")
+    numbers = dict.fromkeys(("difference", *fields[1:]), float)
+    return from_rows({"arm_a": str, "arm_b": str, **numbers, "readers": int, "missing": int}, rows)
+
+
+def manuscript(query: Query) -> Iterator[bytes]:
+    judged = performance_of(query) if query.question or query.cohort or query.run else None
+    readings = judged.readings if judged else readings_of(query)
+    tables = {"answers": answers, "reader-agreement": overall_agreement, "reader-pairs": reader_pairs}
+    if judged:
+        is_compared = judged.cohort.has_two_classes and (judged.run or len(readings.arms) > 1)
+        tables |= {"reader-accuracy": reader_accuracy} | ({"mrmc": mrmc} if is_compared else {})
+    page = {"round": readings.round, "study": query.study, "paragraph": report.methods_paragraph(readings)}
+    parts = report_files("reports/readers.html", page, report.sections(readings.round, judged))
+
+    def files() -> Iterator[File]:
+        yield from parts
+        yield "form.json", [json.dumps(readings.form.content(), indent=2).encode()]
+        yield from ((f"data/{name}.csv", csv_stream(table(query))) for name, table in tables.items())
+        marks = readings.grades.exclude(mask=None).filter(item__image__rejected="")
+        fields = ("item__image__code", "question", "grader", "item__arm", "item__purpose", "adjudication", "mask")
+        names = dict(readings.grades.values_list("grader", "grader__username").distinct())
+        for code, question, reader, arm, purpose, ruled, mask in paged(marks, *fields, size=200):
+            folder = "-".join(filter(None, (names[reader], slugify(arm), purpose, "adjudicator" * ruled)))
+            yield f"marks/{folder}/{code}_attribute_{question}.png", [bytes(mask)]
+
+    return zip_stream(files())

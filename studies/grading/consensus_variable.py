@@ -1,0 +1,59 @@
+"""Keeping a question's consensus as a variable, which rules and a cohort's classes can then use."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db import transaction
+
+from studies.core import audit
+from studies.core.actors import Actor
+from studies.core.errors import Refusal
+from studies.core.paging import chunks
+from studies.grading.consensus import has_consensus
+from studies.grading.forms.questions import Question
+from studies.grading.readings import Readings
+from studies.grading.rounds import locked_round
+from studies.images import details, variables
+from studies.images.definitions import define_variable
+from studies.models import Consensus, Round, Variable
+
+
+def can_be_kept(round_: Round) -> list[Question]:
+    asked = Readings(round_).form.questions if round_.form else []
+    return [own for own in asked if has_consensus(own) and own.type != "multiple"]
+
+
+def definition(round_: Round, question: Question, used: set[str]) -> dict[str, Any]:
+    """Only with the choices in use, since each becomes a class."""
+    kind = Variable.Type.NUMBER if question.is_numeric else Variable.Type.CHOICE if question.choices else question.type
+    choices = [own.value for own in question.choices if own.value in used]
+    return {"type": kind, "choices": choices, "label": f"Consensus of {round_} on {question.name}"}
+
+
+@transaction.atomic
+def keep_as_variable(*, user: Actor, round_: Round, question: str, name: str) -> int:
+    """From the round's first arm. Doing it again brings the values up to date. Returns how many images have one."""
+    locked_round(user, round_)
+    if (asked := next((own for own in can_be_kept(round_) if own.name == question), None)) is None:
+        raise Refusal("Only a question with one choice or a number as its answer has a consensus to keep.")
+    outcomes = Consensus.objects.filter(item__round=round_, item__arm=Readings(round_).arms[0], current=True)
+    outcomes = outcomes.filter(question=question).exclude(
+        value__in=[own.value for own in asked.choices if own.abstains]
+    )
+    if not (values := dict(outcomes.values_list("item__image__code", "value"))):
+        raise Refusal("No case has a consensus on that question yet.")
+    study, by_value = round_.study, defaultdict(list)
+    known = variables.catalog(study).get(name)
+    wanted = definition(round_, asked, {*values.values(), *(known.choices if known else ())})
+    if known and known.label != wanted["label"]:
+        raise Refusal(f"The study has another variable named {name}. Choose a new name.")
+    define_variable(user=user, study=study, name=name, **wanted)
+    for code in set(round_.items.values_list("image__code", flat=True)):
+        by_value[values.get(code, "")].append(code)
+    for value, codes in by_value.items():
+        for chunk in chunks(codes, details.MOST_AT_ONCE):
+            details.set_value(user=user, study=study, codes=chunk, name=name, text=value)
+    audit.record(
+        study, user, "consensus kept as a variable", round_.name, after={"question": question, "variable": name}
+    )
+    return len(values)

@@ -1,0 +1,107 @@
+"""The ready forms, and a study's own."""
+
+import json
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from studies.core import audit, rights
+from studies.core.actors import Actor
+from studies.core.errors import Conflict, Refusal
+from studies.core.names import check_name
+from studies.core.studies import lock
+from studies.grading.forms.questions import Form, Question, checked_form
+from studies.models import Grade, Questionnaire, Round, RoundItem, Study
+
+GRADE, CYST, SEARCHED = "grade", "cyst", "searched"  # questions
+WRONG_REFERENCE, STARRY = "wrong-reference", "starry"  # answers
+MOST_BYTES = 2_000_000
+FREE_TO_CHANGE = {"help", "pictures"}
+
+
+@cache
+def ready() -> dict[str, Form]:
+    listed = tomllib.loads(Path(__file__).with_name("ready.toml").read_text("utf-8"))
+    return {name: Form.model_validate(content) for name, content in listed.items()}
+
+
+def to_start_from() -> dict[str, Form]:
+    return {name: form for name, form in ready().items() if name not in Round.Kind.values}
+
+
+def form_of(round_: Round) -> Form:
+    if round_.form:
+        return Form.model_validate(round_.form.content)
+    if round_.kind not in ready():
+        raise Refusal(f"The round {round_} asks for drawings, and has no questions.")
+    return ready()[round_.kind]
+
+
+def asked_of(item: RoundItem, form: Form, kind: str) -> list[Question]:
+    """A photo with no candidate cyst is shown too, to be searched."""
+    if kind == Round.Kind.CYSTS:
+        return [form.by_name[SEARCHED if item.x is None else CYST]]
+    return form.questions
+
+
+def locked_questions(record: Questionnaire) -> set[str]:
+    answers = Grade.objects.filter(item__round__form=record).exclude(question="")
+    return set(answers.values_list("question", flat=True).distinct())
+
+
+def from_file(data: bytes) -> Any:
+    if len(data) > MOST_BYTES:
+        raise Refusal(f"A form, with its pictures, has up to {MOST_BYTES // 10**6} MB.")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        raise Refusal("This is no form's file: it is not JSON.") from None
+
+
+@transaction.atomic
+def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: int = 0) -> Questionnaire:
+    """`revision` is the one that was edited, or 0 for a new form."""
+    rights.require_role(user, study, rights.OWNERS)
+    check_name(name, "a form")
+    form = checked_form(content)
+    from_file(json.dumps(content := form.content(), ensure_ascii=False).encode())
+    lock(study)
+    record = study.forms.select_for_update().filter(name=name).first() or Questionnaire(
+        study=study, name=name, revision=0
+    )
+    if record.pk and record.content == content:
+        return record
+    if record.revision != revision:
+        changed = (
+            "has been changed or deleted since you opened it" if revision else "exists already. Choose another name"
+        )
+        raise Conflict(f"Nothing was saved: the form {name} {changed}.")
+    if record.pk:
+        check_locks(record, form)
+    record.content, record.revision = content, revision + 1
+    record.save()
+    audit.record(study, user, "form saved", name, after={"questions": list(form.by_name)})
+    return record
+
+
+def check_locks(record: Questionnaire, form: Form) -> None:
+    for name, old in Form.model_validate(record.content).by_name.items():
+        new = form.by_name.get(name)
+        is_same = new and new.model_dump(exclude=FREE_TO_CHANGE) == old.model_dump(exclude=FREE_TO_CHANGE)
+        if not is_same and name in locked_questions(record):
+            raise Refusal(
+                f"“{old.label}” has been answered, so only its help can change. Copy the form to ask it otherwise."
+            )
+
+
+@transaction.atomic
+def delete_form(*, user: Actor, record: Questionnaire) -> None:
+    rights.require_role(user, record.study, rights.OWNERS)
+    lock(record.study)
+    if names := ", ".join(record.rounds.values_list("name", flat=True)):
+        raise Refusal(f"The form stays, since these rounds use it: {names}.")
+    if Questionnaire.objects.filter(pk=record.pk).delete()[0]:
+        audit.record(record.study, user, "form deleted", record.name)

@@ -1,0 +1,68 @@
+"""How far a round has come. Every count goes by the queues' own filter."""
+
+from collections import defaultdict
+from itertools import combinations
+
+from django.db.models import Count, Exists, F, OuterRef, Q
+
+from analysis.evaluation.overlap import overlap_scores
+from studies.formats.sections import Table, decimal
+from studies.grading.forms.library import WRONG_REFERENCE
+from studies.grading.queues import pace, still_wanted, wanted_items
+from studies.images import borders
+from studies.models import Assignment, Border, Consensus, Grade, Round, RoundItem, Study
+
+
+def progress_table(round_: Round) -> Table:
+    people = still_wanted(round_.assignments.all()).values("grader", "grader__username", "adjudication")
+    questions, rows = len(round_.form.content["questions"]) if round_.form else 1, []
+    counts = people.annotate(total=Count("pk"), finished=Count("pk", Q(done=True)))
+    for row in counts.order_by("adjudication", "grader__username"):
+        own = Grade.objects.filter(item__round=round_, grader=row["grader"], adjudication=row["adjudication"])
+        name = row["grader__username"] + " (adjudicator)" * row["adjudication"]
+        rows.append([name, f"{row['finished']:,}", f"{row['total']:,}", decimal(pace(own, questions), 1)])
+    return Table("Progress and pace", ["Person", "Done", "Assigned", "Median seconds"], rows)
+
+
+def outcome_table(round_: Round) -> Table:
+    """Each item counts once."""
+    cases = round_.items.filter(purpose=RoundItem.Purpose.CASE)
+    undone = Assignment.objects.filter(item=OuterRef("pk"), done=False)
+    outcomes = Consensus.objects.filter(item=OuterRef("pk"), current=True)
+    states = {
+        "Awaiting grades" if round_.form is None else "Awaiting answers": Exists(undone.filter(adjudication=False)),
+        "Awaiting adjudication": Exists(undone),
+        "Adjudicated": Exists(outcomes.exclude(adjudicator=None)),
+        "Agreed" if round_.form is None else "Answered by all": Exists(outcomes) if round_.form is None else Q(),
+        "In dispute, with no adjudicator": Q(),
+    }
+    left, rows = cases.filter(wanted_items()), []
+    for state, holds in states.items():
+        rows.append([state, left.filter(holds).count()])
+        left = left.exclude(holds) if holds != Q() else left.none()
+    rows = rows if rows[-1][1] else rows[:-1]
+    if round_.kind == Round.Kind.BORDERS:
+        wrong, stale = Exists(outcomes.filter(value=WRONG_REFERENCE)), ~Q(reference=F("image__border"))
+        rows.append(["Outcome: the manual border is wrong", cases.filter(wanted_items(), wrong).count()])
+        rows.append(["Stale: the manual border was redrawn", cases.filter(stale, image__rejected="").count()])
+    if rejected := cases.exclude(image__rejected="").count():
+        rows.append(["Withheld: the image was rejected", rejected])
+    return Table("Consensus", ["Items", "Count"], rows)
+
+
+def drawer_table(study: Study) -> Table:
+    drawn = borders.lesion_borders().filter(image__study=study, source=Border.Source.DRAWN)
+    shared = drawn.values("image").annotate(people=Count("author", distinct=True)).filter(people__gt=1).values("image")
+    by_image: dict[int, dict[str, Border]] = defaultdict(dict)
+    for border in drawn.filter(image__in=shared).select_related("author").order_by("pk"):
+        by_image[border.image_id][str(border.author)] = border
+    dice = defaultdict(list)
+    for own in by_image.values():
+        for a, b in combinations(sorted(own), 2):
+            dice[f"{a} and {b}"].append(overlap_scores(own[a].pixels(), own[b].pixels())["dice"])
+    rows = [
+        [pair, len(values), decimal(sum(values) / len(values)), decimal(min(values))]
+        for pair, values in sorted(dice.items())
+    ]
+    note = "Each person's latest drawing in the study." if rows else "No image has been drawn by two people yet."
+    return Table("Dice between people who drew the same image", ["People", "Images", "Mean Dice", "Lowest"], rows, note)

@@ -1,0 +1,64 @@
+"""A round's current answers, loaded for statistics and tables."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import QuerySet
+
+from studies.core.paging import paged
+from studies.grading.forms.library import form_of
+from studies.grading.forms.questions import Question
+from studies.models import Grade, Round, RoundItem
+
+Purpose = RoundItem.Purpose
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One reader's answers to one item."""
+
+    item: int
+    image: int
+    code: str
+    arm: str
+    purpose: str
+    reader: str
+    adjudication: bool
+    answers: dict[str, str]
+
+
+class Readings:
+    def __init__(self, round_: Round) -> None:
+        self.round, self.form = round_, form_of(round_)
+
+    @property
+    def grades(self) -> QuerySet[Grade]:
+        return Grade.objects.filter(item__round=self.round, current=True)
+
+    @cached_property
+    def every(self) -> list[Reading]:
+        """Practice, repeats and rulings too."""
+        about = ("item", "item__image", "item__image__code", "item__arm", "item__purpose", "grader__username")
+        found: dict[tuple, dict[str, str]] = defaultdict(dict)
+        for *key, question, value in paged(self.grades, *about, "adjudication", "question", "value", size=20_000):
+            found[tuple(key)][question] = value
+        return [Reading(*key, self.form.with_total(found[key])) for key in sorted(found)]  # type: ignore[call-arg]
+
+    @cached_property
+    def cases(self) -> list[Reading]:
+        return [own for own in self.every if own.purpose == Purpose.CASE and not own.adjudication]
+
+    @cached_property
+    def arms(self) -> list[str]:
+        planned = [arm["name"] for arm in self.round.plan.get("arms", ())]
+        return planned or sorted({own.arm for own in self.cases}) or [""]
+
+    @cached_property
+    def readers(self) -> list[str]:
+        return sorted({own.reader for own in self.cases})
+
+    def answering(self, question: Question, arm: str) -> list[Reading]:
+        """Those that answer it, and do not abstain."""
+        left_out = {"", *(own.value for own in question.choices if own.abstains)}
+        return [own for own in self.cases if own.arm == arm and own.answers.get(question.name, "") not in left_out]

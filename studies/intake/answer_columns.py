@@ -1,0 +1,52 @@
+"""What the columns of a table of readers' answers ask, where the round has no such question yet."""
+
+from contextlib import suppress
+from typing import Any
+
+from studies.core import diagnoses
+from studies.core.errors import Refusal
+from studies.grading.forms.questions import OWN_COLUMNS, Question
+from studies.grading.forms.values import read_text
+
+NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "patient_id", "lesion", "lesion_id", "name", "date"}
+MOST_CHOICES = 20
+
+
+def fits(question: Question, text: str) -> bool:
+    with suppress(Refusal):
+        return bool(read_text(question, text))
+    return False
+
+
+def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] | None:
+    """By most of its cells. Free text is not taken, since it may name a patient."""
+    if name in NO_QUESTION or not cells:
+        return None
+    about = {"name": name, "label": " ".join(header.split())[:200], "required": False}
+    distinct = list({text.casefold(): text for text in reversed(cells)}.values())
+    for kind in ("number", "yes-no") if not set(distinct) <= {"0", "1"} else ("yes-no",):
+        question = Question.model_validate(about | {"type": kind})
+        fitting = {text.casefold() for text in distinct if fits(question, text)}
+        if sum(text.casefold() in fitting for text in cells) >= 0.9 * len(cells):
+            return about | {"type": kind}
+    if all(paths := [diagnoses.find(text) for text in distinct[:200]]) and len(set(paths)) <= 50 >= len(distinct) / 4:
+        names = sorted({diagnoses.spelled(path) for path in paths})
+        return about | {"type": "diagnosis", "choices": [{"value": own} for own in names]}
+    if len(distinct) <= min(MOST_CHOICES, len(cells) / 2) and all(
+        len(text) <= 60 and text.isprintable() for text in distinct
+    ):
+        return about | {"type": "choice", "choices": [{"value": own} for own in sorted(distinct)]}
+    return None
+
+
+def joined_questions(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Several tables may ask one question, each with some of its choices."""
+    joined: dict[str, dict[str, Any]] = {}
+    for question in found:
+        first = joined.setdefault(question["name"], question)
+        if first["type"] == question["type"] and "choices" in first:
+            choices = {own["value"].casefold(): own for own in (*question["choices"], *first["choices"])}
+            first["choices"] = [choices[key] for key in sorted(choices)][:50]
+        elif {first["type"], question["type"]} == {"yes-no", "number"}:
+            first["type"] = "number"
+    return list(joined.values())

@@ -1,0 +1,1 @@
+"""Reader studies: rounds that draw on cohorts and runs, and their results against the truth."""

@@ -1,0 +1,166 @@
+"""Starting a reader study: its cases, what each arm shows, and each reader's order."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from studies.core import diagnoses
+from studies.core.actors import Actor
+from studies.core.errors import Refusal
+from studies.core.names import check_name
+from studies.grading import rounds
+from studies.grading.forms import library
+from studies.images import variables
+from studies.models import Assignment, Image, Questionnaire, Round, RoundItem, Study
+from studies.models.image import IN_USE
+from studies.models.schemas import Arm
+from studies.readers.run_scores import held_out_scores
+
+Purpose = RoundItem.Purpose
+MOST_ARMS, MOST_ASSIGNMENTS, LONGEST_WAIT = 4, 500_000, 365
+THE_TRUTH = ("diagnosis", variables.WORDING)
+
+
+def is_clinical(image: Image) -> bool:
+    return str(image.values.get("image_type", "")).startswith("clinical")
+
+
+class Shown:
+    """What one arm shows beside each photo. It is fixed when the round starts."""
+
+    def __init__(self, study: Study, arm: Arm, class_by: str) -> None:
+        check_name(arm["name"], "an arm")
+        self.name, catalog = arm["name"][:40], variables.catalog(study)
+        self.variables = [variables.find(catalog, name) for name in arm.get("variables", ())]
+        if hidden := [own for own in self.variables if own.identifying or own.name in (*THE_TRUTH, class_by)]:
+            raise Refusal(f"{hidden[0]} cannot be shown to readers: it gives the answer away, or may identify someone.")
+        self.run = study.runs.filter(name=arm.get("run", "")).first()
+        if arm.get("run") and self.run is None:
+            raise Refusal(f"There is no run named {arm['run'][:100]!r}.")
+        self.scores = held_out_scores(self.run) if self.run else {}
+        photos = study.images.filter(IN_USE).exclude(lesion=None).order_by("-pk") if arm.get("clinical") else ()
+        self.clinical = {image.lesion_id: image.pk for image in photos if is_clinical(image)}
+        if arm.get("clinical") and not self.clinical:
+            raise Refusal("No lesion has a clinical photo: one of the same lesion, whose image_type is clinical.")
+
+    def takes(self, image: Image) -> bool:
+        return (self.run is None or image.pk in self.scores) and not (self.clinical and is_clinical(image))
+
+    def item(self, round_: Round, image: Image, purpose: str, feedback: str = "") -> RoundItem:
+        aids = [
+            (own.title, variables.as_text(variables.value_of(image, own)) or "not recorded") for own in self.variables
+        ]
+        if self.run:
+            (score, threshold), classes = self.scores[image.pk], self.run.cohort.classes
+            aids.append(
+                (f"Model's score for {classes[0]}", f"{score:.2f}, so it suggests {classes[score < threshold]}")
+            )
+        beside = self.clinical.get(image.lesion_id)
+        return RoundItem(
+            round=round_, image=image, arm=self.name, purpose=purpose, aids=aids, beside_id=beside, feedback=feedback
+        )
+
+
+def form_named(user: Actor, study: Study, name: str) -> Questionnaire:
+    """A ready form becomes the study's own when it is first used."""
+    if record := study.forms.filter(name=name).first():
+        return record
+    if name not in library.to_start_from():
+        known = [*study.forms.values_list("name", flat=True), *library.to_start_from()]
+        raise Refusal(f"There is no form named {name[:100]!r}. There are: {', '.join(dict.fromkeys(known))}.")
+    return library.save_form(user=user, study=study, name=name, content=library.ready()[name].content())
+
+
+@transaction.atomic
+def start_reading(
+    *,
+    user: Actor,
+    study: Study,
+    name: str,
+    form: str,
+    graders: Sequence[User],
+    grades_per_item: int | None = None,
+    adjudicator: User | None = None,
+    selection: rounds.Selection | None = None,
+    arms: Sequence[Arm] = (),
+    wait_days: float = 0,
+    practice: int = 0,
+    repeats: int = 0,
+) -> Round:
+    """Every reader gets every case, unless `grades_per_item` says fewer. The limit counts cases, not practice."""
+    selection, arms = selection or rounds.Selection(), list(arms) or [{"name": "main"}]
+    each = grades_per_item or len(set(graders))
+    round_ = rounds.open_round(user, study, name, graders, adjudicator, kind=Round.Kind.FORM, grades_per_item=each)
+    if (
+        len({arm["name"][:40].casefold() for arm in arms}) < len(arms)
+        or len(arms) > MOST_ARMS
+        or not 0 <= wait_days <= LONGEST_WAIT
+    ):
+        raise Refusal(f"A round has up to {MOST_ARMS} arms with different names, up to {LONGEST_WAIT} days apart.")
+    cohort = selection.cohort
+    shown = [Shown(study, arm, cohort.recipe.get("class_by", "") if cohort else "") for arm in arms]
+    round_.form = form_named(user, study, form)
+    round_.plan = {"arms": arms, "wait_days": wait_days} | ({"cohort": cohort.name} if cohort else {})
+    round_.save()
+    ids = rounds.chosen_images(user, study, Round.Kind.FORM, replace(selection, limit=None), round_.seed)
+    loaded = study.images.select_related("site", "patient", "lesion__patient").in_bulk(ids)
+    images = [loaded[pk] for pk in ids if all(arm.takes(loaded[pk]) for arm in shown)]
+    truths = {image.pk: diagnoses.name(image.diagnosis) for image in images}
+    if cohort and cohort.classes:
+        truths = {
+            image: cohort.classes[number] for image, number in cohort.members.values_list("image", "class_number")
+        }
+    practiced = [image for image in images if truths[image.pk]][:practice]
+    related = {own for image in practiced for own in (image.lesion, image.pixel_hash) if own}
+    cases = [image for image in images if related.isdisjoint((image.lesion, image.pixel_hash))][: selection.limit]
+    if not cases or len(practiced) < practice or repeats > len(cases):
+        raise Refusal(
+            f"The selection leaves {len(cases):,} cases and {len(practiced):,} for practice, which is too few."
+            " A practice case needs a diagnosis, and an arm with a run takes only the images that the run tested."
+        )
+    if (len(cases) + repeats) * len(arms) * each > MOST_ASSIGNMENTS:
+        raise Refusal(f"A round has up to {MOST_ASSIGNMENTS:,} readings. Take fewer cases or readers.")
+    items = [arm.item(round_, image, Purpose.PRACTICE, truths[image.pk]) for arm in shown for image in practiced]
+    items += [arm.item(round_, image, Purpose.CASE) for arm in shown for image in cases]
+    items += [arm.item(round_, image, Purpose.REPEAT) for arm in shown for image in cases[:repeats]]
+    Assignment.objects.bulk_create(
+        dealt(round_, RoundItem.objects.bulk_create(items, batch_size=5000)), batch_size=5000
+    )
+    rounds.announce(user, round_, len(cases))
+    return round_
+
+
+def dealt(round_: Round, items: list[RoundItem]) -> Iterator[Assignment]:
+    """Each arm comes first for equally many readers. A reader has the same cases in every arm, shuffled anew."""
+    readers = list(round_.graders.order_by("pk"))
+    random.Random(round_.seed).shuffle(readers)
+    arms = list(dict.fromkeys(item.arm for item in items))
+    turns = {image: turn for turn, image in enumerate(dict.fromkeys(item.image_id for item in items))}
+    for seat, reader in enumerate(readers):
+        order, hands = random.Random(f"{round_.seed}-{reader.pk}"), defaultdict(list)
+        for item in items:
+            if (
+                item.purpose == Purpose.PRACTICE
+                or (seat - turns[item.image_id]) % len(readers) < round_.grades_per_item
+            ):
+                hands[item.arm, item.purpose].append(item)
+        for sitting in range(len(arms)):
+            practice, cases, repeats = (
+                hands[arms[(seat + sitting) % len(arms)], own]
+                for own in (Purpose.PRACTICE, Purpose.CASE, Purpose.REPEAT)
+            )
+            listed = [*practice * (sitting == 0), *with_repeats(cases, repeats, order)]
+            for position, item in enumerate(listed):
+                yield Assignment(round=round_, item=item, grader=reader, sitting=sitting, position=position)
+
+
+def with_repeats(cases: list[RoundItem], repeats: list[RoundItem], order: random.Random) -> list[RoundItem]:
+    """A repeated case comes early, and again late."""
+    repeated = {item.image_id for item in repeats}
+    places = {item: order.uniform(0, 0.4 if item.image_id in repeated else 1) for item in cases}
+    places |= {item: order.uniform(0.6, 1) for item in repeats}
+    return sorted(places, key=places.__getitem__)
