@@ -37,7 +37,8 @@ def timed(site: Any, reader: Person, name: str, keys: Callable[[int], Sequence[s
         reader.page.wait_for_timeout(PAUSE_MS)
     reader.sees("All answers are saved")
     waits = reader.page.evaluate("waits")
-    done = f"SELECT count(*) FROM studies_assignment JOIN studies_round r ON r.id = round_id WHERE done AND name = '{name}'"
+    done = "SELECT count(*) FROM studies_assignment JOIN studies_round r ON r.id = round_id"
+    done += f" WHERE done AND name = '{name}'"
     assert site.sql(done) == [(len(waits),)] == [(PRESSES,)]
     return f"{np.median(waits):.0f} ms, {np.percentile(waits, 95):.0f} ms"
 

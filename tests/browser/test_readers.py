@@ -97,6 +97,7 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
     for number, (reader, give) in enumerate(zip(readers, (by_keys, by_keys, by_touch), strict=True)):
         replies = []
         reader.page.on("response", lambda reply, own=replies: "/api/studies/" in reply.url and own.append(reply))
+        reader.page.goto("/studies/pilot/")
         reader.click("Start read")
         while token := reader.shown_token():
             arm, purpose, diagnosis, item = cases[token]
@@ -134,7 +135,8 @@ def test_an_open_workbench_lets_go_of_work_that_is_moved_away(installation, pers
     owner, a = person("owner", *ROLE, "owner"), person("a", *ROLE, "grader")
     owner.page.goto("/studies/pilot/")
     owner.start_round("Reader study", "read", "a", Form="Photo quality and identifiability")
-    a.click("Grading", "Start read")
+    a.page.goto("/studies/pilot/")
+    a.click("Start read")
     a.shown_token()
     owner.fill(From="a", To="owner")
     owner.click("Move")
