@@ -110,7 +110,8 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
         for queue in (reply.json() for reply in replies if reply.status == 200):
             listed = [*queue["items"], *queue["previous"]]
             assert len({cases[own["token"]][0] for own in listed}) <= 1
-            assert not any(own["answers"] or own["feedback"] for own in queue["items"])
+            assert not any(own["feedback"] and not own["answers"] for own in listed)
+            assert give is by_keys or not any("size" in own["answers"] for own in listed)  # which only the others gave
             assert not any(own["aids"] for own in listed if cases[own["token"]][0] == "unaided")
             assert not re.search(
                 "suggests|Melanoma|Nevus", json.dumps([own | {"aids": []} for own in listed if not own["practice"]])
@@ -144,4 +145,4 @@ def test_an_open_workbench_lets_go_of_work_that_is_moved_away(installation, pers
     for key in ("3", "n", "Enter"):
         a.page.keyboard.press(key)
     a.sees("1 could not be saved")
-    assert a.shown_token() is None
+    a.sees("All done")
