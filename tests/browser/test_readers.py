@@ -71,7 +71,7 @@ def by_touch(reader, rating):
     if page.locator("#aids dd").count() and not hasattr(reader, "looked"):
         reader.looked = reader.look("reading", tablet=True, phone=True)
         page.set_viewport_size(PHONE)
-        expect(page.locator("#saving")).to_be_in_viewport()
+        expect(page.locator("#next")).to_be_in_viewport()
         page.set_viewport_size(TABLET)
     page.locator("#next").tap()
 
