@@ -1,6 +1,7 @@
 """Agreement between readers. Answers are numbered levels, and intervals resample whole images."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,16 +20,25 @@ def squared(values: Floats) -> Floats:
     return np.subtract.outer(values, values) ** 2.0
 
 
+@lru_cache(2)
+def draws(count: int) -> Integers:
+    """How often each of that many images is in each resample."""
+    random = np.random.default_rng(0)
+    return np.array(
+        [np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(RESAMPLES)]
+    )
+
+
 def resampled(parts: Floats, images: Integers, figure: Callable[[Floats], Floats]) -> Estimate | None:
     """`figure` takes sums of the rows of `parts`, one in each row. The interval is the 95% percentile one."""
     if not len(parts):
         return None
-    index, random = np.unique(images, return_inverse=True)[1], np.random.default_rng(0)
+    index = np.unique(images, return_inverse=True)[1]
     sums = np.zeros((count := index.max() + 1, parts.shape[1]))
     np.add.at(sums, index, parts)
-    drawn = [np.bincount(random.integers(count, size=count), minlength=count) @ sums for _ in range(RESAMPLES)]
+    drawn = np.vstack([part @ sums for part in np.array_split(draws(int(count)), 10)])
     with np.errstate(invalid="ignore", divide="ignore"):
-        value, others = float(figure(sums.sum(axis=0, keepdims=True))[0]), figure(np.array(drawn))
+        value, others = float(figure(sums.sum(axis=0, keepdims=True))[0]), figure(drawn)
     if not np.isfinite(value):
         return None
     if count < 2 or not np.isfinite(others).any():

@@ -31,7 +31,7 @@ export class Questions {
     Object.assign(this, { questions, answers: { ...answers }, active: questions[0] ?? null });
     this.holder.replaceChildren(...questions.map((question) => this.#block(question)));
     this.#update();
-    this.holder.scrollTop = 0;
+    this.holder.closest(".asking")?.scrollTo(0, 0);
     this.#focusField();
   }
 
