@@ -1,5 +1,6 @@
 """What the columns of a table of readers' answers ask, where the round has no such question yet."""
 
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -18,17 +19,21 @@ def fits(question: Question, text: str) -> bool:
     return False
 
 
+def fitting_share(question: Question, cells: list[str]) -> float:
+    return sum(count for text, count in Counter(cells).items() if fits(question, text)) / len(cells)
+
+
 def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] | None:
     """By most of its cells. Free text is not taken, since it may name a patient."""
     if name in NO_QUESTION or not cells:
         return None
     about = {"name": name, "label": " ".join(header.split())[:200], "required": False}
     distinct = list({text.casefold(): text for text in reversed(cells)}.values())
-    for kind in ("number", "yes-no") if not set(distinct) <= {"0", "1"} else ("yes-no",):
-        question = Question.model_validate(about | {"type": kind})
-        fitting = {text.casefold() for text in distinct if fits(question, text)}
-        if sum(text.casefold() in fitting for text in cells) >= 0.9 * len(cells):
-            return about | {"type": kind}
+    kinds = ("yes-no",) if set(distinct) <= {"0", "1"} else ("number", "yes-no")
+    shares = {kind: fitting_share(Question.model_validate(about | {"type": kind}), cells) for kind in kinds}
+    likeliest = max(shares, key=shares.__getitem__)
+    if shares[likeliest] >= 0.9:
+        return about | {"type": likeliest}
     if all(paths := [diagnoses.find(text) for text in distinct[:200]]) and len(set(paths)) <= 50 >= len(distinct) / 4:
         names = sorted({diagnoses.spelled(path) for path in paths})
         return about | {"type": "diagnosis", "choices": [{"value": own} for own in names]}
@@ -36,7 +41,7 @@ def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] 
         len(text) <= 60 and text.isprintable() for text in distinct
     ):
         return about | {"type": "choice", "choices": [{"value": own} for own in sorted(distinct)]}
-    return None
+    return about | {"type": likeliest} if shares[likeliest] > 0.5 else None
 
 
 def joined_questions(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
