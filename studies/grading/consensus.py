@@ -55,7 +55,8 @@ def settle(item: RoundItem) -> None:
         if item.candidate_id:
             queue_redraw(item)
     rulings = item.assignments.filter(adjudication=True)
-    if not disputed:
+    later_arms = [arm["name"] for arm in item.round.plan.get("arms", ())[1:]]  # their help would reach the adjudicator
+    if not disputed or item.arm in later_arms:
         rulings.filter(done=False).delete()
     elif (adjudicator := item.round.adjudicator) and not rulings.filter(Q(done=False) | Q(grader=adjudicator)).exists():
         position = item.assignments.order_by("grader").values_list("position", flat=True)[0]

@@ -48,7 +48,7 @@ def keep_as_variable(*, user: Actor, round_: Round, question: str, name: str) ->
     if known and known.label != wanted["label"]:
         raise Refusal(f"The study has another variable named {name}. Choose a new name.")
     define_variable(user=user, study=study, name=name, **wanted)
-    for code in set(round_.items.values_list("image__code", flat=True)):
+    for code in {*values, *study.images.filter(values__has_key=name).values_list("code", flat=True)}:
         by_value[values.get(code, "")].append(code)
     for value, codes in by_value.items():
         for chunk in chunks(codes, details.MOST_AT_ONCE):

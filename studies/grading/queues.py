@@ -59,8 +59,9 @@ def sitting_of(user: User, round_: Round) -> Sitting:
     if len(round_.plan.get("arms", ())) < 2:
         return Sitting(0)
     work = work_of(user, round_)
-    found = work.aggregate(first=Min("sitting", filter=Q(done=False)), last=Max("sitting"))
-    number = (found["last"] or 0) if found["first"] is None else found["first"]
+    begun = round_.assignments.filter(grader=user, done=True).aggregate(last=Max("sitting"))["last"] or 0
+    number = work.filter(done=False, sitting__gte=begun).aggregate(first=Min("sitting"))["first"]
+    number = begun if number is None else number
     ended = work.filter(sitting__lt=number).aggregate(last=Max("answered_at"))["last"]
     opens_at = ended and ended + timedelta(days=round_.plan.get("wait_days", 0))
     return Sitting(number, opens_at if opens_at and opens_at > timezone.now() else None)

@@ -1,5 +1,6 @@
 """What the columns of a table of readers' answers ask, where the round has no such question yet."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -9,7 +10,9 @@ from studies.core.errors import Refusal
 from studies.grading.forms.questions import OWN_COLUMNS, Question
 from studies.grading.forms.values import read_text
 
-NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "patient_id", "lesion", "lesion_id", "name", "date"}
+NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "lesion", "name", "date"}
+NO_QUESTION |= {"age", "sex", "body_site", "id"}
+ABSTENTION = re.compile(r"\?+|unsure|uncertain|not sure|(don.?t|do not) know|(cannot|can.?t)( \w+)?", re.IGNORECASE)
 MOST_CHOICES = 20
 
 
@@ -19,13 +22,17 @@ def fits(question: Question, text: str) -> bool:
     return False
 
 
+def as_choice(text: str) -> dict[str, Any]:
+    return {"value": text} | ({"abstains": True} if ABSTENTION.fullmatch(text) else {})
+
+
 def fitting_share(question: Question, cells: list[str]) -> float:
     return sum(count for text, count in Counter(cells).items() if fits(question, text)) / len(cells)
 
 
 def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] | None:
     """By most of its cells. Free text is not taken, since it may name a patient."""
-    if name in NO_QUESTION or not cells:
+    if name in NO_QUESTION or name.endswith("_id") or not cells:
         return None
     about = {"name": name, "label": " ".join(header.split())[:200], "required": False}
     distinct = list({text.casefold(): text for text in reversed(cells)}.values())
@@ -40,7 +47,7 @@ def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] 
     if len(distinct) <= min(MOST_CHOICES, len(cells) / 2) and all(
         len(text) <= 60 and text.isprintable() for text in distinct
     ):
-        return about | {"type": "choice", "choices": [{"value": own} for own in sorted(distinct)]}
+        return about | {"type": "choice", "choices": [as_choice(own) for own in sorted(distinct)]}
     return about | {"type": likeliest} if shares[likeliest] > 0.5 else None
 
 

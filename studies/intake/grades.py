@@ -139,12 +139,22 @@ def record_given(
         entry.round.graders.add(grader)
     assignment, is_new = entry.assignments.get_or_create(round=entry.round, **who, defaults={"position": 0})
     now = answers.as_given(old.values()) | given
+    check_whole(entry.round, {name: own.value for name, own in now.items()})
     answers.store(assignment, entry, now)
     place = {"round": entry.round_id, "item": entry.pk, "grader": grader.pk, "adjudication": who["adjudication"]}
     before = place | {"grades": [own.pk for own in old.values()], "sent": list(given)}
     after = {name: own.value for name, own in now.items()}
     upload.changes.create(kind=Change.Kind.GRADE, image_id=entry.image_id, created=is_new, before=before, after=after)
     return item.report(Outcome.CHANGED, changes) if differing else item.report(Outcome.ADDED)
+
+
+def check_whole(round_: Round, values: dict[str, str]) -> None:
+    """The case leaves its reader's queue, so what the form requires has to be there."""
+    for question in form_of(round_).questions:
+        if question.required and question.is_asked(values) and question.name not in values:
+            raise Refusal(f"The round's form needs an answer to {question.name} too.")
+        if question.name in values and not question.is_asked(values):
+            raise Refusal(f"The form does not ask {question.name} after these answers.")
 
 
 def answered_round(upload: Upload, structure: str) -> Round:

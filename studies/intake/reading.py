@@ -271,6 +271,8 @@ def summary(table: Table) -> str:
     pairs = {(row.values["patient"], row.values["lesion"]) for row in table.rows if "lesion_in_patient" in row.values}
     if len({lesion for _, lesion in pairs}) < len(pairs):
         sentences.append("Lesions are numbered within each patient.")
+    if layout.setting.questions is not None and table.kind == Kind.ROW:
+        sentences.append("It has no column `reader`, so it gives no answers.")
     if table.unknown_columns:
         sentences.append(f"Columns not stored: {', '.join(table.unknown_columns)}. Map or keep any that you need.")
     if others := table.sheet.other_sheets:

@@ -24,15 +24,16 @@ RUN = "run "  # in front of its name, where it stands for an arm
 
 
 def named_class(cohort: Cohort, answer: str) -> int | None:
-    """The place of the class that an answer names, or whose diagnosis takes it in."""
-    path, found = diagnoses.find(answer), []
+    """The place of the class that an answer names or falls under, or of the only one that falls under it."""
+    path, found, taken_in = diagnoses.find(answer), [], []
     for number, name in enumerate(cohort.classes):
         own = [diagnoses.find(part) for part in name.split(" or ")]
         own += (cohort.positive, cohort.negative)[number].split("|") if cohort.has_two_classes else []
         if answer.casefold() == name.casefold():
             return number
         found += [(len(wider), number) for wider in own if path and wider and diagnoses.within(path, wider)]
-    return max(found)[1] if found else None
+        taken_in += [number] * any(path and narrower and diagnoses.within(narrower, path) for narrower in own)
+    return max(found)[1] if found else taken_in[0] if len(taken_in) == 1 else None
 
 
 def names_classes(question: Question, cohort: Cohort) -> bool:

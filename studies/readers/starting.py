@@ -22,7 +22,7 @@ from studies.readers.run_scores import held_out_scores
 
 Purpose = RoundItem.Purpose
 MOST_ARMS, MOST_ASSIGNMENTS, LONGEST_WAIT = 4, 500_000, 365
-THE_TRUTH = ("diagnosis", variables.WORDING)
+THE_TRUTH = ("diagnosis", "mel_")  # what such variables' names begin with. Only melanomas have the second
 
 
 def is_clinical(image: Image) -> bool:
@@ -36,7 +36,9 @@ class Shown:
         check_name(arm["name"], "an arm")
         self.name, catalog = arm["name"][:40], variables.catalog(study)
         self.variables = [variables.find(catalog, name) for name in arm.get("variables", ())]
-        if hidden := [own for own in self.variables if own.identifying or own.name in (*THE_TRUTH, class_by)]:
+        if hidden := [
+            own for own in self.variables if own.identifying or own.name.startswith(THE_TRUTH) or own.name == class_by
+        ]:
             raise Refusal(f"{hidden[0]} cannot be shown to readers: it gives the answer away, or may identify someone.")
         self.run = study.runs.filter(name=arm.get("run", "")).first()
         if arm.get("run") and self.run is None:

@@ -51,7 +51,7 @@ def start(owner):
 
 
 def by_keys(reader, rating):
-    for key in (str(rating), "n", "7", "Enter"):
+    for key in (str(rating), "n", *"7,5", "Enter"):
         reader.page.keyboard.press(key)
 
 
@@ -66,6 +66,7 @@ def by_touch(reader, rating):
         touch.send(
             "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [{"x": x + right, "y": y + down}]}
         )
+    page.wait_for_timeout(200)  # a finger that lifts in motion is a fling, and the next tap would only stop it
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     reader.sees("1 marked")
     if page.locator("#aids dd").count() and not hasattr(reader, "looked"):
@@ -124,8 +125,8 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
     assert len(found) == 3 * (1 + 2 * COUNT) and {
         (row["reader"], row["size"], row["veil_outline"][:3]) for row in found
     } == {
-        ("a", "7.0", ""),
-        ("b", "7.0", ""),
+        ("a", "7.5", ""),
+        ("b", "7.5", ""),
         ("c", "", "[[["),
     }
 
@@ -139,10 +140,14 @@ def test_an_open_workbench_lets_go_of_work_that_is_moved_away(installation, pers
     a.page.goto("/studies/pilot/")
     a.click("Start read")
     a.shown_token()
+    a.page.keyboard.press("3")
+    a.page.reload()
+    expect(a.page.get_by_role("button", name="Well")).to_have_attribute("aria-pressed", "true")
+    a.page.keyboard.press("ArrowDown")
     owner.fill(From="a", To="owner")
     owner.click("Move")
     owner.sees("Moved 4")
-    for key in ("3", "n", "Enter"):
+    for key in ("n", "Enter"):
         a.page.keyboard.press(key)
     a.sees("1 could not be saved")
     a.sees("All done")

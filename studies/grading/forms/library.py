@@ -88,7 +88,11 @@ def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: i
 
 
 def check_locks(record: Questionnaire, form: Form) -> None:
-    for name, old in Form.model_validate(record.content).by_name.items():
+    before = Form.model_validate(record.content).by_name
+    weighed = [{name for name, own in questions.items() if own.weight} for questions in (before, form.by_name)]
+    if weighed[0] != weighed[1] and weighed[0] & locked_questions(record):
+        raise Refusal("Totals have been given, so the questions that count toward them stay. Copy the form instead.")
+    for name, old in before.items():
         new = form.by_name.get(name)
         is_same = new and new.model_dump(exclude=FREE_TO_CHANGE) == old.model_dump(exclude=FREE_TO_CHANGE)
         if not is_same and name in locked_questions(record):

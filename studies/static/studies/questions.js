@@ -17,6 +17,15 @@ export function optionsOf({ type, choices = [], low, high }) {
   return type === "multiple" ? [...listed, { value: NONE, label: "None", key: "0" }] : listed;
 }
 
+/** Its text and its problem. A browser's own number field would drop a decimal comma, and make 15 of 1,5. */
+function readNumber({ low, high }, text) {
+  const value = /^[+-]?(\d+[.,]?\d*|[.,]\d+)$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+  if (!text) return ["", ""];
+  if (Number.isNaN(value) || /^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) return ["", "write a number such as 2.5."];
+  if (value < (low ?? -1e9)) return ["", `it is at least ${low ?? -1e9}.`];
+  return value > (high ?? 1e9) ? ["", `it is at most ${high ?? 1e9}.`] : [`${value}`, ""];
+}
+
 export class Questions {
   answers = {};
   questions = [];
@@ -147,13 +156,18 @@ export class Questions {
   }
 
   #field(question) {
-    const limits = { type: "number", step: "any", min: question.low ?? -1e9, max: question.high ?? 1e9 };
+    const keep = ({ target }) => {
+      const [value, problem] = question.type === "text" ? [target.value.trim(), ""] : readNumber(question, target.value.trim());
+      this.answers[question.name] = value;
+      target.setCustomValidity(problem);
+      this.onChange(false);
+    };
     return element(question.type === "text" ? "textarea" : "input", {
-      ...(question.type === "text" ? { rows: 2, maxLength: 2000 } : limits),
+      ...(question.type === "text" ? { rows: 2, maxLength: 2000 } : { inputMode: "decimal", autocomplete: "off" }),
       value: this.answers[question.name] ?? "",
       aria: { label: question.label },
       onfocus: () => this.active === question || this.activate(question),
-      oninput: ({ target }) => (this.answers[question.name] = target.type === "number" && target.value ? `${target.valueAsNumber}` : target.value.trim()),
+      oninput: keep,
     });
   }
 

@@ -13,9 +13,14 @@ const setup = JSON.parse(byId("setup").textContent);
 const view = new ItemView(byId("photo"), byId("detail"));
 const outbox = new Outbox(setup.outboxKey, showSaving, () => work.settle());
 const work = new WorkQueue(setup, outbox, show);
-const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : draw()));
+const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : (keepDraft(state.shown, questions.answers), draw())));
 const photos = new Map();
 const state = { shown: null, shownAt: 0, withLines: true, practiced: null };
+
+// What has been entered for a case stays through a reload, and through going back to the case before.
+const draftKey = ({ token }) => `draft:${token}`;
+const draftOf = (item) => JSON.parse(sessionStorage.getItem(draftKey(item))) ?? item.answers;
+const keepDraft = (item, answers) => item && !state.practiced && sessionStorage.setItem(draftKey(item), JSON.stringify(answers));
 
 function photoAt(url) {
   if (!photos.has(url)) {
@@ -61,7 +66,7 @@ function show() {
 
 function present(item) {
   Object.assign(state, { shown: item, shownAt: performance.now() });
-  questions.show(setup.form.questions.filter(({ name }) => item?.questions.includes(name)), item?.answers);
+  questions.show(setup.form.questions.filter(({ name }) => item?.questions.includes(name)), item ? draftOf(item) : {});
   byId("photo").dataset.token = item?.token ?? "";
   byId("aids").replaceChildren(...(item?.aids ?? []).flatMap(([title, text]) => [element("dt", {}, title), element("dd", {}, text)]));
   byId("beside").replaceChildren(...(item?.beside ? [Object.assign(photoAt(item.beside).image, { alt: "The clinical photo" })] : []));
@@ -107,6 +112,7 @@ function submit() {
   } else if (questions.problem()) {
     return void say(questions.problem());
   } else {
+    sessionStorage.removeItem(draftKey(item));
     work.answer(questions.given, (performance.now() - state.shownAt) / 1000);
     if (item.practice) giveFeedback(item);
   }
@@ -123,8 +129,10 @@ async function giveFeedback(item) {
 }
 
 function undo() {
+  if (!state.practiced && questions.lines?.length) return void (questions.lines = questions.lines.slice(0, -1));
   state.practiced = null;
   work.undo();
+  keepDraft(work.items[0], work.items[0] && draftOf(work.items[0]));
   show();
 }
 
@@ -154,7 +162,7 @@ document.addEventListener("keydown", (event) => {
     if (state.practiced || !questions.step(1)) submit();
   } else if (event.target.matches("input, textarea")) return;
   else if (key === "arrowdown" || key === "arrowup") questions.step(key === "arrowup" ? -1 : 1);
-  else if (key === "z" || key === "backspace") undo();
+  else if (key === "z" || (key === "backspace" && setup.kind !== "form")) undo();
   else if (key === "h") showLines(false);
   else if (state.practiced || !questions.press(key)) return;
   event.preventDefault();

@@ -15,6 +15,7 @@ from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
 from studies.grading import queues, rounds
 from studies.grading.consensus_variable import keep_as_variable
+from studies.images.rejection import reject_image
 from studies.methods.external.uploading import import_scores
 from studies.models import Consensus, Grade, Round
 from tests import making
@@ -77,9 +78,21 @@ def test_a_reader_gets_no_score_before_the_aided_arm_opens_and_cannot_go_back_af
         answer(alone[-1])
 
 
-def test_what_gives_the_answer_away_is_not_shown(study):
+def test_a_released_image_reopens_no_arm_and_the_adjudicator_sees_no_help(scored):
+    round_ = two_arms(scored, "ab", adjudicator=making.member(scored.study, "grader", "judge"))
+    image = scored.study.images.first()
+    reject_image(user=COMMAND_LINE, image=image, reason="a label")
+    for assignment in round_.assignments.exclude(item__image=image).order_by("sitting"):
+        answer(assignment, **opinion("Nevus" if assignment.grader.username == "a" else "Melanoma"))
+    reject_image(user=COMMAND_LINE, image=scored.study.images.first(), reason="")
+    assert queues.sitting_of(work(round_, "a")[0].grader, round_).number == 1
+    assert {own.item.arm for own in work(round_, "judge")} == {"alone"}
+
+
+@pytest.mark.parametrize("variable", ["diagnosis", "mel_thick_mm", "diagnosis_confirm_type"])
+def test_what_gives_the_answer_away_is_not_shown(study, variable):
     with pytest.raises(Refusal, match="cannot be shown"):
-        reading(study, arms=[{"name": "main", "variables": ["diagnosis"]}])
+        reading(study, arms=[{"name": "main", "variables": [variable]}])
     assert not Round.objects.exists()
 
 

@@ -46,6 +46,19 @@ def test_a_changed_answer_needs_overwrite_and_bad_rows_are_named(study):
     assert given(study) == before
 
 
+def test_broad_diagnoses_call_their_class_and_unsure_is_missing(study, cohort):
+    listed = [[f"photo{n}", "a", "unsure" if n == 0 else ("malignant", "benign")[n % 2]] for n in range(16)]
+    ingest(study, {"t.csv": table(["image", "reader", "call"], *listed)}, answers="old")
+    found = rows(study, "reader-accuracy", round=study.rounds.get(), cohort=cohort, question="call")
+    assert {(row["value"], row["missing"]) for row in found} == {("1.0", "1")}
+
+
+def test_half_an_answer_takes_no_case_from_a_readers_queue(study):
+    round_ = making.reading(study)
+    upload = ingest(study, {"t.csv": table(["image", "reader", "malignancy"], ["photo0", "a", 3])}, answers="read")
+    assert "diagnosis too" in outcomes(upload)["t.csv", 2][1] and not round_.assignments.filter(done=True).exists()
+
+
 def test_isics_masks_of_structures_become_marks(study):
     files = {
         f"photo0_attribute_{name}.png": encoded(own)
