@@ -21,7 +21,7 @@ def progress_table(round_: Round) -> Table:
         own = Grade.objects.filter(item__round=round_, grader=row["grader"], adjudication=row["adjudication"])
         name = row["grader__username"] + " (adjudicator)" * row["adjudication"]
         rows.append([name, f"{row['finished']:,}", f"{row['total']:,}", decimal(pace(own, questions), 1)])
-    return Table("Progress and pace", ["Person", "Done", "Assigned", "Median seconds"], rows)
+    return Table("Progress and pace", ["Person", "Done", "Assigned", "Median seconds"], rows, half=True)
 
 
 def outcome_table(round_: Round) -> Table:

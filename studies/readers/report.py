@@ -90,7 +90,7 @@ def shown(found: Contrast | None) -> str:
 
 def sentence(compared: Comparison) -> str:
     if compared.found is None or compared.found.p is None:
-        return f"There are too few answers to test “{compared.first}” against “{compared.second}”."
+        return f"“{compared.first}” cannot be tested against “{compared.second}”: answers are too few, or do not vary."
     p = p_value(compared.found.p)
     return (
         f"The readers' mean AUC in “{compared.first}”, less that of “{compared.second}”, is {shown(compared.found)},"
