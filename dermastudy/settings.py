@@ -178,6 +178,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_NAME_OVERRIDES": {
+        "RoundKind": "studies.models.Round.Kind",
         "BatchKind": "studies.models.Batch.Kind",
         "BorderKind": "studies.models.Border.Kind",
         "UploadItemKind": "studies.models.UploadItem.Kind",

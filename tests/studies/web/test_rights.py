@@ -88,7 +88,8 @@ STUDY_URLS = {
     **{name: [OWNER, "round"] for name in ("round-end", "round-variable")},
     **{name: [RESEARCH] for name in ("api-form-list", "api-round-list")},
     "api-form-detail": [RESEARCH, "form"],
-    **{f"api-round-{action}": [RESEARCH, "round"] for action in ("detail", "close", "variable")},
+    "api-round-detail": [RESEARCH, "round"],
+    **{f"api-round-{action}": [OWNER, "round"] for action in ("close", "variable")},
     "work": [GRADE | RESEARCH],
     "round-new": [OWNER, "round"],
     "round": [RESEARCH, "round"],
@@ -181,10 +182,7 @@ WRITERS = {
     "api-variables": OWNER,
     "api-study-list": LOGGED_IN,
     "api-verification-list": OWNER,
-    **{
-        f"api-{name}": OWNER
-        for name in ("form-list", "form-detail", "round-list", "round-detail", "round-close", "round-variable")
-    },
+    **{f"api-{name}": OWNER for name in ("form-list", "form-detail", "round-list", "round-detail")},
 }
 
 
