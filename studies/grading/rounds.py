@@ -212,7 +212,9 @@ def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User, seen: Seen
     round_.adjudicator = adjudicator
     round_.save(update_fields=["adjudicator"])
     round_.assignments.filter(adjudication=True, done=False).delete()
-    unsettled = round_.items.exclude(outcomes__current=True).exclude(assignments__done=False)
+    unsettled = round_.items.exclude(assignments__done=False)
+    if round_.form is None:  # with several questions, one may be settled and another not
+        unsettled = unsettled.exclude(outcomes__current=True)
     for item in list(unsettled.select_for_update(no_key=True)):
         item.round = round_
         settle(item)

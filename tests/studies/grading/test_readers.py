@@ -137,7 +137,7 @@ def test_results_against_the_truth_and_a_run(scored, client):
 
 
 def test_a_majority_or_a_ruling_is_the_consensus_and_can_be_a_cohorts_class(study):
-    round_ = reading(study, readers="abc", adjudicator=making.member(study, "grader", "judge"))
+    round_ = reading(study, readers="abc")
     for number, item in enumerate(round_.items.order_by("pk")):
         said = ("Melanoma", "Nevus", "Other") if number == 0 else [("Melanoma", "Nevus")[number % 2]] * 2 + ["Other"]
         for assignment, diagnosis, rating in zip(item.assignments.all(), said, (1, 2, 7), strict=True):
@@ -145,6 +145,7 @@ def test_a_majority_or_a_ruling_is_the_consensus_and_can_be_a_cohorts_class(stud
     assert set(Consensus.objects.filter(question="malignancy").values_list("value", flat=True)) == {"2"}
     keep = {"user": COMMAND_LINE, "round_": round_, "question": "diagnosis"}
     assert keep_as_variable(name="panel", **keep) == 15
+    rounds.set_adjudicator(user=COMMAND_LINE, round_=round_, adjudicator=making.member(study, "grader", "judge"))
     answer(*work(round_, "judge"), **opinion())
     assert keep_as_variable(name="panel", **keep) == 16
     with pytest.raises(Refusal, match="another variable"):

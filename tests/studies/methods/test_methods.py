@@ -12,7 +12,6 @@ import numpy as np
 import pandas
 import pytest
 from django.apps import apps
-from django.db import connection
 from sklearn.metrics import roc_auc_score
 
 from analysis.borders.segmenters import BUILT_IN
@@ -154,7 +153,9 @@ def test_a_cyst_run_that_an_upgrade_interrupts_fits_again(empty_study):
     with mock.patch("studies.methods.milia.method.score_images", side_effect=Refusal("Stopped.")):
         making.drain()
     assert again.batch.jobs.filter(stage_name="fit").update(output=b"of the earlier form") == 4
-    import_module("studies.migrations.0014_refit_unfinished_cysts").refit(apps, mock.Mock(connection=connection))
+    import_module("studies.migrations.0012_earlier_rows").refit_cysts(
+        lambda name: apps.get_model("studies", name).objects
+    )
     batches.retry(user=COMMAND_LINE, batch=again.batch)
     assert finished(again, again.batch).identical
 
