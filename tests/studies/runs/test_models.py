@@ -235,4 +235,5 @@ def test_a_model_file_in_a_new_home_by_the_commands(cohort, installation, tmp_pa
     names = {row["image"]: row["source_name"] for row in making.parsed(installation.run("export", "there", "images"))}
     listed = making.parsed(installation.run("export", "there", "predictions"))
     assert {names[row["image"]]: row["score"] for row in listed} == scores and len(scores) == 10
-    assert "Model own:1 is trained" in installation.run("train", "there", "all", "color", "--name", "own")
+    installation.run("freeze", "there", "split", "--positive", "melanoma", "--negative", "nevus", "--splits", 2)
+    assert "Model own:1 is trained" in installation.run("train", "there", "split", "color", "--name", "own")
