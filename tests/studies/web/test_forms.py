@@ -113,6 +113,7 @@ def cases(w):
         Case(url("run-new"), "Start run", {"cohort": "main"}),
         Case(url("scores"), "Upload", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
         Case(url("model-new"), "Start training", {"name": "kept", "cohort": "main"}),
+        Case(url("model-shelve", "kept", 1), "Archive"),
         Case(url("model-load"), "Load", {"file": foreign_model(w)}),
         Case(url("model", "kept", 1), "Validate", {"cohort": wider.name}),
         Case(url("borders"), "Measure them now"),
