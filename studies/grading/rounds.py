@@ -4,7 +4,7 @@ import random
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -39,6 +39,11 @@ class Selection:
     where: Sequence[str] = ()
     limit: int | None = None
     only_without_border: bool = True  # for drawing
+
+    @classmethod
+    def taken_from(cls, data: dict[str, Any]) -> "Selection":
+        """Its fields leave `data`."""
+        return cls(**{own.name: data.pop(own.name) for own in fields(cls) if own.name in data})
 
 
 def possible_graders(study: Study) -> QuerySet[User]:

@@ -82,11 +82,7 @@ def plugin_failures(study: Study, names: Iterable[str] | None = None) -> list[st
 @transaction.atomic
 def compute_borders(*, user: Actor, study: Study) -> Batch:
     rights.require_role(user, study, rights.RESEARCHERS)
-    lock(study)
-    if (batch := study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).first()) is None:
-        audit.record(study, user, "borders requested", study.slug)
-        batches.advance(batch := study.batches.create(kind=Batch.Kind.BORDERS))
-    return batch
+    return batches.start_once(user, study, Batch.Kind.BORDERS, "borders requested")
 
 
 def pipeline(batch: Batch) -> Pipeline[Study]:

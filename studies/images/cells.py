@@ -1,6 +1,7 @@
 """Reading a variable's value from text, as tables and forms have it."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
@@ -68,6 +69,13 @@ def read(variable: Variable, text: str, *, in_range: bool = True) -> Any:
     if (option := matching(text, variable.choices)) is None:
         raise Refusal(f"{text[:100]!r} is none of: {'; '.join(variable.choices)}.")
     return option
+
+
+def fits(parser: Callable[[str], Any], text: str) -> bool:
+    with suppress(Refusal):
+        parser(text)
+        return True
+    return False
 
 
 def read_answer(text: str) -> str:

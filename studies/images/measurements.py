@@ -16,17 +16,15 @@ from django.db.models.functions import Coalesce
 
 from analysis.arrays import Mask, Rgb
 from analysis.measurements.meanings import Meaning, Measurements
-from studies.core import audit, plugins, rights
+from studies.core import plugins, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.core.studies import lock
 from studies.images import damage, renditions
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Border, Image, Measurement, Study
 from studies.models.image import IN_USE
-from studies.models.job import ACTIVE
 
 BUILT_IN = "built-in"
 IMAGES_PER_JOB = 25
@@ -171,11 +169,7 @@ def unmeasured(study: Study) -> QuerySet[Image]:
 @transaction.atomic
 def start_measuring(*, user: Actor, study: Study) -> Batch:
     rights.require_role(user, study, rights.VIEWERS)
-    lock(study)
-    if (batch := study.batches.filter(kind=Batch.Kind.MEASURE, state__in=ACTIVE).first()) is None:
-        audit.record(study, user, "measurements requested", study.slug)
-        batches.advance(batch := study.batches.create(kind=Batch.Kind.MEASURE))
-    return batch
+    return batches.start_once(user, study, Batch.Kind.MEASURE, "measurements requested")
 
 
 def require_measured(user: Actor, study: Study) -> None:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from studies.core import diagnoses
-from studies.core.errors import Refusal
 from studies.grading.forms.questions import OWN_COLUMNS, Question
 from studies.grading.forms.values import read_text
+from studies.images.cells import fits
 
 NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "lesion", "name", "date"}
 NO_QUESTION |= {"age", "sex", "body_site", "id"}
@@ -16,18 +16,12 @@ ABSTENTION = re.compile(r"\?+|unsure|uncertain|not sure|(don.?t|do not) know|(ca
 MOST_CHOICES = 20
 
 
-def fits(question: Question, text: str) -> bool:
-    with suppress(Refusal):
-        return bool(read_text(question, text))
-    return False
-
-
 def as_choice(text: str) -> dict[str, Any]:
     return {"value": text} | ({"abstains": True} if ABSTENTION.fullmatch(text) else {})
 
 
 def fitting_share(question: Question, cells: list[str]) -> float:
-    return sum(count for text, count in Counter(cells).items() if fits(question, text)) / len(cells)
+    return sum(count for text, count in Counter(cells).items() if fits(partial(read_text, question), text)) / len(cells)
 
 
 def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] | None:

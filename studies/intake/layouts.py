@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -182,7 +181,7 @@ class Layout:
         names = diagnoses.older_spellings() | {"unk": ""}
         names |= {spelling(header): diagnoses.resolve(name) for header, name in self.public.marks.items()}
         found = {index: spelling(self.header[index]) for index in self.free if spelling(self.header[index]) in names}
-        answers = partial(fits, columns.yes_or_no)
+        answers = partial(cells.fits, columns.yes_or_no)
         found = {
             index: name for index, name in found.items() if self.share(index, answers) > 0.5 or not self.values(index)
         }
@@ -215,7 +214,7 @@ class Layout:
             return self.lists_clinics(index, may_be_body=False)
         if name in ("patient", "lesion"):  # one value throughout is the study's own id
             return len(self.values(index)) > 1 or self.keys[index] != "studyid"
-        return self.share(index, is_body_part if name == "body_site" else partial(fits, self.parser(name))) >= 0.5
+        return self.share(index, is_body_part if name == "body_site" else partial(cells.fits, self.parser(name))) >= 0.5
 
     def parser(self, name: str) -> Callable[[str], Any]:
         return partial(cells.read, self.variables[name]) if name in self.variables else columns.PARSERS[name]
@@ -237,13 +236,6 @@ class Layout:
 def is_missing(answer: str) -> bool:
     """“None” is an answer."""
     return is_blank(answer) and answer.casefold() != NONE
-
-
-def fits(parser: Callable[[str], Any], text: str) -> bool:
-    with suppress(Refusal):
-        parser(text)
-        return True
-    return False
 
 
 def is_a_row(header: Cells, sheet: Sheet, photos: Photos) -> bool:

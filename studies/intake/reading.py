@@ -151,14 +151,7 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
         except Refusal as refusal:
             item.report(Outcome.REFUSED, str(refusal))
     findings = damage.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
-    cysts = [item for item in items if upload.answers and item.kind == Kind.MASK and file_names.structure_in(item.path)]
-    marks = [
-        UploadItem(upload=upload, kind=Kind.ANSWER, path=i.path, name=i.name, name_key=i.name_key)
-        for i in cysts
-        if i.content
-    ]
-    for mark, item in zip(marks, (item for item in cysts if item.content), strict=True):
-        read_mark_item(mark, received(item))
+    marks = [as_mark(item) for item in items if upload.answers and is_cyst_mask(item)]
 
     def save() -> None:
         save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
@@ -167,6 +160,18 @@ def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
         damage.record(upload.study, findings)
 
     return save
+
+
+def is_cyst_mask(item: UploadItem) -> bool:
+    return item.kind == Kind.MASK and bool(item.content and file_names.structure_in(item.path))
+
+
+def as_mark(mask: UploadItem) -> UploadItem:
+    mark = UploadItem(
+        upload_id=mask.upload_id, kind=Kind.ANSWER, path=mask.path, name=mask.name, name_key=mask.name_key
+    )
+    read_mark_item(mark, received(mask))
+    return mark
 
 
 def read_picture_item(item: UploadItem, data: bytes) -> None:

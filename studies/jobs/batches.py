@@ -13,6 +13,7 @@ from django.utils import timezone
 from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
+from studies.core.studies import lock
 from studies.jobs.pipeline import pipeline_of
 from studies.models import Batch, Job, State, Study, Worker
 from studies.models.job import ACTIVE
@@ -54,6 +55,15 @@ def advance(batch: Batch) -> None:
             return
     batch.jobs.update(output=None)
     close(batch, State.DONE)
+
+
+def start_once(user: Actor, study: Study, kind: str, action: str) -> Batch:
+    """The study's unfinished batch of that kind, or else a new one, audited as `action`."""
+    lock(study)
+    if (batch := study.batches.filter(kind=kind, state__in=ACTIVE).first()) is None:
+        audit.record(study, user, action, study.slug)
+        advance(batch := study.batches.create(kind=kind))
+    return batch
 
 
 def close(batch: Batch, state: State, error: str = "") -> None:

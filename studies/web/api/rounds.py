@@ -1,4 +1,3 @@
-from dataclasses import fields
 from typing import Any
 
 from django.db.models import QuerySet
@@ -106,7 +105,7 @@ class RoundViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         data["adjudicator"] = by_name(people, "grader", data.get("adjudicator"), "username")
         data["cohort"] = by_name(self.study.cohorts.all(), "cohort", data.get("cohort"))
         data["site"] = by_name(self.study.sites.all(), "site", data.get("site"))
-        selection = rounds.Selection(**{f.name: data.pop(f.name) for f in fields(rounds.Selection) if f.name in data})
+        selection = rounds.Selection.taken_from(data)
         data |= {"user": self.user, "study": self.study, "selection": selection}
         data.setdefault("grades_per_item", len(data["graders"]))
         if kind == Round.Kind.FORM:

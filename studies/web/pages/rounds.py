@@ -1,4 +1,3 @@
-from dataclasses import fields
 from typing import Any
 from urllib.parse import urlencode
 
@@ -90,7 +89,7 @@ def new(request: Request, study: Study, kind: str) -> HttpResponse:
     ] * (kind == Round.Kind.FORM)
 
     def create(data: dict[str, Any]) -> Round:
-        selection = rounds.Selection(**{f.name: data.pop(f.name) for f in fields(rounds.Selection) if f.name in data})
+        selection = rounds.Selection.taken_from(data)
         if kind != Round.Kind.FORM:
             return rounds.create_round(user=request.user, study=study, kind=kind, selection=selection, **data)
         if not all(own.is_valid() for own in (always, added, design)):
