@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
+# The tests and benchmarks start thousands of processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench models pins
 
@@ -21,7 +23,7 @@ bench: .venv/installed-dev
 
 models: .venv/installed
 	$(BIN)/pip install --quiet -c requirements.txt -e ".[training]"
-	$(BIN)/python -m training.borders $(DATA)/isic2017
+	$(BIN)/python -m training.borders $(DATA)
 
 pins: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt

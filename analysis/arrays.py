@@ -31,4 +31,6 @@ def unpack(data: bytes | memoryview) -> dict[str, Array]:
 
 
 def pixel_hash(rgb: Rgb) -> str:
-    return hashlib.sha256(str(rgb.shape).encode() + rgb.tobytes()).hexdigest()
+    digest = hashlib.sha256(str(rgb.shape).encode())
+    digest.update(np.ascontiguousarray(rgb).data)
+    return digest.hexdigest()

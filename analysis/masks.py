@@ -9,7 +9,7 @@ from analysis.arrays import Floats, Mask
 def encode_mask(mask: Mask) -> bytes:
     """A 1-bit PNG, white on the lesion."""
     options = [cv2.IMWRITE_PNG_BILEVEL, 1, cv2.IMWRITE_PNG_COMPRESSION, 3]
-    return cv2.imencode(".png", np.ascontiguousarray(mask, np.uint8), options)[1].tobytes()
+    return cv2.imencode(".png", np.ascontiguousarray(mask, bool).view(np.uint8), options)[1].tobytes()
 
 
 def decode_mask(data: bytes | memoryview) -> Mask:

@@ -1,6 +1,6 @@
-from django.contrib import admin
 from django.urls import include, path
 
+from studies.web import admin
 from workers.health import healthz
 
 urlpatterns = [

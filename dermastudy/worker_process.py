@@ -3,6 +3,8 @@
 It lies in this package so that the new process claims our packages' names before it imports one of them.
 """
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -14,6 +16,7 @@ import django
 def main(scope: dict[str, int] | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
     threading.Thread(target=end_with_parent, daemon=True).start()
+    collect_garbage_less()
     django.setup()
     from django.conf import settings
 
@@ -25,6 +28,12 @@ def main(scope: dict[str, int] | None) -> None:
         from workers.polling import poll
 
         poll(scope)
+
+
+def collect_garbage_less() -> None:
+    """At Python's defaults, a quarter of a short command goes to searching what it has just imported."""
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
 
 
 def end_with_parent() -> None:

@@ -1,4 +1,3 @@
-from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
@@ -26,10 +25,8 @@ class StudiesConfig(AppConfig):
         checks.register(plugins_load)
 
 
-class OwnerAdminConfig(admin_apps.AdminConfig):
+class OwnerAdminConfig(admin_apps.SimpleAdminConfig):
+    """The URLs import `studies.web.admin`, so that commands and workers need not."""
+
     default = False
     default_site = "studies.web.admin_site.OwnerAdminSite"
-
-    def ready(self) -> None:
-        super().ready()
-        import_module("studies.web.admin")  # Django itself looks only for `studies.admin`

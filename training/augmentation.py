@@ -4,32 +4,34 @@ import cv2
 import numpy as np
 
 from analysis.arrays import Floats, Mask, Rgb
-from analysis.borders.learned import SIDE
+from analysis.network import SIDE
 
 ROWS, COLUMNS = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
 
 
-def augment(rgb: Rgb, mask: Mask, random: np.random.Generator) -> tuple[Rgb, Floats]:
-    """A SIDE × SIDE view of a square image, and the lesion's share of each of its pixels."""
-    view, lesion = reframe(rgb, mask, random)
-    return clutter(relight(view, lesion, random), random), lesion
+def augment(rgb: Rgb, mask: Mask, random: np.random.Generator) -> tuple[Rgb, Floats, Floats]:
+    """A SIDE × SIDE view of a square image, the lesion's share of each of its pixels, and the 2 × 3 map to it."""
+    matrix = framing(mask, random)
+    view, lesion = (
+        cv2.warpAffine(plane, matrix, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
+        for plane in (rgb, mask.astype(np.float32))
+    )
+    return clutter(relight(view, lesion, random), random), lesion, matrix
 
 
-def reframe(rgb: Rgb, mask: Mask, random: np.random.Generator) -> tuple[Rgb, Floats]:
+def framing(mask: Mask, random: np.random.Generator) -> Floats:
     side = len(mask)
-    rows, columns = np.nonzero(mask)
+    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
+    centroid = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     # Small lesions are enlarged more often than large ones, which would leave the frame.
-    closest = np.clip(np.sqrt(0.55 / mask.mean()), 1.15, 3.0)
+    closest = np.clip(np.sqrt(0.55 * mask.size / moments["m00"]), 1.15, 3.0)
     zoom = np.exp(random.uniform(np.log(0.85), np.log(closest)))
     pull = np.clip(zoom - 1, 0, 1)
-    center = (1 - pull) * side / 2 + pull * np.array([columns.mean(), rows.mean()])
+    center = (1 - pull) * side / 2 + pull * centroid
     angle = random.uniform(0, 360) if random.random() < 0.5 else 90 * random.integers(4)
     linear = cv2.getRotationMatrix2D((0, 0), float(angle), zoom * SIDE / side)[:, :2]
     linear = linear * np.exp(random.normal(0, 0.08, 2)) * [random.choice([-1, 1]), 1]
-    matrix = np.column_stack([linear, SIDE / 2 + random.normal(0, SIDE * 0.04, 2) - linear @ center])
-    size = (SIDE, SIDE)
-    view = cv2.warpAffine(rgb, matrix, size, borderMode=cv2.BORDER_REFLECT)
-    return view, cv2.warpAffine(mask.astype(np.float32), matrix, size, borderMode=cv2.BORDER_REFLECT)
+    return np.column_stack([linear, SIDE / 2 + random.normal(0, SIDE * 0.04, 2) - linear @ center])
 
 
 def relight(rgb: Rgb, lesion: Floats, random: np.random.Generator) -> Rgb:

@@ -1,56 +1,65 @@
-"""Rebuilds everything in analysis/borders/models/: `python -m training.borders FOLDER`.
+"""Rebuilds analysis/borders/models/ and the folds' networks: `python -m training.borders DATA`.
 
-FOLDER holds `images/NAME.jpg` and `masks/NAME_segmentation.png`. Only CC0 images may go into shipped weights.
+DATA holds the folders that `training.dataset` names. Only CC0 images may go into shipped weights.
 """
 
 import argparse
+import multiprocessing
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from analysis.arrays import Array, pixel_hash
 from analysis.borders.forest import fit_overlap_forest
 from analysis.borders.segmenters import BUILT_IN
 from analysis.borders.selector import Selector
 from analysis.borders.shipped import MODELS
-from training import dataset
+from analysis.network import SHIPPED
+from training import dataset, exporting, fitting, teacher
 from training.candidates import measure_folder
 
-STORED_SIDE = 192
+STORED = (256, 256)
+NO_FOLD = dataset.FOLDS
 
 
-def train_networks(folder: Path, steps: int, output: Path) -> None:
-    from training import network  # PyTorch is needed for this step only
+def train_network(fold: int, data: Path, images: Array, masks: Array, features: Array, steps: int) -> None:
+    """Without that fold. Only the shipped one needs a descriptor."""
+    cv2.setNumThreads(1)
+    folds = dataset.folds(len(dataset.names(data / dataset.SCORED)))
+    kept = np.setdiff1d(np.arange(len(images)), np.flatnonzero(folds == fold))
+    fitted = fitting.train(images[kept], masks[kept], teacher.lessons(features[kept]), steps=steps, seed=fold)
+    shipped = exporting.Shipped(fitted).eval()
+    if fold == NO_FOLD:
+        exporting.fit_descriptor(shipped, (dataset.load(*pair) for pair in dataset.everything(data)))
+    exporting.export(shipped, SHIPPED if fold == NO_FOLD else dataset.network_without(fold))
+    print(f"Trained network {fold + 1} of {NO_FOLD + 1}", flush=True)
 
-    images, masks, size = [], [], (STORED_SIDE, STORED_SIDE)
-    for name in dataset.names(folder):
-        rgb, mask = dataset.load(folder, name)
-        images.append(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
-        masks.append(cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.5)
-    for fold in range(dataset.FOLDS):
-        kept = np.flatnonzero(dataset.folds(len(images)) != fold)
-        fitted = network.train([images[i] for i in kept], [masks[i] for i in kept], steps=steps, seed=fold)
-        network.export(fitted, output / f"learned-{fold}.onnx")
-        print(f"Trained network {fold + 1} of {dataset.FOLDS}", flush=True)
+
+def train_networks(data: Path, steps: int) -> None:
+    images, masks = [], []
+    for rgb, mask in (dataset.load(*pair) for pair in dataset.everything(data)):
+        images.append(cv2.resize(rgb, STORED, interpolation=cv2.INTER_AREA))
+        masks.append(cv2.resize(mask.astype(np.float32), STORED, interpolation=cv2.INTER_AREA) > 0.5)
+    shared = (data, np.array(images), np.array(masks), teacher.patch_features(images), steps)
+    with multiprocessing.get_context("spawn").Pool(min(multiprocessing.cpu_count(), NO_FOLD + 1)) as pool:
+        pool.starmap(train_network, [(fold, *shared) for fold in range(NO_FOLD + 1)], chunksize=1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--keep-networks", action="store_true", help="rebuild only the selector and the list of images")
-    options, output = parser.parse_args(), Path(str(MODELS))
-    cv2.setNumThreads(1)
+    options = parser.parse_args()
     if not options.keep_networks:
-        train_networks(options.folder, options.steps, output)
-    measured = measure_folder(options.folder)
+        train_networks(options.data, options.steps)
+    measured = measure_folder(options.data / dataset.SCORED)
     found = ~np.isnan(measured.features[..., 0])
     forest = fit_overlap_forest(measured.features[found], measured.jaccard[found])
-    (output / "selector.npz").write_bytes(Selector.from_forest(forest, list(BUILT_IN)).to_bytes())
-    lines = (
-        f"{name} {digest[:16]}\n" for name, digest in zip(dataset.names(options.folder), measured.hashes, strict=True)
-    )
-    (output / "training-images.txt").write_text("".join(lines))
+    (MODELS / "selector.npz").write_bytes(Selector.from_forest(forest, list(BUILT_IN)).to_bytes())
+    hashes = {name: pixel_hash(dataset.load(folder, name)[0]) for folder, name in dataset.everything(options.data)}
+    (MODELS / "training-images.txt").write_text("".join(f"{name} {own[:16]}\n" for name, own in hashes.items()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The training folder (`images/NAME.jpg`, `masks/NAME_segmentation.png`) and its fixed folds."""
+"""The training folders (`images/NAME.jpg`, `masks/NAME_segmentation.png`) and the first one's fixed folds."""
 
 from pathlib import Path
 
@@ -8,6 +8,8 @@ from PIL import Image
 from analysis.arrays import Integers, Mask, Rgb
 
 FOLDS = 4
+SCORED = "isic2017"
+FOLDERS = (SCORED, "isic2017-small")
 
 
 def names(folder: Path) -> list[str]:
@@ -30,3 +32,12 @@ def read(photo: Path, mask: Path) -> tuple[Rgb, Mask]:
 
 def load(folder: Path, name: str) -> tuple[Rgb, Mask]:
     return read(*paths(folder, name))
+
+
+def everything(data: Path) -> list[tuple[Path, str]]:
+    """Each image's folder and name."""
+    return [(data / folder, name) for folder in FOLDERS for name in names(data / folder)]
+
+
+def network_without(fold: int) -> Path:
+    return Path(__file__).parent / "folds" / f"without-{fold}.onnx"

@@ -50,9 +50,7 @@ def work_off_queue() -> None:
 def attempt(job: Job) -> None:
     try:
         with disk_problems():
-            result = attempts.compute(job)
-            with fair_turn():
-                attempts.finish(job, result)
+            attempts.finish(job, attempts.compute(job), fair_turn)
     except Refusal as refusal:
         attempts.fail(job, str(refusal), final=True)
     except Exception as error:

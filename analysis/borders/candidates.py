@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.arrays import Floats, Mask, Rgb
+from analysis.arrays import Floats, Mask
 from analysis.borders.features import BorderMeasurer, context_features
 from analysis.borders.scene import NoBorder, Scene
 from analysis.borders.segmenters import BUILT_IN, Segmenter
@@ -24,7 +24,7 @@ def segment(scene: Scene, segmenter: Segmenter) -> Candidate:
         if scene.problem:
             raise NoBorder(scene.problem)
         found = segmenter.find(scene)
-        mask = found if found.shape != scene.small.shape[:2] else scene.enlarge(found)
+        mask = found if found.shape != scene.shape else scene.enlarge(found)
         if not mask.any():
             raise NoBorder("what it found is too small")
     except NoBorder as reason:
@@ -33,13 +33,13 @@ def segment(scene: Scene, segmenter: Segmenter) -> Candidate:
 
 
 def all_candidates(
-    rgb: Rgb, segmenters: Mapping[str, Segmenter] = BUILT_IN, earlier: Mapping[str, Mask] | None = None
+    scene: Scene, segmenters: Mapping[str, Segmenter] = BUILT_IN, earlier: Mapping[str, Mask] | None = None
 ) -> dict[str, Candidate]:
     """Each segmenter's border, with its FEATURES. `earlier` has the borders that other segmenters found before.
 
     Some features compare a border with the built-in ones. No other has a vote, so that adding one changes none.
     """
-    scene, measurer = Scene(rgb), BorderMeasurer(rgb)
+    measurer = BorderMeasurer(scene.rgb)
     found = {name: segment(scene, segmenter) for name, segmenter in segmenters.items()}
     masks = {**(earlier or {}), **{name: own.mask for name, own in found.items() if own.mask is not None}}
     coarse = {name: mask[::4, ::4].copy() for name, mask in masks.items()}
@@ -52,8 +52,13 @@ def all_candidates(
     return found
 
 
-def best_border(rgb: Rgb) -> Candidate:
-    """`auto`, by the shipped selector."""
-    found = all_candidates(rgb)
+def selector_choice(scene: Scene) -> Candidate:
+    """The shipped selector's pick among all the built-in candidates."""
+    found = all_candidates(scene)
     scores = shipped_selector().scores({name: candidate.features for name, candidate in found.items()})
     return found[next(iter(scores), "learned")]
+
+
+def automatic(scene: Scene) -> Candidate:
+    """`auto`: the network's border. The selector's choice is no better, even where the network is least sure."""
+    return segment(scene, BUILT_IN["learned"])

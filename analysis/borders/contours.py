@@ -13,6 +13,7 @@ from analysis.masks import resize_mask
 SIDE = 128
 STEPS = 80
 TIME_STEP = 0.4
+CHAN_VESE_SIDE = 64
 
 
 def compressed(plane: Floats) -> Floats:
@@ -76,8 +77,9 @@ def gac(scene: Scene, name: str) -> Mask:
 
 
 def chan_vese(scene: Scene) -> Mask:
-    gray = reduce(scene.gray, SIDE)
-    phase = chan_vese_level_set(gray, mu=0.1, max_num_iter=80, init_level_set=0.6 - reduce(scene.radius, SIDE))
+    gray = reduce(scene.gray, CHAN_VESE_SIDE)
+    start = 0.6 - reduce(scene.radius, CHAN_VESE_SIDE)
+    phase = chan_vese_level_set(gray, mu=0.05, max_num_iter=60, init_level_set=start)
     if phase.any() and not phase.all() and gray[phase].mean() > gray[~phase].mean():
         phase = ~phase
     return scene.tidy(resize_mask(phase, scene.gray.shape))

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from analysis.arrays import Floats, Mask, Rgb
+from analysis.arrays import Array, Floats, Mask, Rgb
 from analysis.borders.scene import fill_holes
 
 SHAPE = (
@@ -20,24 +20,29 @@ FEATURES = (*PAPER_FEATURES, *CONTEXT_FEATURES)
 AREA, SIZE_MM, SIZE_RATIO = (FEATURES.index(name) for name in ("area", "size_mm", "size_ratio"))
 
 DARK_CORNER_GRAY = 75
+SAMPLES_ACROSS = 256
 GRAY = np.array([[0.2989, 0.5870, 0.1140]], np.float32)
 
 
 class BorderMeasurer:
-    """Holds what all of one image's candidates share."""
+    """Holds what all of one image's candidates share. Colors are read at every `step`th pixel, unsmoothed."""
 
     def __init__(self, rgb: Rgb) -> None:
-        self.rgb = rgb
-        self.gray = cv2.transform(rgb.astype(np.float32), GRAY)
-        self.d = 50 * max(rgb.shape[:2]) / 1024
+        self.step = max(round(max(rgb.shape[:2]) / SAMPLES_ACROSS), 1)
+        self.d = 50 * max(rgb.shape[:2]) / 1024 / self.step
+        self.rgb = self.sampled(rgb)
+        self.gray = cv2.transform(self.rgb.astype(np.float32), GRAY)
         rows, columns = self.gray.shape
         y, x = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in (rows, columns))
         near_corner = y[:, None] ** 2 + x**2 <= (5 * self.d) ** 2
         self.usable = ~fill_holes(near_corner & (self.gray < DARK_CORNER_GRAY))
 
+    def sampled(self, plane: Array) -> Array:
+        return np.ascontiguousarray(plane[:: self.step, :: self.step])
+
     def measure(self, mask: Mask) -> Floats:
         """PAPER_FEATURES of a mask that is not empty. The two that need a recorded size are NaN; see `with_size`."""
-        return np.concatenate([shape_features(mask), self.color_features(mask)])
+        return np.concatenate([shape_features(mask), self.color_features(self.sampled(mask))])
 
     def color_features(self, mask: Mask) -> Floats:
         rim = self.d * math.sqrt(2)
@@ -68,12 +73,15 @@ class BorderMeasurer:
 
 
 def shape_features(mask: Mask) -> Floats:
-    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
-    area = moments["m00"]
-    x, y = moments["m10"] / area, moments["m01"] / area
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    boxed = mask[top : top + height, left : left + width].astype(np.uint8)
+    by_column, by_row = (cv2.reduce(boxed, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (0, 1))
+    area = int(by_row.sum())
+    x = left + by_column @ np.arange(width) / area
+    y = top + by_row @ np.arange(height) / area
     distance = math.hypot(x - (mask.shape[1] - 1) / 2, y - (mask.shape[0] - 1) / 2)
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    perimeter = area - np.count_nonzero(cv2.erode(mask.view(np.uint8), cross, borderValue=(0,)))
+    perimeter = area - np.count_nonzero(cv2.erode(boxed, cross, borderValue=(0,)))
     compactness = perimeter / math.sqrt(4 * math.pi * area)
     return np.array([x, y, distance, perimeter, area, distance / math.sqrt(area), compactness, np.nan, np.nan])
 

@@ -39,9 +39,11 @@ def median_size(rows: int, columns: int) -> int:
 
 def fisher_distance(first: list[float], second: list[float]) -> float:
     """Equation 7, of two regions given as [pixels, sum of L, of a, of b, sum of all squares]."""
-    gap = sum((first[c] / first[0] - second[c] / second[0]) ** 2 for c in (1, 2, 3))
-    scatter = sum(r[4] - (r[1] ** 2 + r[2] ** 2 + r[3] ** 2) / r[0] for r in (first, second))
-    return gap if scatter < 1e-6 else (first[0] + second[0]) * gap / scatter
+    m, l1, a1, b1, squares1 = first
+    n, l2, a2, b2, squares2 = second
+    gap = (l1 / m - l2 / n) ** 2 + (a1 / m - a2 / n) ** 2 + (b1 / m - b2 / n) ** 2
+    scatter = squares1 - (l1 * l1 + a1 * a1 + b1 * b1) / m + squares2 - (l2 * l2 + a2 * a2 + b2 * b2) / n
+    return gap if scatter < 1e-6 else (m + n) * gap / scatter
 
 
 def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
@@ -49,14 +51,12 @@ def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
     flat, colors = labels.ravel(), lab.reshape(-1, 3).astype(np.float64)
     sums = np.column_stack([np.bincount(flat, w) for w in (None, *colors.T, (colors**2).sum(axis=1))]).tolist()
     count = len(sums)
-    touching = np.concatenate(
-        [(labels[:, 1:] * count + labels[:, :-1]).ravel(), (labels[1:] * count + labels[:-1]).ravel()]
-    )
+    adjacent = ((labels[:, 1:], labels[:, :-1]), (labels[1:], labels[:-1]))
+    touching = np.concatenate([(a * count + b)[a != b] for a, b in adjacent])
     neighbors: dict[int, set[int]] = {region: set() for region in range(count)}
     for a, b in (divmod(pair, count) for pair in np.unique(touching).tolist()):
-        if a != b:
-            neighbors[a].add(b)
-            neighbors[b].add(a)
+        neighbors[a].add(b)
+        neighbors[b].add(a)
     edges = [(fisher_distance(sums[a], sums[b]), a, b) for a in neighbors for b in neighbors[a] if a < b]
     heapq.heapify(edges)
     successor = list(range(count))
@@ -68,7 +68,8 @@ def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
             sums.append([x + y for x, y in zip(sums[a], sums[b], strict=True)])
             neighbors[new] = (neighbors.pop(a) | neighbors.pop(b)) - {a, b}
             for other in neighbors[new]:
-                neighbors[other] = neighbors[other] - {a, b} | {new}
+                neighbors[other].difference_update((a, b))
+                neighbors[other].add(new)
                 heapq.heappush(edges, (fisher_distance(sums[other], sums[new]), other, new))
     for region in reversed(range(len(successor))):
         successor[region] = successor[successor[region]]
@@ -76,7 +77,7 @@ def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
 
 
 def stages(scene: Scene, settings: Settings) -> Stages:
-    filtered = reduce(cv2.medianBlur(scene.rgb, median_size(*scene.rgb.shape[:2])), SIDE)
+    filtered = reduce(cv2.medianBlur(scene.medium, median_size(*scene.medium.shape[:2])), SIDE)
     frame = (cv2.cvtColor(filtered, cv2.COLOR_RGB2HLS)[..., 1] < settings.frame_lightness) & (scene.radius > 0.9)
     # Hair, shade and ink outlast a median filter, so the graph is built on colors with those removed as well.
     gain = (scene.even + 1) / (scene.shaved + np.float32(1))
@@ -86,7 +87,13 @@ def stages(scene: Scene, settings: Settings) -> Stages:
     # SLIC rescales its input to 0..1, which the compactness has to follow to keep its meaning in CIELAB units.
     compactness = settings.compactness / max(float(np.ptp(lab)), 1)
     superpixels = slic(
-        lab, settings.superpixels, compactness, sigma=settings.smoothing, convert2lab=False, start_label=0
+        lab,
+        settings.superpixels,
+        compactness,
+        max_num_iter=5,
+        sigma=settings.smoothing,
+        convert2lab=False,
+        start_label=0,
     )
     regions = merge_regions(superpixels, lab, settings.merge_below)
     sizes = np.bincount(regions.ravel())

@@ -1,10 +1,12 @@
 """An image made ready for the segmenters, and the clean-up that their raw masks share."""
 
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from analysis import network
 from analysis.arrays import Array, Floats, Mask, Rgb
 
 SIDE = 256
@@ -19,9 +21,13 @@ def disk(radius: int) -> Array:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
 
 
-def reduce(image: Array, side: int) -> Array:
+def reduced_shape(image: Array, side: int) -> tuple[int, int]:
     scale = side / max(image.shape[:2])
-    return cv2.resize(image, [max(round(n * scale), 8) for n in image.shape[1::-1]], interpolation=cv2.INTER_AREA)
+    return max(round(image.shape[0] * scale), 8), max(round(image.shape[1] * scale), 8)
+
+
+def reduce(image: Array, side: int) -> Array:
+    return cv2.resize(image, reduced_shape(image, side)[::-1], interpolation=cv2.INTER_AREA)
 
 
 def otsu_level(values: Array) -> float:
@@ -34,10 +40,28 @@ def fill_holes(mask: Mask) -> Mask:
 
 
 class Scene:
-    """All planes but `rgb` have a long side of SIDE, and are computed when first wanted."""
+    """All planes but `rgb`, `medium` and `square` have a long side of SIDE. Each is computed when first wanted."""
 
-    def __init__(self, rgb: Rgb) -> None:
+    def __init__(self, rgb: Rgb, weights: Path = network.SHIPPED) -> None:
         self.rgb = rgb
+        self.weights = weights
+
+    @cached_property
+    def square(self) -> Rgb:
+        return network.squeezed(self.rgb)
+
+    @cached_property
+    def look(self) -> network.Look:
+        return network.look_at(self.rgb, self.square, self.shape, self.weights)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Of the planes."""
+        return reduced_shape(self.rgb, SIDE)
+
+    @cached_property
+    def medium(self) -> Rgb:
+        return reduce(self.rgb, 2 * SIDE)
 
     @cached_property
     def small(self) -> Rgb:
@@ -48,17 +72,21 @@ class Scene:
         """Why no segmenter can find a border here, if none can."""
         if min(self.rgb.shape[:2]) < SMALLEST_SIDE:
             return f"the image is under {SMALLEST_SIDE} pixels on a side"
-        if self.small.max() < 30:
+        if self.square.max() < 30:
             return "the image is black"
-        if np.ptp(cv2.GaussianBlur(self.small, (0, 0), 2).reshape(-1, 3), axis=0).max() < 8:
+        if max(np.ptp(plane) for plane in cv2.split(cv2.blur(self.square, (5, 5)))) < 8:
             return "the image is blank"
         return ""
 
     @cached_property
     def radius(self) -> Floats:
         """0 at the center and 1 at the middle of each edge."""
-        rows, columns = self.small.shape[:2]
-        return np.hypot(*np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))).astype(np.float32)
+        y, x = (np.linspace(-1, 1, side) for side in self.shape)
+        return np.sqrt(y[:, None] ** 2 + x**2).astype(np.float32)
+
+    @cached_property
+    def centrality(self) -> Floats:
+        return np.exp(-3 * self.radius**2).astype(float)
 
     @cached_property
     def field(self) -> Mask:
@@ -73,7 +101,7 @@ class Scene:
     @cached_property
     def shaved(self) -> Rgb:
         """Without hair and ruler marks (thin and dark) and bubbles' glints (small and bright)."""
-        closed = cv2.morphologyEx(reduce(self.rgb, 2 * SIDE), cv2.MORPH_CLOSE, disk(4))
+        closed = cv2.morphologyEx(self.medium, cv2.MORPH_CLOSE, disk(4))
         return cv2.medianBlur(cv2.resize(closed, self.small.shape[1::-1], interpolation=cv2.INTER_AREA), 5)
 
     @cached_property
@@ -131,7 +159,8 @@ class Scene:
         """
         mask = cv2.morphologyEx((raw & self.field).view(np.uint8), cv2.MORPH_OPEN, disk(1))
         count, pieces = cv2.connectedComponents(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disk(2)))
-        weight = np.bincount(pieces.ravel(), np.exp(-3 * self.radius**2).ravel(), count)
+        pieces = pieces.astype(np.intp)
+        weight = np.bincount(pieces.ravel(), self.centrality.ravel(), count)
         weight[0] = 0
         chosen = weight >= 0.25 * weight.max()
         if several:
@@ -140,11 +169,14 @@ class Scene:
                 cv2.erode(self.field.view(np.uint8), disk(3), borderValue=(0,)) == 0,
             )
             chosen |= (sizes >= 0.15 * sizes[weight.argmax()]) & (np.bincount(pieces[rim], minlength=count) == 0)
-        kept = chosen[pieces] & (pieces > 0)
-        if kept.mean() < 0.001:
+        chosen[0] = False
+        kept = chosen.take(pieces)
+        if (area := np.count_nonzero(kept)) < 0.001 * kept.size:
             raise NoBorder("nothing stands out from the skin")
-        reach = np.sqrt(kept.sum() / np.pi)
+        reach = np.sqrt(area / np.pi)
         filled = fill_holes(cv2.morphologyEx(kept.view(np.uint8), cv2.MORPH_CLOSE, disk(int(0.25 * reach))) > 0)
+        if not expansion:
+            return filled
         return cv2.distanceTransform((~filled).view(np.uint8), cv2.DIST_L2, 5) <= expansion * reach
 
     def enlarge(self, mask: Mask) -> Mask:

@@ -53,9 +53,9 @@ RAG_STEPS = {
     "lesion": "Lesion regions",
 }
 BUILT_IN = THIRTEEN | {
-    "rag": Segmenter(deferred("rag", "rag"), "1", steps=RAG_STEPS, draw_step=deferred("rag", "draw_step")),
+    "rag": Segmenter(deferred("rag", "rag"), "2", steps=RAG_STEPS, draw_step=deferred("rag", "draw_step")),
     "otsu": Segmenter(deferred("thresholds", "otsu"), "1"),
     "region-growing": Segmenter(deferred("rag", "region_growing"), "1"),
-    "chan-vese": Segmenter(deferred("contours", "chan_vese"), "1"),
-    "learned": Segmenter(deferred("learned", "learned"), "1", trained_on=trained_on),
+    "chan-vese": Segmenter(deferred("contours", "chan_vese"), "2"),
+    "learned": Segmenter(deferred("learned", "learned"), "2", trained_on=trained_on),
 }

@@ -1,9 +1,9 @@
 """Where the shipped models are, and which images trained them."""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-MODELS = files("analysis.borders") / "models"
+MODELS = Path(__file__).parent / "models"
 
 
 @cache

@@ -83,14 +83,16 @@ def pct(scene: Scene) -> Mask:
     """Median split of the principal components into eight colors; the lesion is the colors unlike the skin's."""
     pixels = scene.even.reshape(-1, 3)
     axes = np.linalg.eigh(np.cov(pixels.T))[1]
-    components = pixels @ axes.astype(np.float32)
-    boxes = [np.arange(len(pixels))]
+    components = np.ascontiguousarray((pixels @ axes.astype(np.float32)).T)
+    boxes, ranges = [np.arange(len(pixels))], [np.ptp(components, axis=1)]
     for _ in range(7):
-        ranges = np.array([np.ptp(components[box], axis=0) for box in boxes])
-        widest, axis = np.unravel_index(ranges.argmax(), ranges.shape)
+        widest, axis = divmod(int(np.argmax(ranges)), 3)
         box = boxes.pop(widest)
-        boxes += np.array_split(box[np.argsort(components[box, axis], kind="stable")], 2)
-    first = components[:, 2] * np.sign(axes[:, 2].sum())
+        del ranges[widest]
+        halves = np.array_split(box[np.argsort(components[axis, box], kind="stable")], 2)
+        boxes += halves
+        ranges += [np.ptp(components.take(half, axis=1), axis=1) for half in halves]
+    first = components[2] * np.sign(axes[:, 2].sum())
     quantized = np.empty(len(pixels), np.float32)
     for box in boxes:
         quantized[box] = first[box].mean()

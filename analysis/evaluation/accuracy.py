@@ -1,7 +1,7 @@
 """A two-class score's accuracy on test cases, each figure with its 95% interval."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from analysis.arrays import Floats
 from analysis.evaluation.cases import Cases
@@ -71,7 +71,7 @@ def specificity_at_high_sensitivity(cases: Cases) -> Estimate | None:
     cuts = np.sort(shares[positives])
     value = float(cuts[int((1 - HIGH_SENSITIVITY) * len(cuts) + 1e-9)])
     units = max(int(cases.units(positives)), 1)
-    at_most = special.bdtr(np.arange(units + 1), units, 1 - HIGH_SENSITIVITY)
+    at_most = scipy.special.bdtr(np.arange(units + 1), units, 1 - HIGH_SENSITIVITY)
     fewest, most = np.searchsorted(at_most, [0.025, 0.975])  # of the positives that may lie below the true cut
     low = cuts[int((fewest - 1) / units * len(cuts))] if fewest else 0.0
     high = cuts[int(most / units * len(cuts))] if most < units else 1.0
@@ -96,7 +96,7 @@ def calibration_slope(cases: Cases) -> Estimate | None:
 
     None where the scores separate the classes or do not vary, since the slope is then infinite or undefined.
     """
-    odds = special.logit(cases.scores.clip(SUREST, 1 - SUREST))
+    odds = scipy.special.logit(cases.scores.clip(SUREST, 1 - SUREST))
     positives, negatives = odds[cases.positive], odds[~cases.positive]
     if not (
         len(positives) and len(negatives) and positives.min() < negatives.max() and negatives.min() < positives.max()
@@ -105,7 +105,7 @@ def calibration_slope(cases: Cases) -> Estimate | None:
     design, fit = np.column_stack([np.ones(len(odds)), odds]), np.zeros(2)
     weights = 1 / np.bincount(cases.images)[cases.images]
     for _ in range(50):
-        fitted = special.expit(design @ fit)
+        fitted = scipy.special.expit(design @ fit)
         pulls = design * (weights * (cases.positive - fitted))[:, None]
         bends = design[:, :, None] * design[:, None] * (weights * fitted * (1 - fitted))[:, None, None]
         fit += (step := np.linalg.pinv(bends.sum(axis=0)) @ pulls.sum(axis=0))

@@ -1,7 +1,7 @@
 """From a model's scores to chances, by what it gave for images that it had not seen."""
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from analysis.arrays import Floats, Integers
 from analysis.evaluation.regression import log_chances
@@ -27,12 +27,12 @@ def stratified_folds(classes: Integers, groups: Integers, seed: int) -> Integers
 def evidence(scores: Floats, are_chances: bool) -> Floats:
     if scores.ndim == 2:
         return log_chances(scores)
-    return special.logit(np.clip(scores, 1e-12, 1 - 1e-12)) if are_chances else scores
+    return scipy.special.logit(np.clip(scores, 1e-12, 1 - 1e-12)) if are_chances else scores
 
 
 def calibrated(scores: Floats, are_chances: bool, slope: float, intercept: float) -> Floats:
     sums = slope * evidence(scores, are_chances) + intercept
-    return special.softmax(sums, axis=1) if scores.ndim == 2 else special.expit(sums)
+    return scipy.special.softmax(sums, axis=1) if scores.ndim == 2 else scipy.special.expit(sums)
 
 
 def fit_calibration(scores: Floats, classes: Integers, are_chances: bool) -> tuple[float, float]:
@@ -52,4 +52,4 @@ def fit_calibration(scores: Floats, classes: Integers, are_chances: bool) -> tup
     def unscaled(guess: Floats) -> tuple[float, float]:
         return float(guess[0] / spread), float(guess[1] - guess[0] * center / spread) if scores.ndim == 1 else 0.0
 
-    return unscaled(optimize.minimize(loss, [1.0, 0.0], bounds=[(LEAST_SLOPE, 50), (-50, 50)]).x)
+    return unscaled(scipy.optimize.minimize(loss, [1.0, 0.0], bounds=[(LEAST_SLOPE, 50), (-50, 50)]).x)

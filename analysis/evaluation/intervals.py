@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+import scipy
 
 from analysis.arrays import Flags, Floats
 from analysis.evaluation.cases import Cases, Design
@@ -113,7 +113,7 @@ def standard_error(cases: Cases, measured: Measured) -> tuple[float, float]:
 
 
 def critical_value(freedom: float) -> float:
-    return float(special.ndtri(0.975) if np.isinf(freedom) else special.stdtrit(freedom, 0.975))
+    return float(scipy.special.ndtri(0.975) if np.isinf(freedom) else scipy.special.stdtrit(freedom, 0.975))
 
 
 def wilson(share: float, count: float, freedom: float = np.inf) -> Estimate:
@@ -153,7 +153,7 @@ def difference(cases: Cases, reference: Measured | None, other: Measured | None)
     if error < 1e-12:
         return Difference(paired.value)
     t, margin = paired.value / error, critical_value(freedom) * error
-    tail = special.ndtr(-abs(t)) if np.isinf(freedom) else special.stdtr(freedom, -abs(t))
+    tail = scipy.special.ndtr(-abs(t)) if np.isinf(freedom) else scipy.special.stdtr(freedom, -abs(t))
     p = mcnemar(paired) if paired.binary and paired.normal and cases.design is not Design.RANDOM else float(2 * tail)
     return Difference(paired.value, max(paired.value - margin, -1), min(paired.value + margin, 1), t, p)
 
@@ -163,7 +163,7 @@ def mcnemar(paired: Measured) -> float:
     count = paired.images
     discordant = round((paired.parts**2).sum() * count * (count - 1) + count * paired.value**2)
     fewer = (discordant - round(count * abs(paired.value))) // 2
-    return min(1.0, 2 * float(special.bdtr(fewer, discordant, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(fewer, discordant, 0.5)))
 
 
 def test_name(cases: Cases, *, of_auc: bool) -> str:

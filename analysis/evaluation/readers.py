@@ -6,7 +6,7 @@ Readers and cases are both random. Covariances come from leaving out one group o
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from analysis.arrays import Flags, Floats, Integers
 from analysis.evaluation.intervals import critical_value
@@ -67,4 +67,4 @@ def contrast(first: Floats, second: Floats | None, positive: Flags, groups: Inte
     df = float(min((readers - 1) * (variance / max(between, 1e-20)) ** 2, 1e9))
     margin, f = critical_value(df) * float(np.sqrt(variance)), float(value**2 / variance)
     low, high = max(value - margin, 0 if second is None else -1), min(value + margin, 1)
-    return Contrast(value, readers, low, high, f, df, float(special.fdtrc(1, df, f)))
+    return Contrast(value, readers, low, high, f, df, float(scipy.special.fdtrc(1, df, f)))

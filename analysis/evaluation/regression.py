@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
-from sklearn.linear_model import LogisticRegression
+import scipy
 
 from analysis.arrays import Flags, Floats, Integers
 
@@ -26,7 +25,7 @@ class Linear:
 
     def predict(self, features: Floats) -> Floats:
         sums = (features - self.center) / self.spread @ self.weights + self.intercept
-        return special.expit(sums) if self.weights.ndim == 1 else special.softmax(sums, axis=1)
+        return scipy.special.expit(sums) if self.weights.ndim == 1 else scipy.special.softmax(sums, axis=1)
 
     def arrays(self) -> dict[str, Floats]:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
@@ -43,17 +42,23 @@ class Tuned(NamedTuple):
     held_out: Floats  # each row's prediction by a model that did not see its group
 
 
+def regression(c: float, **options: Any) -> Any:
+    from sklearn.linear_model import LogisticRegression  # takes a second to import, and most commands fit nothing
+
+    return LogisticRegression(C=c, max_iter=2000, **options)
+
+
 def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
     """With an L2 penalty of strength 1 / c on standardized features."""
     center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
-    model = LogisticRegression(C=c, max_iter=2000).fit((features - center) / spread, positive)
+    model = regression(c).fit((features - center) / spread, positive)
     return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
 
 
 def fit_multinomial(features: Floats, classes: Integers, c: float) -> Linear:
     """Likewise, for three classes or more, which weigh the same."""
     center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
-    model = LogisticRegression(C=c, max_iter=2000, class_weight="balanced").fit((features - center) / spread, classes)
+    model = regression(c, class_weight="balanced").fit((features - center) / spread, classes)
     return Linear(center, spread, model.coef_.T, model.intercept_)
 
 
@@ -96,7 +101,7 @@ def log_chances(predicted: Floats) -> Floats:
 
 
 def from_log_chances(logs: Floats) -> Floats:
-    chances = special.softmax(logs, axis=1)
+    chances = scipy.special.softmax(logs, axis=1)
     return chances[:, 0] if logs.shape[1] == 2 else chances
 
 
@@ -129,7 +134,7 @@ def fit_selected(
         design = np.column_stack([(features[:, kept] - model.center) / model.spread, np.ones(len(features))])
         variances = clustered_variances(design, model.predict(features[:, kept]), positive, model.weights, groups)
         chi_square = model.weights**2 / variances
-        p = special.fdtrc(1, freedom, chi_square)
+        p = scipy.special.fdtrc(1, freedom, chi_square)
         if p.max() < stay or len(kept) == 1:
             break
         del kept[int(chi_square.argmin())]

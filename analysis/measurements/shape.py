@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from analysis.arrays import Floats
 from analysis.measurements.meanings import COUNT, DIAMETERS, QUARTER_TURNS, RATIO, SHARE, Meaning
@@ -56,7 +56,7 @@ def outline(view: View) -> Floats:
     """Of the largest piece: POINTS evenly spaced (x, y), between the pixels inside and those outside."""
     doubled = cv2.resize(view.coverage, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR) >= view.coverage.max() / 2
     loops = cv2.findContours(doubled.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    loop = gaussian_filter1d(max(loops, key=cv2.contourArea)[:, 0] / 2 - 0.25, 2, axis=0, mode="wrap")
+    loop = scipy.ndimage.gaussian_filter1d(max(loops, key=cv2.contourArea)[:, 0] / 2 - 0.25, 2, axis=0, mode="wrap")
     closed = np.vstack([loop, loop[:1]])
     along = np.append(0, np.cumsum(np.hypot(*np.diff(closed, axis=0).T)))
     steps = np.linspace(0, along[-1], POINTS, endpoint=False)
@@ -64,7 +64,7 @@ def outline(view: View) -> Floats:
 
 
 def smoothed(points: Floats, sigma: float) -> Floats:
-    return gaussian_filter1d(points, sigma, axis=0, mode="wrap").astype(np.float32)
+    return scipy.ndimage.gaussian_filter1d(points, sigma, axis=0, mode="wrap").astype(np.float32)
 
 
 def measure(view: View) -> Iterator[tuple[str, float]]:

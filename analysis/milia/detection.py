@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from analysis.arrays import Flags, Floats, Integers, Mask, Rgb
 from analysis.masks import resize_mask
@@ -88,7 +88,7 @@ def brightest_per_block(blue: Floats, usable: Mask, block: int) -> Integers:
 def best_of_neighbors(places: Integers, merit: Floats, reach: int) -> Flags:
     """Which places have no better one within `reach` that is itself kept."""
     order, kept = np.argsort(-merit, kind="stable"), np.ones(len(places), bool)
-    for better, worse in sorted(KDTree(places[order]).query_pairs(reach, p=np.inf)):
+    for better, worse in sorted(scipy.spatial.KDTree(places[order]).query_pairs(reach, p=np.inf)):
         if kept[order[better]]:
             kept[order[worse]] = False
     return kept

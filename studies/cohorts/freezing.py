@@ -1,10 +1,11 @@
 """Freezing a cohort: who is in it, who is not and why, and its splits."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from django.db import transaction
+from django.db.models import Max
 
 from analysis.borders.shipped import trained_on
 from analysis.evaluation.groups import connected_groups
@@ -14,13 +15,34 @@ from studies.cohorts.exclusions import exclusions
 from studies.cohorts.recipes import Checked, Recipe, check_recipe
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
+from studies.core.bulk import Rows
 from studies.core.errors import Refusal
 from studies.core.studies import lock
 from studies.images import borders, candidates, duplicates, variables
 from studies.jobs.batches import NotReady
-from studies.models import Border, Cohort, CohortMember, DuplicatePair, Exclusion, Image, Split, Study, Variable
+from studies.models import (
+    Border,
+    Cohort,
+    CohortMember,
+    DuplicatePair,
+    Exclusion,
+    Image,
+    Lesion,
+    Patient,
+    Split,
+    Study,
+    Variable,
+)
 
 NO_BORDER = (None, None)
+TRIES_UNLOCKED = 2
+
+
+@dataclass(frozen=True)
+class Draft:
+    cohort: Cohort
+    rows: list[Rows]
+    size: int
 
 
 def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None = None) -> Cohort:
@@ -37,14 +59,56 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     return freeze(user, study, name, recipe, splits_file)
 
 
-@transaction.atomic
 def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Cohort:
-    lock(study)
+    """The study is read without a lock. If someone changed it meanwhile, it is read again, at last with the lock."""
+    for _ in range(TRIES_UNLOCKED):
+        last_event = study.audit_events.aggregate(last=Max("pk", default=0))["last"]
+        changes = study.audit_events.filter(pk__gt=last_event).exclude(action__in=audit.LEAVE_IMAGES_ALONE)
+        try:
+            draft = drafted(user, study, name, recipe, splits_file)
+        except KeyError:
+            if changes.exists():  # an image came or went between two queries
+                continue
+            raise
+        with transaction.atomic():
+            lock(study)
+            if not changes.exists():
+                return saved(user, draft)
+    with transaction.atomic():
+        lock(study)
+        return saved(user, drafted(user, study, name, recipe, splits_file))
+
+
+def saved(user: Actor, draft: Draft) -> Cohort:
+    cohort = draft.cohort
+    cohort.save()
+    for rows in draft.rows:
+        rows.insert(cohort)
+    audit.record(cohort.study, user, "cohort frozen", cohort.name, after={**cohort.recipe, "images": draft.size})
+    return cohort
+
+
+def images_of(study: Study) -> list[Image]:
+    """They share their sites, patients and lesions, and lack their files' details, which saves most of the memory."""
+    unread = ("original", "original_suffix", "original_hash", "former_pixel_hash", "checksum", "colors", "created_at")
+    images = list(study.images.filter(retired=False).defer(*unread))
+    sites = study.sites.in_bulk()
+    patients = Patient.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
+    lesions = Lesion.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
+    for lesion in lesions.values():
+        lesion.patient = patients[lesion.patient_id] if lesion.patient_id else None
+    for image in images:
+        image.patient = patients[image.patient_id] if image.patient_id else None
+        image.site = sites[image.site_id]
+        image.lesion = lesions[image.lesion_id] if image.lesion_id else None
+    return images
+
+
+def drafted(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Draft:
     checked = check_recipe(user, study, name, recipe, splits_file is not None)
     duplicates.require_searched(study)
     # Codes and ids are arbitrary. In order of content, the same files and seed give the same splits anywhere.
-    images = list(study.images.filter(retired=False).select_related("site", "patient", "lesion__patient"))
-    images.sort(key=lambda image: (image.pixel_hash, image.name_key, image.site.name))
+    images = sorted(images_of(study), key=lambda image: (image.pixel_hash, image.name_key, image.site.name))
     if not images:
         raise Refusal("The study has no images yet.")
     border_of = reference_borders(study, recipe.borders)
@@ -63,12 +127,11 @@ def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: by
         made, warnings = draw_splits(population, recipe, why_few(reasons, lacks_borders=lacks_borders))
     used = {code for split in made for part in Split.PARTS for code in getattr(split, part)}
     members = [image for image in images if image.code in used]
-    cohort = create_cohort(user, study, name, checked, checked.stored(len(made), bool(listed)), members, warnings)
+    cohort = new_cohort(user, study, name, checked, checked.stored(len(made), bool(listed)), members, warnings)
     frozen = [Variable(**definition) for definition in cohort.variables]
-    CohortMember.objects.bulk_create(
+    member_rows = (
         CohortMember(
-            cohort=cohort,
-            image=image,
+            image_id=image.pk,
             code=image.code,
             pixel_hash=image.pixel_hash,
             class_number=numbers[image.pk],
@@ -80,21 +143,16 @@ def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: by
         for image in members
     )
     left_out = "not in the splits file" if listed else "not drawn in the sample" if recipe.per_class else "in no split"
-    Exclusion.objects.bulk_create(
-        Exclusion(
-            cohort=cohort, code=i.code, reason=reasons[i.pk] or left_out, step=None if i.rejected else steps.get(i.pk)
-        )
+    excluded = (
+        Exclusion(code=i.code, reason=reasons[i.pk] or left_out, step=None if i.rejected else steps.get(i.pk))
         for i in images
         if i.code not in used
     )
-    for split in made:
-        split.cohort = cohort
-    Split.objects.bulk_create(made)
-    audit.record(study, user, "cohort frozen", name, after={**cohort.recipe, "images": len(used)})
-    return cohort
+    tables = ((CohortMember, member_rows), (Exclusion, excluded), (Split, made))
+    return Draft(cohort, [Rows(model, rows, "cohort") for model, rows in tables], len(used))
 
 
-def create_cohort(
+def new_cohort(
     user: Actor,
     study: Study,
     name: str,
@@ -107,7 +165,8 @@ def create_cohort(
     two_diagnoses = classes.values if classes.of_diagnoses and len(classes.values) == 2 else [[], []]
     shareable = [own for own in variables.in_values(variables.catalog(study)).values() if not own.identifying]
     in_use = {name for image in members for name in variables.known_values(image, shareable)}
-    return study.cohorts.create(
+    return Cohort(
+        study=study,
         name=name,
         positive="|".join(two_diagnoses[0]),
         negative="|".join(two_diagnoses[1]),
@@ -172,5 +231,6 @@ def frozen_metadata(image: Image, border_area: int | None, frozen: list[Variable
         "width": image.width,
         "height": image.height,
         "border_area": border_area,
+        "doubt": image.doubt,
         "trained_shipped_model": trained_on(image.source_name, image.pixel_hash),
     }

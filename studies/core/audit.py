@@ -13,6 +13,7 @@ FILTERS = {
     "since": "at__date__gte",
     "until": "at__date__lte",
 }
+LEAVE_IMAGES_ALONE = ("data exported", "original downloaded", "run started", "role given", "invitation made")
 
 
 def event(

@@ -3,15 +3,21 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from django.core.files.base import File
 from django.core.files.storage import FileSystemStorage, default_storage
 
 RENDITIONS = WORKING, PHOTO, THUMBNAIL = ("working.png", "photo.jpg", "thumbnail.jpg")
+WORKING_JPEG = "working.jpg"  # stored in place of all three, for a photo that came as a plain JPEG
 PARTIAL = ".partial"
+AT_ONCE = 8
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class AtomicFileStorage(FileSystemStorage):
@@ -23,7 +29,7 @@ class AtomicFileStorage(FileSystemStorage):
     def _save(self, name: str, content: File) -> str:
         path = Path(self.path(name))
         partial = f"{name}.{secrets.token_hex(4)}{PARTIAL}"
-        new_folders = [folder for folder in path.parents if not folder.exists()]
+        new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
         try:
             super()._save(partial, content)  # type: ignore[misc]
             put_in_place(Path(self.path(partial)), path)
@@ -57,11 +63,19 @@ def rendition_key(study_id: int, pixel_hash: str, rendition: str) -> str:
 
 
 def rendition_keys(study_id: int, pixel_hashes: Iterable[str]) -> list[str]:
-    return [rendition_key(study_id, pixel_hash, rendition) for pixel_hash in pixel_hashes for rendition in RENDITIONS]
+    """All that these pixels may have."""
+    names = (*RENDITIONS, WORKING_JPEG)
+    return [rendition_key(study_id, pixel_hash, name) for pixel_hash in pixel_hashes for name in names]
 
 
 def save(key: str, content: IO[bytes]) -> str:
     return default_storage.save(key, File(content))
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """For work that waits for a disk or a bucket, and needs no database."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(work, items))
 
 
 def read(key: str) -> bytes:

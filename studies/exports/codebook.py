@@ -23,6 +23,7 @@ MEANINGS = {
     "attribution": "Whom to credit for the image.",
     "width": "Of the working image, in pixels.",
     "height": "Of the working image, in pixels.",
+    "doubt": "How unsure the network is of the lesion's border, from 0 to 1.",
     "border_area": "Pixels inside the border.",
     "class": "The name of a class of the cohort.",
     "test_balanced_accuracy": "The mean, over the classes, of the share of the test side called rightly.",

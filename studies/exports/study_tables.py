@@ -45,6 +45,11 @@ def variable_columns(listed: Iterable[Variable]) -> dict[str, type]:
     return {own.name: float if own.type == Variable.Type.NUMBER else str for own in listed}
 
 
+def doubt_column(listed: Iterable[Variable]) -> dict[str, type]:
+    """A study may have stored a variable of that name."""
+    return {} if any(own.name == "doubt" for own in listed) else {"doubt": float}
+
+
 def images(query: Query, *, identified: bool | None = None) -> Table:
     """As they are now, or with a cohort, as they were frozen. Source names only for those who may see them."""
     own = set(rights.own_sites(query.user).filter(study=query.study).values_list("pk", flat=True))
@@ -61,18 +66,20 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
     ]
     visible = rights.images(query.user).filter(IN_USE, study=query.study)
     visible = rules.narrow(query.user, query.study, visible, query.where)
+    last = doubt_column(listed)
     lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
     holders = ("values", "lesion__values", "patient__values", "lesion__patient__values")
 
     def rows() -> Iterator[list[Any]]:
-        for code, site, source, *found in paged(visible, "code", "site", "source_name", *holders, *lookups, key="code"):
+        fields = ("code", "site", "source_name", "doubt", *holders, *lookups)
+        for code, site, source, doubt, *found in paged(visible, *fields, key="code"):
             of_image, of_lesion, of_patient, of_lesions_patient = found[: len(holders)]
             values = of_image | (of_lesion or {}) | ((of_lesions_patient or {}) if of_patient is None else of_patient)
             details = dict(zip(IMAGE_COLUMNS, found[len(holders) :], strict=True))
             shown = (values.get(v.name) if site in own or not v.identifying else None for v in listed)
-            yield [*described(code, name(site, source), details), *shown]
+            yield [*described(code, name(site, source), details), *shown, *[doubt] * len(last)]
 
-    return from_rows(columns | variable_columns(listed), rows())
+    return from_rows(columns | variable_columns(listed) | last, rows())
 
 
 def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, str], list[str]]) -> Table:
@@ -81,6 +88,7 @@ def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, s
         raise Refusal(NO_RULES_WHEN_FROZEN)
     cohort = cohort_of(query)
     frozen = variable_columns(Variable(**definition) for definition in cohort.variables)
+    last = doubt_column(Variable(**definition) for definition in cohort.variables)
     fields = (
         "code",
         "image__site",
@@ -98,10 +106,11 @@ def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, s
             int(bool(gone)),
             None if number is None else cohort.classes[number],
             *(metadata["values"].get(variable) for variable in frozen),
+            *[metadata.get("doubt")] * len(last),
         ]
         for code, site, source, metadata, number, group, gone in paged(cohort.members.all(), *fields)
     )
-    return from_rows(columns | {"label": int, "group": int, "withheld": int, "class": str} | frozen, rows)
+    return from_rows(columns | {"label": int, "group": int, "withheld": int, "class": str} | frozen | last, rows)
 
 
 def variable_table(query: Query) -> Table:

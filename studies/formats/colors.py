@@ -33,7 +33,7 @@ FINE = 2**16 - 1
 
 
 def as_stored(part: Image.Image) -> Rgb:
-    return np.asarray(part.convert("RGB"))
+    return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
 
 
 def srgb_converter(image: Image.Image, data: bytes, mode: str) -> Converter:

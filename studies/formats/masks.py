@@ -114,7 +114,7 @@ def described(
     if kind == Border.Kind.LESION and not mask.any():
         raise Refusal("The mask is empty: it marks no lesion.")
     note = " ".join([*notes, FULL] if mask.all() else notes)
-    facts = {"kind": kind, "area": int(mask.sum()), "shape": mask.shape, "full_shape": full_shape}
+    facts = {"kind": kind, "area": int(np.count_nonzero(mask)), "shape": mask.shape, "full_shape": full_shape}
     return encode_mask(mask), facts | {"frame": frame, "note": note}
 
 
@@ -122,14 +122,15 @@ def brighter_part(values: Array) -> Mask:
     low, high = float(values.min()), float(values.max())
     if low == high:
         return values > 0
-    if ((values != low) & (values != high)).any():
+    if np.count_nonzero(values == low) + np.count_nonzero(values == high) < values.size:
         labels = solid_labels(values)
         if len(labels) > 2:
             raise NotAMask(TWO_VALUES)
         if len(labels) == 2:  # a thin ring of a higher value is Pascal VOC's "void", and is not the lesion
             return (values > sum(labels) / 2) & (values <= labels[1])
         low, high = two_levels(values, (low + high) / 2)
-    return values > (low + high) / 2
+    middle = (low + high) / 2
+    return values > (int(middle) if values.dtype.kind == "u" else middle)  # a float would widen every value
 
 
 def two_levels(values: Array, middle: float) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from analysis.arrays import Array, Rgb
 from studies.core.errors import Refusal
-from studies.formats import colors, limits
+from studies.formats import colors, jpegs, limits
 from studies.models.image import WORKING_SIDE
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` applies our own limit, with a clear message
@@ -35,6 +35,7 @@ class Picture:
     rgb: Rgb
     orientation: int
     full_shape: tuple[int, int]  # upright, before any reduction
+    jpeg: bytes | None = None  # the file with no metadata, if that decodes to `rgb` as it is
 
 
 def working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -55,7 +56,9 @@ def read_picture(data: bytes, *, converted: bool = True) -> Picture:
         shape = rgb.shape[0], rgb.shape[1]
         if working_shape(shape) != shape:
             rgb = cv2.resize(rgb, working_shape(shape)[::-1], interpolation=cv2.INTER_AREA)
-    return Picture(rgb, orientation, shape)
+        is_untouched = turn == 1 and convert is colors.as_stored and rgb.shape[:2] == shape
+        jpeg = jpegs.bare(data) if is_untouched and jpegs.has_usual_channels(image) else None
+    return Picture(rgb, orientation, shape, jpeg)
 
 
 def check_visible(image: Image.Image, data: bytes, rgb: Rgb) -> None:

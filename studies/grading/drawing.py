@@ -59,7 +59,14 @@ def to_draw(user: User, study: Study) -> QuerySet[Image]:
     wanted = Q(pk__in=assigned.values("item__image"))
     if rights.has_role(user, study, rights.OWNERS) and not assigned.exists():
         wanted = IN_USE & Q(border=None)
-    return study.images.filter(wanted | Q(pk__in=sent_back_to(user, study).values("pk"))).order_by("code")
+    if (again := sent_back_to(user, study)).exists():
+        wanted |= Q(pk__in=again.values("pk"))
+    return study.images.filter(wanted).order_by("code")
+
+
+def least_sure(user: User, study: Study) -> QuerySet[Image]:
+    """Of the images that the user is to draw, those that have only an automatic border, the most doubtful first."""
+    return to_draw(user, study).filter(border=None, doubt__isnull=False).order_by("-doubt", "code")
 
 
 def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
@@ -103,8 +110,11 @@ def save_drawing(
         raise Conflict("This was redrawn after you opened it, so yours was not saved. Reload to see both.")
     if latest and drawing == shapes_of(latest):
         return keep_untouched(user, latest)
+    auto = borders.automatic_border(image) if from_auto else None
+    is_accepted = auto is not None and kind == Border.Kind.LESION and drawing == shapes_of(auto)
+    mask = auto.pixels() if auto and is_accepted else mask
     border = borders.new_border(mask, image=image, kind=kind, source=Border.Source.DRAWN, author=user, drawing=drawing)
-    border.started_from = ((latest and latest.started_from) or borders.automatic_border(image)) if from_auto else None
+    border.started_from = ((latest and latest.started_from) or auto) if from_auto else None
     border.save()
     if kind == Border.Kind.LESION:
         borders.refresh_current([image.pk])

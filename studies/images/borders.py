@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from django.db.models import Case, Max, OuterRef, QuerySet, Subquery, When
 
 from analysis.arrays import Mask
@@ -18,7 +19,7 @@ def mask_hash(encoded: bytes) -> str:
 def new_border(mask: Mask, **details: Any) -> Border:
     """An unsaved border."""
     encoded = encode_mask(mask)
-    return Border(mask=encoded, mask_hash=mask_hash(encoded), area=int(mask.sum()), **details)
+    return Border(mask=encoded, mask_hash=mask_hash(encoded), area=int(np.count_nonzero(mask)), **details)
 
 
 def standing() -> QuerySet[Border]:

@@ -1,9 +1,13 @@
-"""Automatic borders in a study: every algorithm's candidate, and the selector's choice among them, `auto`."""
+"""Automatic borders in a study: every algorithm's candidate, and the selector's choice among them.
+
+`auto` is the network's border, or in a study with a selector of its own, that choice.
+"""
 
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from django.db import transaction
@@ -12,6 +16,7 @@ from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
 from analysis.arrays import Floats
 from analysis.borders.candidates import all_candidates
 from analysis.borders.features import with_size
+from analysis.borders.scene import Scene
 from analysis.borders.segmenters import BUILT_IN
 from analysis.borders.selector import Selector, shipped_selector
 from studies.core import audit, rights
@@ -20,7 +25,7 @@ from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.core.studies import lock
-from studies.images import borders, damage, renditions, segmenters
+from studies.images import borders, damage, duplicates, looks, renditions, segmenters
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Artifact, Batch, Border, Image, Run, State, Study
@@ -39,36 +44,62 @@ def algorithm_borders() -> QuerySet[Border]:
 
 
 def selector_version(study: Study) -> str:
-    """The version of `auto`. It changes with the selector, and when a segmenter is added or has a new version."""
+    """The version of the selector's choice. It changes with the selector, and with the segmenters."""
     selector = f"1-selector-{study.selector_id}" if study.selector_id else "1-shipped"
     versions = {name: own.version for name, own in segmenters.installed().items()}
     newer = sorted(pair for pair in versions.items() if pair[1] != "1" or pair[0] not in BUILT_IN)
     return f"{selector}-{zlib.crc32(repr(newer).encode()):08x}" if newer else selector
 
 
+def auto_version(study: Study) -> str:
+    return selector_version(study) if study.selector_id else looks.VERSION
+
+
 def current_versions(study: Study) -> dict[str, str]:
     study.refresh_from_db(fields=["selector"])
-    return {name: own.version for name, own in segmenters.installed().items()} | {Border.AUTO: selector_version(study)}
+    chosen = {Border.AUTO: auto_version(study), Border.CHOICE: selector_version(study)}
+    return {name: own.version for name, own in segmenters.installed().items()} | chosen
+
+
+def has_latest(name: str, version: str) -> Exists:
+    """For a query of images: whether the latest border of that name has that version."""
+    own = Border.objects.filter(image=OuterRef("pk"), name=name, version=version)
+    newer = Border.objects.filter(image=OuterRef("image"), name=name, pk__gt=OuterRef("pk"))
+    return Exists(own.filter(~Exists(newer)))
 
 
 def lacking_candidates(study: Study, images: QuerySet[Image]) -> QuerySet[Image]:
-    """Images whose latest `auto` is not by today's algorithms and selector."""
-    auto = Border.objects.filter(image=OuterRef("pk"), name=Border.AUTO)
-    newer = Border.objects.filter(image=OuterRef("image"), name=Border.AUTO, pk__gt=OuterRef("pk"))
-    return images.exclude(Exists(auto.filter(~Exists(newer), version=selector_version(study))))
+    """Images whose choice or `auto` is not by today's algorithms and selector."""
+    return images.exclude(
+        has_latest(Border.CHOICE, selector_version(study)), has_latest(Border.AUTO, auto_version(study))
+    )
+
+
+def usable(study: Study) -> QuerySet[Image]:
+    return study.images.filter(IN_USE).exclude(pk__in=damage.unreadable(Image.objects.filter(damage__isnull=False)))
 
 
 def remaining(study: Study) -> QuerySet[Image]:
-    usable = study.images.filter(IN_USE).exclude(pk__in=damage.unreadable(study.images.all()))
-    return lacking_candidates(study, usable)
+    return lacking_candidates(study, usable(study))
+
+
+def without_auto(study: Study) -> QuerySet[Image]:
+    return usable(study).exclude(has_latest(Border.AUTO, auto_version(study)))
 
 
 def is_awaited(study: Study, name: str) -> bool:
     """Whether some image lacks today's version of these automatic borders."""
-    if name == Border.AUTO:
-        return remaining(study).exists()
-    current = algorithm_borders().filter(name=name, image=OuterRef("pk"))
-    return name in segmenters.installed() and remaining(study).exclude(Exists(current)).exists()
+    version = current_versions(study).get(name)
+    return version is not None and usable(study).exclude(has_latest(name, version)).exists()
+
+
+def automatic_now(image: Image) -> Border | None:
+    """Its `auto`, which is found first if it has none yet."""
+    if not image.borders.filter(name=Border.AUTO).exists():
+        save = (segment_images if image.study.selector_id else duplicates.sign)(image.study, [image.pk])
+        with transaction.atomic():
+            save()
+    return borders.automatic_border(image)
 
 
 def plugin_failures(study: Study, names: Iterable[str] | None = None) -> list[str]:
@@ -118,9 +149,8 @@ def new_candidates(image: Image) -> list[Border]:
         return []
     earlier = {name: border.pixels() for name, border in stored.items() if border.area}
     made = []
-    for name, candidate in all_candidates(
-        renditions.working_image(image.study_id, image.pixel_hash), wanted, earlier
-    ).items():
+    scene = Scene(renditions.working_image(image.study_id, image.pixel_hash))
+    for name, candidate in all_candidates(scene, wanted, earlier).items():
         details = {"image": image, "source": Border.Source.ALGORITHM, "name": name, "version": wanted[name].version}
         if candidate.mask is None or candidate.features is None:
             made.append(Border(reason=candidate.reason, **details))
@@ -131,15 +161,26 @@ def new_candidates(image: Image) -> list[Border]:
     return made
 
 
-def chosen_border(study: Study, image: Image, candidates: list[Border]) -> Border:
-    auto = Border(image=image, source=Border.Source.ALGORITHM, name=Border.AUTO, version=selector_version(study))
-    auto.selector_saw_image = image.cohort_members.filter(cohort__runs__artifacts=study.selector_id or 0).exists()
+def copy_of(chosen: Border, **details: Any) -> Border:
+    same = {field: getattr(chosen, field) for field in ("image_id", "source", "mask", "mask_hash", "area", "reason")}
+    return Border(started_from=chosen if chosen.area else None, **same, **details)
+
+
+def chosen_borders(study: Study, image: Image, candidates: list[Border]) -> list[Border]:
+    """The selector's choice and `auto`, less those that the image has in today's version."""
+    by_name = {border.name: border for border in candidates}
     if best := next(iter(scores(study, image, candidates)), None):
-        chosen = auto.started_from = next(border for border in candidates if border.name == best)
-        auto.mask, auto.mask_hash, auto.area = chosen.mask, chosen.mask_hash, chosen.area
+        choice = by_name[best]
     else:
-        auto.reason = candidates[0].reason or "no algorithm that the selector knows found a border"
-    return auto
+        reason = candidates[0].reason or "no algorithm that the selector knows found a border"
+        choice = Border(image=image, source=Border.Source.ALGORITHM, reason=reason)
+    saw = image.cohort_members.filter(cohort__runs__artifacts=study.selector_id or 0).exists()
+    auto = choice if study.selector_id else by_name["learned"]
+    made = [
+        copy_of(choice, name=Border.CHOICE, version=selector_version(study), selector_saw_image=saw),
+        copy_of(auto, name=Border.AUTO, version=auto_version(study), selector_saw_image=saw),
+    ]
+    return [own for own in made if not Image.objects.filter(has_latest(own.name, own.version), pk=image.pk).exists()]
 
 
 def segment_images(study: Study, image_ids: list[int]) -> Save:
@@ -160,7 +201,7 @@ def segment_images(study: Study, image_ids: list[int]) -> Save:
             candidates = list(algorithm_borders().filter(image=image))
             stored = {border.name for border in candidates}  # by another job too, meanwhile
             candidates += Border.objects.bulk_create(own for own in computed[image.pk] if own.name not in stored)
-            chosen_border(study, image, candidates).save()
+            Border.objects.bulk_create(chosen_borders(study, image, candidates))
 
     return save
 

@@ -25,7 +25,7 @@ class Finding:
 def twins_among(images: Iterable[Image]) -> list[list[Image]]:
     groups = defaultdict(list)
     for image in images:
-        groups[image.study_id, image.pixel_hash].append(image)
+        groups[image.study_id, image.pixel_hash, image.plain_jpeg].append(image)
     return list(groups.values())
 
 
@@ -39,7 +39,7 @@ def file_problem(key: str, expected_hash: str) -> Damage.Problem | None:
 def examine(twins: Sequence[Image]) -> list[Finding]:
     checked = renditions.check(twins)
     files = checked.good | checked.rebuilt
-    checksum = renditions.checksum(files) if len(files) == len(storage.RENDITIONS) else ""
+    checksum = renditions.checksum(files) if len(files) == len(renditions.stored_names(twins[0])) else ""
     findings = []
     for image in twins:
         problems = {Damage.ORIGINAL: file_problem(image.original, image.original_hash), **checked.problems}
@@ -83,10 +83,11 @@ def record(study: Study, findings: list[Finding], *, repair: bool = False) -> li
 
 def unreadable(images: QuerySet[Image]) -> QuerySet[Image]:
     """Those that are known to have no pixels left."""
-    lost = Damage.objects.filter(image=OuterRef("pk"), file=storage.WORKING, rebuildable=False)
+    working = (storage.WORKING, storage.WORKING_JPEG)
+    lost = Damage.objects.filter(image=OuterRef("pk"), file__in=working, rebuildable=False)
     return images.filter(Exists(lost))
 
 
 def search_again(images: QuerySet[Image]) -> None:
     """For before their damage is cleared: the duplicate search may have had to pass over the unreadable ones."""
-    Signature.objects.filter(image__in=unreadable(images), keypoints=b"").delete()
+    Signature.objects.filter(image__in=unreadable(images)).delete()

@@ -26,7 +26,7 @@ MOST_CHOICES = 500
 LIFE_EVENT = re.compile(r"birth|death|(^|_)(dob|born|died)(_|$)")
 # Columns of our own tables, and words that a table's header or a form gives another meaning.
 TAKEN = {
-    *("class", "label", "group", "width", "height", "borderarea", "diagnosispath", "withheld", "split"),
+    *("class", "label", "group", "width", "height", "borderarea", "doubt", "diagnosispath", "withheld", "split"),
     *(
         "part",
         "score",

@@ -1,12 +1,14 @@
 """The near-duplicate search, and people's verdicts on what it flags."""
 
+from contextlib import suppress
+
 import numpy as np
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from analysis.arrays import Array
-from analysis.duplicates.index import ENTRY, MIRRORED_SHORTLIST, SHORTLIST, Index, entries
+from analysis.duplicates.index import are_close
 from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints, mirrored
 from studies.core import audit, rights
 from studies.core.actors import Actor
@@ -14,11 +16,13 @@ from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.core.studies import lock
-from studies.images import damage, renditions
+from studies.images import damage, looks, neighbors, renditions
 from studies.jobs import batches
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, DuplicatePair, Image, Signature, Study
 from studies.models.job import ACTIVE
+
+IMAGES_PER_JOB = 100
 
 
 def unsearched(study: Study) -> QuerySet[Image]:
@@ -45,7 +49,7 @@ def require_searched(study: Study) -> None:
 
 def pipeline(batch: Batch) -> Pipeline:
     stages = [
-        Stage("sign", "Finding keypoints", sign, plan_signing),
+        Stage("sign", "Looking at images", lambda batch, ids: sign(batch.study, ids), plan_signing),
         Stage("compare", "Comparing", compare, plan_comparing),
         Stage("finish", "Finishing", catch_up),
     ]
@@ -56,49 +60,71 @@ def plan_signing(batch: Batch) -> list[list[int]]:
     return chunks(batch.study.images.filter(signature=None).values_list("pk", flat=True), 25)
 
 
-def sign(batch: Batch, image_ids: list[int]) -> Save:
-    """An image with no pixels left gets no keypoints, and is recorded as damaged, so that no cohort takes it."""
-    signatures, unreadable = {}, []
-    for pk, pixel_hash in list(Image.objects.filter(pk__in=image_ids).values_list("pk", "pixel_hash")):
+def sign(study: Study, image_ids: list[int]) -> Save:
+    """For images that no upload has looked at. One with no pixels left is recorded as damaged."""
+    seen, unreadable = {}, []
+    for image in list(Image.objects.filter(pk__in=image_ids)):
         try:
-            found = keypoints(renditions.working_image(batch.study_id, pixel_hash))
+            seen[image] = looks.look_at(renditions.working_image(study.pk, image.pixel_hash))
+            image.doubt = seen[image].doubt
         except renditions.Unreadable:
-            found = np.zeros(0, KEYPOINT)
-            unreadable.append(pk)
-        signatures[pk] = Signature(image_id=pk, keypoints=found.tobytes(), entries=entries(found).tobytes())
+            unreadable.append(image.pk)
     findings = damage.examine_all(Image.objects.filter(pk__in=unreadable))
 
     def save() -> None:
-        damage.record(batch.study, findings)
-        remaining = Image.objects.filter(pk__in=signatures).values_list("pk", flat=True)
-        Signature.objects.bulk_create([signatures[pk] for pk in remaining], ignore_conflicts=True)
+        damage.record(study, findings)
+        now = dict(Image.objects.filter(pk__in=image_ids).values_list("pk", "pixel_hash"))
+        kept = {image: look for image, look in seen.items() if now.get(image.pk) == image.pixel_hash}
+        Image.objects.bulk_update(kept, ["doubt"])
+        looks.store(study, kept)
+        blank = {"study": study, "descriptor": bytes(looks.DESCRIPTOR.itemsize), "keypoints": b""}
+        lost = [Signature(image_id=pk, **blank) for pk in unreadable if pk in now]
+        Signature.objects.bulk_create(lost, ignore_conflicts=True)
 
     return save
 
 
+def require_signed(study: Study) -> None:
+    """So that no rule takes an image that is yet to be looked at for one that has no doubt."""
+    if study.images.count() > study.signatures.count() and (search := start_search(study)):
+        raise batches.NotReady("Some images have no doubt yet.", search)
+
+
 def plan_comparing(batch: Batch) -> list[list[int]]:
-    signatures = Signature.objects.filter(image__study=batch.study_id)
-    # Each job builds the study's index, so jobs grow with the study to keep that cost per image flat.
-    return chunks(signatures.filter(searched=False).values_list("image", flat=True), max(100, signatures.count() // 20))
+    waiting = batch.study.signatures.filter(searched=False).order_by("pk")
+    return chunks(waiting.values_list("image", flat=True), IMAGES_PER_JOB)
+
+
+def close_pairs(study: Study, image_ids: list[int]) -> set[tuple[int, int]]:
+    own = dict(Signature.objects.filter(image__in=image_ids).values_list("image", "descriptor"))
+    if not own:
+        return set()
+    cosines, others = neighbors.nearest(study, own.values())
+    rows = zip(own, others, are_close(cosines), strict=True)
+    return {(min(a, b), max(a, b)) for a, ids, close in rows for b in ids[close].tolist() if b not in (a, -1)}
+
+
+def keypoints_of(study: Study, image_ids: set[int]) -> tuple[dict[int, Array], dict[int, bytes]]:
+    """Also those of them that are not stored yet."""
+    found, new = {}, {}
+    rows = Signature.objects.filter(image__in=image_ids).values_list("image", "image__pixel_hash", "keypoints")
+    for pk, pixel_hash, data in list(rows):
+        with suppress(renditions.Unreadable):
+            if data is None:
+                data = new[pk] = keypoints(renditions.working_image(study.pk, pixel_hash)).tobytes()
+            found[pk] = np.frombuffer(data, KEYPOINT)
+    return found, new
 
 
 def compare(batch: Batch, image_ids: list[int]) -> Save:
-    signatures = Signature.objects.filter(image__study=batch.study_id)
-    rows = list(signatures.order_by("image").values_list("image", "entries"))
-    ids, wanted, pairs = [pk for pk, _ in rows], set(image_ids), dict[tuple[int, int], int]()
-    index = Index([np.frombuffer(data, ENTRY) for _, data in rows] or [np.zeros(0, ENTRY)])
-    for position, pk in enumerate(ids):
-        if pk not in wanted or (own := stored_keypoints([pk]).get(pk)) is None:
-            continue
-        flipped = mirrored(own)
-        views = ((own, index.images[position], SHORTLIST), (flipped, entries(flipped), MIRRORED_SHORTLIST))
-        for points, filed, length in views:
-            others = [ids[other] for other in index.shortlist(position, filed, length)]
-            for other, theirs in stored_keypoints(others).items():
-                first, second = sorted((pk, other))
-                matches = max(agreeing_matches(points, theirs), pairs.get((first, second), 0))
-                if matches >= LEAST_MATCHES:
-                    pairs[first, second] = matches
+    close = close_pairs(batch.study, image_ids)
+    close -= set(DuplicatePair.objects.filter(second__in={b for _, b in close}).values_list("first", "second"))
+    points, new_points = keypoints_of(batch.study, {pk for pair in close for pk in pair})
+    pairs = {}
+    for a, b in (pair for pair in close if points.keys() >= set(pair)):
+        matches = max(agreeing_matches(points[a], view) for view in (points[b], mirrored(points[b])))
+        if matches >= LEAST_MATCHES:
+            pairs[a, b] = matches
 
     def save() -> None:
         hashes = dict(
@@ -112,6 +138,8 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
             ),
             ignore_conflicts=True,
         )
+        for pk, data in new_points.items():
+            Signature.objects.filter(image=pk).update(keypoints=data)
         Signature.objects.filter(image__in=image_ids).update(searched=True)
 
     return save
@@ -119,11 +147,6 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
 
 def first_verdict(identical: bool) -> str:
     return DuplicatePair.Verdict.CONFIRMED if identical else DuplicatePair.Verdict.FLAGGED
-
-
-def stored_keypoints(image_ids: list[int]) -> dict[int, Array]:
-    rows = Signature.objects.filter(image__in=image_ids).values_list("image", "keypoints")
-    return {pk: np.frombuffer(data, KEYPOINT) for pk, data in rows}
 
 
 def catch_up(batch: Batch, _: None) -> Save:

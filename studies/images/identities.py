@@ -1,7 +1,9 @@
 """Patients and lesions, found by a site's own ids or by their issued codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from django.db.models import QuerySet
 
 from studies.core.errors import Refusal
 from studies.images.tombstones import WITHDRAWN, Tombstones
@@ -13,11 +15,25 @@ def within_patient(patient_id: str, lesion_id: str) -> str:
     return f"{patient_id}/{lesion_id}"[-200:]
 
 
-def ids_of(records: Any) -> dict[str, int]:
-    found = {}
-    for pk, text, code in records.values_list("pk", "source_id", "code"):
-        found[text.casefold()] = found[code.casefold()] = pk
-    return found
+class Ids:
+    """A site's patients or lesions by folded id or code. They are looked up as needed, since a site may have many."""
+
+    def __init__(self, records: QuerySet[Any]) -> None:
+        self.records = records
+        self.known: dict[str, int | None] = {}
+
+    def look_up(self, texts: Iterable[str]) -> None:
+        """Many at once, ahead of `get`."""
+        keys = {text.casefold() for text in texts} - self.known.keys()
+        self.known |= dict.fromkeys(keys)
+        self.known.update(self.records.filter(id_key__in=keys).order_by("pk").values_list("id_key", "pk"))
+        issued = self.records.filter(code__in=[key.upper() for key in keys if codes.is_code(key)])
+        self.known.update((code.casefold(), pk) for code, pk in issued.values_list("code", "pk"))
+
+    def get(self, text: str) -> int | None:
+        if text.casefold() not in self.known:
+            self.look_up([text])
+        return self.known[text.casefold()]
 
 
 class Identities:
@@ -25,8 +41,8 @@ class Identities:
 
     def __init__(self, site: Site) -> None:
         self.site = site
-        self.patients = ids_of(site.patient_set)
-        self.lesions = ids_of(site.lesion_set)
+        self.patients = Ids(site.patient_set.all())
+        self.lesions = Ids(site.lesion_set.all())
         self.tombstones = Tombstones(site.study)
         self.created: set[Patient | Lesion] = set()
         self.claimed: dict[int, int] = {}  # lesions given to a patient by images that may not be saved yet
@@ -48,7 +64,7 @@ class Identities:
         patient = self.find(Patient, self.patients, values, "patient") if "patient" in values else image.patient
         if values.get("lesion") and "patient" not in values and patient:
             own = within_patient(patient.source_id, values["lesion"])
-            values = values | {"lesion": own} if own.casefold() in self.lesions else values
+            values = values | {"lesion": own} if self.lesions.get(own) else values
         lesion = self.find(Lesion, self.lesions, values, "lesion") if "lesion" in values else image.lesion
         if lesion and patient:
             self.give(lesion, patient, image)
@@ -56,13 +72,13 @@ class Identities:
 
     def numbered_lesion(self, image: Image, patient_id: str, number: str) -> str:
         """The first patient to have a lesion of this number keeps it as it is."""
-        longer, pk = within_patient(patient_id, number), self.lesions.get(number.casefold())
-        if longer.casefold() in self.lesions or self.tombstones.find(self.site, "lesion", number):
+        longer, pk = within_patient(patient_id, number), self.lesions.get(number)
+        if self.lesions.get(longer) or self.tombstones.find(self.site, "lesion", number):
             return longer
         if pk is None:
             return number
         lesion = Lesion.objects.get(pk=pk)
-        is_theirs = self.claimed.get(pk, lesion.patient_id) == self.patients.get(patient_id.casefold(), 0)
+        is_theirs = self.claimed.get(pk, lesion.patient_id) == (self.patients.get(patient_id) or 0)
         is_its_own = pk == image.lesion_id and pk not in self.claimed and self.all_go_along(lesion, patient_id, image)
         return number if is_theirs or is_its_own else longer
 
@@ -80,18 +96,18 @@ class Identities:
             lesion.save(update_fields=["patient"])
         self.claimed[lesion.pk] = patient.pk
 
-    def find(self, model: Any, ids: dict[str, int], values: dict[str, Any], kind: str) -> Any:
+    def find(self, model: Any, ids: Ids, values: dict[str, Any], kind: str) -> Any:
         source_id, link = values[kind], values.get(f"{kind}_link", "")
         if not source_id:
             return None
-        if source_id.casefold() not in ids:
+        if (pk := ids.get(source_id)) is None:
             self.check_not_issued(model, source_id, kind)
             record = model.objects.create(site=self.site, source_id=source_id, link=link)
-            ids[source_id.casefold()] = record.pk
+            ids.known[source_id.casefold()] = record.pk
             self.created.add(record)
             self.found(record, True)
             return record
-        record = model.objects.get(pk=ids[source_id.casefold()])
+        record = model.objects.get(pk=pk)
         self.found(record, False)
         if link and not record.link:
             record.link = link

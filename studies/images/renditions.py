@@ -1,6 +1,8 @@
-"""An image's working PNG and its two JPEGs: making, reading and checking them.
+"""An image's working file and its renditions: making, reading and checking them.
 
-Images with the same pixels share them. One that is bad is made again from the working image or an original.
+A plain JPEG is its own working image, less its metadata, and its other renditions are made when asked for. Any other
+photo has a working PNG and two JPEGs. Images with the same pixels share these files. One that is bad is made again
+from the working image or an original.
 """
 
 import io
@@ -19,14 +21,19 @@ from django.db.models import Q
 from analysis.arrays import Rgb, pixel_hash
 from studies.core import storage
 from studies.core.errors import Refusal
-from studies.core.storage import PHOTO, RENDITIONS, THUMBNAIL, WORKING
-from studies.formats.pictures import read_picture
+from studies.core.storage import PHOTO, RENDITIONS, THUMBNAIL, WORKING, WORKING_JPEG
+from studies.formats.pictures import Picture, read_picture
 from studies.models import Damage, Image
 
 logger = logging.getLogger(__name__)
 
 THUMBNAIL_SIDE = 320
 ENDINGS = {WORKING: b"IEND\xaeB`\x82", PHOTO: b"\xff\xd9", THUMBNAIL: b"\xff\xd9"}
+OPTIONS = {
+    WORKING: [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP],
+    PHOTO: [cv2.IMWRITE_JPEG_QUALITY, 95],
+    THUMBNAIL: [cv2.IMWRITE_JPEG_QUALITY, 85],
+}
 
 Files = dict[str, bytes]  # by rendition
 
@@ -43,14 +50,23 @@ def reduced(rgb: Rgb) -> Rgb:
     return cv2.resize(rgb, [max(round(side * scale), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
 
 
-def encode(rgb: Rgb) -> Files:
+def stored_names(image: Image) -> tuple[str, ...]:
+    """The working file comes first."""
+    return (WORKING_JPEG,) if image.plain_jpeg else RENDITIONS
+
+
+def rendered(rgb: Rgb, name: str) -> bytes:
     """From pixels alone, so that no metadata comes along."""
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return {
-        WORKING: cv2.imencode(".png", bgr, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP])[1].tobytes(),
-        PHOTO: cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes(),
-        THUMBNAIL: cv2.imencode(".jpg", reduced(bgr), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(),
-    }
+    bgr = cv2.cvtColor(reduced(rgb) if name == THUMBNAIL else rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(name, bgr, OPTIONS[name])[1].tobytes()
+
+
+def encode(rgb: Rgb) -> Files:
+    return {name: rendered(rgb, name) for name in RENDITIONS}
+
+
+def files_of(picture: Picture) -> Files:
+    return {WORKING_JPEG: picture.jpeg} if picture.jpeg else encode(picture.rgb)
 
 
 def decode(data: bytes | None) -> Rgb | None:
@@ -59,8 +75,17 @@ def decode(data: bytes | None) -> Rgb | None:
     return None
 
 
+def decode_checked(jpeg: bytes | None, pixels: str) -> Rgb | None:
+    """With the decoder that read the original. A JPEG has no checksum of its own, and decoders may change."""
+    with suppress(Refusal):
+        if jpeg and pixel_hash(rgb := read_picture(jpeg).rgb) == pixels:
+            return rgb
+    return None
+
+
 def checksum(files: Files) -> str:
-    return f"{zlib.crc32(b''.join(files[rendition] for rendition in RENDITIONS)):08x}"
+    whole = b"".join(files.get(name, b"") for name in (*RENDITIONS, WORKING_JPEG))
+    return f"{zlib.crc32(whole):08x}"
 
 
 def save(study_id: int, pixels: str, files: Files) -> None:
@@ -74,11 +99,12 @@ def stored(study_id: int, pixels: str, rendition: str) -> bytes | None:
     return None
 
 
-def from_originals(images: Iterable[Image], pixels: str) -> Rgb | None:
+def from_originals(images: Iterable[Image], pixels: str) -> Picture | None:
     for image, converted in product(images, (True, False)):
         with suppress(OSError, Refusal):
-            if pixel_hash(rgb := read_picture(storage.read(image.original), converted=converted).rgb) == pixels:
-                return rgb
+            picture = read_picture(storage.read(image.original), converted=converted)
+            if pixel_hash(picture.rgb) == pixels:
+                return picture
     return None
 
 
@@ -91,19 +117,21 @@ def former_selves(images: Iterable[Image]) -> list[Image]:
 
 
 def working_image(study_id: int, pixels: str) -> Rgb:
+    if (rgb := decode_checked(stored(study_id, pixels, WORKING_JPEG), pixels)) is not None:
+        return rgb.copy()  # Pillow's is read-only, and a plug-in may write to it
     if (rgb := decode(stored(study_id, pixels, WORKING))) is not None:
         return rgb
     images = list(Image.objects.filter(Q(pixel_hash=pixels) | Q(former_pixel_hash=pixels), study=study_id))
     codes = " and ".join(image.code for image in images) or "an erased image"
-    if (rgb := from_originals(images, pixels)) is None:
+    if (picture := from_originals(images, pixels)) is None:
         raise Unreadable(codes)
     logger.warning("The working image of %s is bad, so its original stood in. Run `dermastudy verify --repair`.", codes)
-    return rgb
+    return picture.rgb
 
 
 def rendition(study_id: int, pixels: str, name: str) -> bytes:
-    data = stored(study_id, pixels, name)
-    return data if data and data.endswith(ENDINGS[name]) else encode(working_image(study_id, pixels))[name]
+    data = stored(study_id, pixels, name) or (stored(study_id, pixels, WORKING_JPEG) if name == PHOTO else None)
+    return data if data and data.endswith(ENDINGS[name]) else rendered(working_image(study_id, pixels), name)
 
 
 @dataclass(frozen=True)
@@ -115,23 +143,37 @@ class Checked:
 
 def check(twins: Sequence[Image]) -> Checked:
     """The renditions that these images share. Needs no database, so threads can do it."""
-    image = twins[0]
-    found = {name: data for name in RENDITIONS if (data := stored(image.study_id, image.pixel_hash, name)) is not None}
-    if len(found) == len(RENDITIONS) and checksum(found) in {twin.checksum for twin in twins}:
+    image, names = twins[0], stored_names(twins[0])
+    found = {name: data for name in names if (data := stored(image.study_id, image.pixel_hash, name)) is not None}
+    if len(found) == len(names) and checksum(found) in {twin.checksum for twin in twins}:
         return Checked(found)
+    good, fresh = (check_jpeg if image.plain_jpeg else check_png)(twins, found)
+    bad = [name for name in names if name not in good]
+    problems = {name: Damage.Problem.DAMAGED if name in found else Damage.Problem.MISSING for name in bad}
+    return Checked(good, problems, {name: fresh[name] for name in bad if fresh})
+
+
+def check_jpeg(twins: Sequence[Image], found: Files) -> tuple[Files, Files]:
+    """Those of the files that are good, and what can replace the others."""
+    if decode_checked(found.get(WORKING_JPEG), twins[0].pixel_hash) is not None:
+        return found, {}
+    picture = from_originals(twins, twins[0].pixel_hash)
+    return {}, files_of(picture) if picture and picture.jpeg else {}
+
+
+def check_png(twins: Sequence[Image], found: Files) -> tuple[Files, Files]:
     rgb = decode(found.get(WORKING))
-    working_is_good = rgb is not None and pixel_hash(rgb) == image.pixel_hash
+    working_is_good = rgb is not None and pixel_hash(rgb) == twins[0].pixel_hash
     if not working_is_good:
-        rgb = from_originals(twins, image.pixel_hash)
+        picture = from_originals(twins, twins[0].pixel_hash)
+        rgb = picture.rgb if picture else None
     fresh = {} if rgb is None else encode(rgb)
     good = {
         name: data
         for name, data in found.items()
         if (working_is_good if name == WORKING else shows_the_same(data, fresh.get(name, data)))
     }
-    bad = [name for name in RENDITIONS if name not in good]
-    problems = {name: Damage.Problem.DAMAGED if name in found else Damage.Problem.MISSING for name in bad}
-    return Checked(good, problems, {name: fresh[name] for name in bad if fresh})
+    return good, fresh
 
 
 def shows_the_same(jpeg: bytes, expected: bytes) -> bool:

@@ -71,7 +71,12 @@ def renew(user: Actor, study: Study, image_id: int) -> None:
         with leftovers.writing(storage.rendition_keys(study.pk, [pixels])), transaction.atomic():
             lock(study)
             renditions.save(study.pk, pixels, files)
-            new = {"pixel_hash": pixels, "checksum": renditions.checksum(files), "colors": Colors.RIGHT}
+            new = {
+                "pixel_hash": pixels,
+                "plain_jpeg": False,
+                "checksum": renditions.checksum(files),
+                "colors": Colors.RIGHT,
+            }
             if pending.update(former_pixel_hash=image.pixel_hash, **new):
                 Signature.objects.filter(image=image).delete()
                 audit.record(study, user, "image renewed", image.code)

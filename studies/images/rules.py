@@ -18,11 +18,12 @@ from studies.core import diagnoses, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.studies import site_key
-from studies.images import cells, measurements, variables
+from studies.images import cells, duplicates, measurements, variables
 from studies.images.variables import DAYS, Of, Type
 from studies.models import Image, Study, Variable
 from studies.models.schemas import StoredRule
 
+DOUBT = variables.in_column("doubt", Type.NUMBER, "Doubt of the automatic border")
 MOST_RULES = 30
 LONGEST = 4000
 ORDERED = {
@@ -105,7 +106,7 @@ def available(user: Actor, study: Study, *, identifying: bool) -> variables.Cata
     site.column = "site__name"
     site.choices = list(rights.visible_sites(user).filter(study=study).values_list("name", flat=True))
     identifying = identifying and rights.own_sites(user).filter(study=study).exists()
-    known = {"site": site} | variables.catalog(study)
+    known = {"site": site, DOUBT.name: DOUBT} | variables.catalog(study)
     return {name: variable for name, variable in known.items() if identifying or not variable.identifying}
 
 
@@ -122,6 +123,8 @@ def parse(user: Actor, study: Study, texts: Iterable[str], *, identifying: bool 
             raise Refusal(f"Rule “{text[:100]}”: {refusal}") from None
     if any(rule.variable.measured for rule in parsed):
         measurements.require_measured(user, study)
+    if any(rule.variable is DOUBT for rule in parsed):
+        duplicates.require_signed(study)
     return parsed
 
 

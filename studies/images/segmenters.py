@@ -15,12 +15,12 @@ logger = logging.getLogger(__name__)
 
 
 def installed() -> dict[str, Segmenter]:
-    added = plugins.installed().of_kind(Segmenter, {*BUILT_IN, Border.AUTO, Border.MANUAL})
+    added = plugins.installed().of_kind(Segmenter, {*BUILT_IN, Border.AUTO, Border.CHOICE, Border.MANUAL})
     return BUILT_IN | {name: guarded(name, segmenter) for name, segmenter in added.items()}
 
 
 def is_automatic(border_name: str) -> bool:
-    return border_name == Border.AUTO or border_name in installed()
+    return border_name in (Border.AUTO, Border.CHOICE) or border_name in installed()
 
 
 def guarded(name: str, segmenter: Segmenter) -> Segmenter:
@@ -34,7 +34,7 @@ def guarded(name: str, segmenter: Segmenter) -> Segmenter:
         except Exception as error:
             logger.exception("The segmenter %s failed", name)
             raise NoBorder(f"it failed with {type(error).__name__}: {error}") from None
-        if mask.shape not in (scene.small.shape[:2], scene.rgb.shape[:2]):
+        if mask.shape not in (scene.shape, scene.rgb.shape[:2]):
             raise NoBorder(f"its mask has the shape {mask.shape}, which is not the image's")
         return mask
 

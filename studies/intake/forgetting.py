@@ -26,8 +26,9 @@ NOTHING_HELD: dict[str, object] = {
     "pixel_hash": "",
     "content": None,
     "mask": None,
+    "look": None,
+    "bad_values": None,
 }
-NOTHING_HELD |= {"bad_values": None}
 NO_IDENTITY = {"name": "", "name_key": "", "site_name": "", "patient_id": "", "lesion_id": "", "image": None}
 
 

@@ -1,6 +1,9 @@
 """The checks that need a whole upload in view: which site each name belongs to, and whether its ids agree."""
 
 from collections import defaultdict
+from functools import partial
+
+from django.db.models import Max
 
 from studies.core import rights
 from studies.core.actors import sender_of
@@ -11,20 +14,21 @@ from studies.images.tombstones import WITHDRAWN, fingerprint
 from studies.intake import keyed_rows
 from studies.intake.forgetting import forget
 from studies.intake.from_paths import rows_from_paths
-from studies.intake.reading import save_items
+from studies.intake.reading import ROWS_PER_STEP, save_items
 from studies.intake.surroundings import reachable_images, upload_variables
-from studies.jobs.pipeline import Save
+from studies.jobs.pipeline import Save, save_all
 from studies.models import Border, Image, Site, Upload, UploadItem, Variable, Waiting, Withdrawal, codes
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
 ONLY_MASKS = "An analyst sends lesion masks alone, each named by its image's code, as in a cohort's download."
 
 
-def match(upload: Upload, _: None) -> Save:
+def match(upload: Upload, _: None) -> list[Save]:
+    """All steps but the last can be repeated: they give sites, and replace the rows that paths give."""
     named = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), erased=False).exclude(name_key="")
-    items = list(named.defer("mask").order_by("pk"))
+    items = list(named.exclude(row=0).defer("mask", "look").order_by("pk"))
     for item in items:
-        item.mask = None  # which is not saved from here, and would otherwise be fetched for each
+        item.mask = item.look = None  # which are not saved from here, and would otherwise be fetched for each
     before = {item.pk: changeable(item) for item in items}
     if upload.site:
         refuse_other_sites(upload, upload.site, items)
@@ -32,8 +36,8 @@ def match(upload: Upload, _: None) -> Save:
     kept = [item for item in items if not item.erased]
     added = list(keyed_rows.spread(upload, of_kind(kept, Kind.ROW)))
     photos = [item for item in of_kind(kept, Kind.IMAGE) if item.content]
-    added += rows_from_paths(upload, photos, of_kind(kept, Kind.ROW) + added)
-    kept += added
+    from_paths = list(rows_from_paths(upload, photos, of_kind(kept, Kind.ROW) + added))
+    kept += added + from_paths
     rows = [item for item in of_kind(kept, Kind.ROW) if item.content is not None]
     assign_sites(upload, kept, rows, placed)
     link_shared_ids(upload, rows)
@@ -41,31 +45,40 @@ def match(upload: Upload, _: None) -> Save:
     refuse_disagreements(upload, rows)
     point_out_copies(kept)
     changed = [item for item in items if changeable(item) != before[item.pk]]
+    renamed = {item.name_key for item in changed if item.name_key != before[item.pk][0]}
+    newest = upload.items.aggregate(last=Max("pk"))["last"]
     by_site = defaultdict(list)
     for item in (item for item in items if not item.erased):
         by_site[item.site_name].append(item.pk)
 
+    def give_site(name: str, ids: list[int]) -> None:
+        named.filter(pk__in=ids).update(site_name=name)
+
+    def save_from_paths(chunk: list[UploadItem]) -> None:
+        namesakes = named.filter(name_key__in={row.name_key for row in chunk})
+        namesakes.filter(row=0, pk__lte=newest).delete()
+        left = set(namesakes.filter(kind=Kind.IMAGE).values_list("name_key", flat=True))
+        UploadItem.objects.bulk_create(row for row in chunk if row.name_key in left | renamed)
+
     def save() -> None:
         gone = set(upload.items.filter(erased=True).values_list("pk", flat=True)) & before.keys()
         if gone and added:  # a patient withdrew meanwhile, and some of these may be theirs
-            match(upload, None)()
+            save_all(match(upload, None))
             return
         save_items(changed, "content", "name", "name_key", "erased")
         UploadItem.objects.bulk_create(added, batch_size=2000)
         forget(upload, upload.items.filter(erased=True))
-        for name, ids in by_site.items():
-            for chunk in chunks(ids, 5000):
-                named.filter(pk__in=chunk).update(site_name=name)
         upload.items.filter(kind=Kind.ROW, name_key="").update(site_name="")
         named.filter(site_name="", content__isnull=False).update(
             outcome=Outcome.REFUSED, message="Several sites have this name. Upload it again for one site."
         )
 
-    return save
+    steps = [partial(give_site, name, chunk) for name, ids in by_site.items() for chunk in chunks(ids, ROWS_PER_STEP)]
+    return [*steps, *(partial(save_from_paths, chunk) for chunk in chunks(from_paths, ROWS_PER_STEP)), save]
 
 
 def changeable(item: UploadItem) -> tuple[object, ...]:
-    return item.name_key, item.erased, str(item.content)
+    return item.name_key, item.erased, hash(str(item.content))
 
 
 def of_kind(items: list[UploadItem], kind: str) -> list[UploadItem]:

@@ -12,6 +12,7 @@ def mend(user: Actor, image: Image, file: UploadItem) -> None:
     twins = image.study.images.filter(pixel_hash=image.pixel_hash)
     damage.search_again(twins)
     Damage.objects.filter(image__in=twins).exclude(file=Damage.ORIGINAL).delete()
+    twins.update(**{field: file.content[field] for field in ("plain_jpeg", "checksum") if field in file.content})
     if image.damage.exists():
         # A file with other bytes has other metadata, which is this site's alone.
         same_bytes = file.content["original_hash"] == image.original_hash

@@ -27,7 +27,9 @@ NO_TASKS = "Label Studio names a mask by its task's number. Send the project's J
 
 
 def name_files(upload: Upload, _: None) -> Save:
-    items = list(upload.items.filter(row=None, erased=False).exclude(name_key=""))
+    items = list(upload.items.filter(row=None, erased=False).exclude(name_key="").defer("look"))
+    for item in items:
+        item.look = None  # which is not saved from here, and would otherwise be fetched for each
     before = {item.pk: (item.kind, item.name, item.outcome, str(item.content)) for item in items}
     stored = {} if upload.masks_only else dict(reachable_images(upload).values_list("name_key", "pixel_hash"))
     settle_names(items, stored, photos_of(upload).stored)

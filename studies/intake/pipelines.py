@@ -8,13 +8,10 @@ from typing import Any
 from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from studies.core import leftovers, storage
 from studies.core.actors import sender_of
-from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.formats.pictures import read_picture
-from studies.images import duplicates, renditions
-from studies.intake import keyed_rows, matching, naming, reading, recodes, uploads
+from studies.images import duplicates
+from studies.intake import keyed_rows, matching, naming, photo_reading, reading, recodes, uploads
 from studies.intake.consent import remember_names
 from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
@@ -39,7 +36,7 @@ def preview(batch: Batch) -> Pipeline:
         Stage(
             "pictures",
             "Reading images",
-            reading.read_pictures,
+            photo_reading.read_pictures,
             lambda u: chunks(unread(u, Kind.IMAGE, Kind.MASK, Kind.ANSWER), FILES_PER_JOB),
         ),
         Stage("names", "Matching masks", naming.name_files),
@@ -53,7 +50,7 @@ def preview(batch: Batch) -> Pipeline:
 
 def apply(batch: Batch) -> Pipeline:
     stages = [
-        Stage("store", "Storing images", store_images, lambda u: chunks(ids(new_images(u)), FILES_PER_JOB // 2)),
+        Stage("store", "Storing images", store_images, lambda u: chunks(ids(new_images(u)), FILES_PER_JOB)),
         *recording_stages(confirmed=True),
         Stage("finish", "Clearing up", finish_applying),
     ]
@@ -74,18 +71,7 @@ def new_images(upload: Upload) -> QuerySet[UploadItem]:
 
 
 def store_images(upload: Upload, item_ids: list[int]) -> Save:
-    items = list(new_images(upload).filter(pk__in=item_ids))
-    with leftovers.writing(storage.rendition_keys(upload.study_id, (item.pixel_hash for item in items))):
-        for item in items:
-            try:
-                files = renditions.encode(read_picture(reading.received(item)).rgb)
-            except Refusal as refusal:
-                item.report(Outcome.REFUSED, str(refusal))
-                item.content = None
-            else:
-                renditions.save(upload.study_id, item.pixel_hash, files)
-                item.content["checksum"] = renditions.checksum(files)
-    return lambda: reading.save_items(items, "content")
+    return photo_reading.store_photos(upload, list(new_images(upload).filter(pk__in=item_ids)))
 
 
 def recording_stages(*, confirmed: bool) -> list[Stage]:
@@ -147,13 +133,18 @@ def finish_preview(upload: Upload, _: None) -> Save:
     return save
 
 
-def finish_applying(upload: Upload, _: None) -> Save:
-    def save() -> None:
+def finish_applying(upload: Upload, _: None) -> list[Save]:
+    def remember() -> None:
         remember_names(upload)
         recodes.remember(upload)
         keyed_rows.clear_used(upload)
         forget(upload, upload.items.filter(erased=True))
+
+    def let_go(item_ids: list[int]) -> None:
+        uploads.let_go(upload, upload.items.filter(pk__in=item_ids))
+
+    def close() -> None:
         uploads.close(upload, Upload.Step.APPLIED, sender_of(upload))
         duplicates.start_search(upload.study)
 
-    return save
+    return [remember, *(partial(let_go, chunk) for chunk in chunks(ids(upload.items.all()), 5000)), close]

@@ -1,35 +1,33 @@
-"""The jobs that open an upload's files and note what is in them."""
+"""The jobs that open an upload's zips, annotations and tables, and note what is in them."""
 
 import hashlib
 import io
 import re
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
-import numpy as np
 from django.core.files.storage import default_storage
 from django.template.defaultfilters import pluralize
 
-from analysis.arrays import pixel_hash
 from studies.core import leftovers, storage
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats import archives, file_names, limits
 from studies.formats.annotations import NOTHING_DRAWN, NoAnnotations, read_annotations
-from studies.formats.masks import MARKS, NotAMask, looks_like_a_mask, read_mask
-from studies.formats.pictures import Unclear, read_picture
 from studies.formats.sheets import NoHeader
-from studies.images import damage
 from studies.intake.answer_columns import joined_questions
 from studies.intake.keyed_rows import own_key
 from studies.intake.photo_columns import Photos
 from studies.intake.surroundings import setting_of
 from studies.intake.tables import NothingNamed, Row, Table, read_table
 from studies.jobs.pipeline import Save
-from studies.models import Border, Upload, UploadItem
+from studies.models import Upload, UploadItem
 
 Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+ROWS_PER_STEP = 4000
 OWN_CODEBOOK = "/codebook.csv"
 LOST = "The server's copy of this file is missing or damaged. Send it again."
 
@@ -142,94 +140,7 @@ def drawn_masks(item: UploadItem, data: bytes) -> list[UploadItem]:
     return members
 
 
-def read_pictures(upload: Upload, item_ids: list[int]) -> Save:
-    """Also checks the files of the study's images that have the same pixels, since these uploads can mend them."""
-    items = list(upload.items.filter(pk__in=item_ids, erased=False))
-    for item in items:
-        try:
-            read_picture_item(item, received(item))
-        except Refusal as refusal:
-            item.report(Outcome.REFUSED, str(refusal))
-    findings = damage.examine_all(upload.study.images.filter(pixel_hash__in={i.pixel_hash for i in items}))
-    marks = [as_mark(item) for item in items if upload.answers and is_cyst_mask(item)]
-
-    def save() -> None:
-        save_items(items, "kind", "name", "name_key", "pixel_hash", "content", "mask")
-        kept = set(upload.items.filter(pk__in=item_ids, erased=False).values_list("path", flat=True))
-        UploadItem.objects.bulk_create(mark for mark in marks if mark.path in kept)
-        damage.record(upload.study, findings)
-
-    return save
-
-
-def is_cyst_mask(item: UploadItem) -> bool:
-    return item.kind == Kind.MASK and bool(item.content and file_names.structure_in(item.path))
-
-
-def as_mark(mask: UploadItem) -> UploadItem:
-    mark = UploadItem(
-        upload_id=mask.upload_id, kind=Kind.ANSWER, path=mask.path, name=mask.name, name_key=mask.name_key
-    )
-    read_mark_item(mark, received(mask))
-    return mark
-
-
-def read_picture_item(item: UploadItem, data: bytes) -> None:
-    readers = {Kind.MASK: read_mask_item, Kind.ANSWER: read_mark_item}
-    readers.get(Kind(item.kind), read_image_item)(item, data)
-
-
-def read_mark_item(item: UploadItem, data: bytes) -> None:
-    item.mask, facts = read_mask(data, MARKS)
-    item.content = {"grader": "ISIC", "answers": {}, "structure": file_names.structure_in(item.path), "fit": facts}
-
-
-def read_image_item(item: UploadItem, data: bytes) -> None:
-    """Unless it is a mask, whatever its name."""
-    try:
-        picture = read_picture(data)
-    except Unclear as unclear:
-        try:
-            return read_unnamed_mask(item, data)
-        except Refusal:
-            item.kind = Kind.IMAGE
-            raise unclear from None
-    if looks_like_a_mask(picture.rgb):
-        return read_unnamed_mask(item, data)
-    item.pixel_hash = pixel_hash(picture.rgb)
-    item.content = {
-        "height": picture.rgb.shape[0],
-        "width": picture.rgb.shape[1],
-        "orientation": picture.orientation,
-        "original_hash": item.file_hash or hashlib.sha256(data).hexdigest(),
-        "original_suffix": suffix if (suffix := file_names.suffix(item.path)) in file_names.PICTURES else "",
-    }
-    return None
-
-
-def read_unnamed_mask(item: UploadItem, data: bytes) -> None:
-    item.kind = Kind.MASK
-    mask, facts = read_mask(data, Border.Kind.LESION)
-    if facts["area"] == np.prod(facts["shape"]):
-        raise Refusal("The picture is one flat color, so it is no photo. If it is a mask, end its name with `_mask`.")
-    item.mask, item.content = mask, facts
-
-
-def read_mask_item(item: UploadItem, data: bytes) -> None:
-    kind, _ = file_names.mask_name(item.path) or (Border.Kind.LESION, "")
-    try:
-        item.mask, item.content = read_mask(data, kind)
-    except NotAMask:
-        name = file_names.image_name(item.path)
-        said_outright = name != item.name and name.lower().endswith(("mask", "segmentation", "cyst"))
-        if said_outright or np.ptp(read_picture(data).rgb, axis=2).mean() < 5:
-            raise
-        item.kind = Kind.IMAGE  # a photo, say `left_lesion.jpg`
-        file_names.rename(item, name)
-        read_image_item(item, data)
-
-
-def read_rows(upload: Upload, item_id: int) -> Save:
+def read_rows(upload: Upload, item_id: int) -> list[Save]:
     item, setting = upload.items.get(pk=item_id), setting_of(upload)
     rows: list[UploadItem] = []
     unknown, read_as, questions = list[str](), dict[str, str](), list[dict[str, Any]]()
@@ -256,9 +167,14 @@ def read_rows(upload: Upload, item_id: int) -> Save:
     except Refusal as refusal:
         item.report(Outcome.REFUSED, str(refusal))
 
+    def save_rows(chunk: list[UploadItem]) -> None:
+        if still_unread(item):
+            own = upload.items.filter(table_item=item.pk, row__range=(chunk[0].row, chunk[-1].row), erased=False)
+            own.delete()  # of an earlier try
+            UploadItem.objects.bulk_create(chunk)
+
     def save() -> None:
         if still_unread(item):
-            UploadItem.objects.bulk_create(rows, batch_size=2000)
             save_items([item])
             now = Upload.objects.get(pk=upload.pk)
             now.unknown_columns = list(dict.fromkeys(now.unknown_columns + unknown))
@@ -266,7 +182,13 @@ def read_rows(upload: Upload, item_id: int) -> Save:
             now.new_questions = joined_questions([*now.new_questions, *questions])
             now.save(update_fields=["unknown_columns", "read_columns", "new_questions"])
 
-    return save
+    return [*(partial(save_rows, chunk) for chunk in whole_lines(rows)), save]
+
+
+def whole_lines(rows: list[UploadItem]) -> list[list[UploadItem]]:
+    """In chunks that part no line of the table, which may name several photos."""
+    lines = [list(own) for _, own in groupby(sorted(rows, key=attrgetter("row")), attrgetter("row"))]
+    return [[row for line in chunk for row in line] for chunk in chunks(lines, ROWS_PER_STEP)]
 
 
 def summary(table: Table) -> str:

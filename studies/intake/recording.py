@@ -14,7 +14,7 @@ from studies.core.errors import Refusal
 from studies.core.studies import create_site, find_site
 from studies.formats.masks import fit_mask
 from studies.formats.pictures import read_picture
-from studies.images import details, moving, renditions
+from studies.images import details, looks, moving, renditions
 from studies.images.rejection import inherit_rejections
 from studies.intake import keyed_rows, row_values
 from studies.intake.consent import Consent
@@ -131,6 +131,9 @@ class Recorder:
         self.named_otherwise = dict(earlier.values_list("pixel_hash", "source_name"))
         self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
+        self.looks: dict[str, looks.Look] = {}
+        self.identities.patients.look_up(item.patient_id for item in items)
+        self.identities.lesions.look_up(item.lesion_id for item in items)
 
     def adopt_from(self, default: Site) -> None:
         """What arrived with no site goes to the site that a table now names."""
@@ -160,6 +163,7 @@ class Recorder:
         self.masks.save()
         self.site.waiting.filter(name_key__in=self.waiting.keys() & self.images.keys()).delete()
         if self.confirmed:
+            looks.store(self.upload.study, {self.images[key]: look for key, look in self.looks.items()})
             self.journal.note_added(added, self.masks.added)
             self.journal.write()
 
@@ -229,6 +233,9 @@ class Recorder:
         self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **facts)
         image.source_name, image.pixel_hash = file.name, file.pixel_hash
         image.original = self.originals.setdefault(image.original_hash, file.file)
+        if file.look:
+            self.looks[key] = looks.Look.from_bytes(file.look)
+            image.doubt = self.looks[key].doubt
         self.events.append(audit.event(image.study, self.user, "image added", image.code))
         file.report(Outcome.ADDED, original and f"It is the same picture as {original}. A cohort counts it once.")
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import cache
-from typing import IO
+from typing import IO, TypeAlias
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from studies.core import audit, leftovers, processes, rights, storage
@@ -21,7 +21,7 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.formats import file_names, limits
 from studies.formats.archives import check_file_size
-from studies.images import columns, segmenters, variables
+from studies.images import columns, damage, segmenters, variables
 from studies.images.definitions import make_proposed
 from studies.images.variables import Catalog
 from studies.intake import new_columns
@@ -29,11 +29,12 @@ from studies.intake import recodes as recoding
 from studies.intake.forgetting import NOTHING_HELD, held_tables
 from studies.intake.surroundings import upload_variables
 from studies.jobs import batches
-from studies.models import Batch, Border, Change, Cohort, Site, Study, Upload, UploadItem, Waiting, codes
+from studies.models import Batch, Border, Change, Cohort, Image, Site, Study, Upload, UploadItem, Waiting, codes
 
 Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
+Opener: TypeAlias = Callable[[], IO[bytes]]
 KEPT_UNCONFIRMED = timedelta(days=7)
-FILES_PER_STEP = 500
+FILES_PER_STEP = 100  # all open at once
 
 
 def fields_of(catalog: Catalog) -> list[str]:
@@ -107,7 +108,7 @@ def at_step(user: Actor, upload: Upload, *steps: str) -> None:
         raise Conflict(f"This cannot be done now: the upload is {upload.get_step_display().lower()}.")
 
 
-def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callable[[], IO[bytes]]]]) -> None:
+def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Opener]]) -> None:
     """Take in files, each as its path and a function that opens it. One that has come before is passed over."""
     with transaction.atomic():
         at_step(user, upload, Step.RECEIVING)
@@ -115,30 +116,44 @@ def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Callabl
     if upload.items.filter(row=None).count() + len(files) > limits.FILES:
         raise Refusal(f"The upload is over the limit of {limits.FILES:,} files. Send it in parts.")
     for chunk in chunks(files, FILES_PER_STEP):
-        keys = [f"{upload.folder}/{codes.token()}" for _ in chunk]
-        with disk_problems(), leftovers.writing(keys):
-            items = [store_file(upload, key, *file) for key, file in zip(keys, chunk, strict=True)]
-            with transaction.atomic():
-                at_step(user, upload, Step.RECEIVING)
-                sent = upload.items.filter(path__in={item.path for item in items})
-                arrived = set(sent.values_list("path", "file_hash"))
-                UploadItem.objects.bulk_create(item for item in items if (item.path, item.file_hash) not in arrived)
+        with disk_problems(), ExitStack() as stack:
+            taken = [take_file(upload, stack, *file) for file in chunk]
+            stored = stored_originals(upload, [item for item, _ in taken])
+            for item, _ in taken:
+                item.file = item.file_hash and (stored.get(item.file_hash) or f"{upload.folder}/{codes.token()}")
+            new = [(item.file, opened()) for item, opened in taken if item.file.startswith(upload.folder)]
+            with leftovers.writing([key for key, _ in new]):
+                storage.side_by_side(lambda pair: storage.save(*pair), new)
+                list_files(user, upload, [item for item, _ in taken])
 
 
-def store_file(upload: Upload, key: str, path: str, opener: Callable[[], IO[bytes]]) -> UploadItem:
-    """The file is opened once at most, since a request's is gone when it is closed."""
+@transaction.atomic
+def list_files(user: Actor, upload: Upload, items: list[UploadItem]) -> None:
+    at_step(user, upload, Step.RECEIVING)
+    sent = upload.items.filter(file_hash__in={item.file_hash for item in items}, path__in={item.path for item in items})
+    arrived = set(sent.values_list("path", "file_hash"))
+    UploadItem.objects.bulk_create(item for item in items if (item.path, item.file_hash) not in arrived)
+
+
+def take_file(upload: Upload, stack: ExitStack, path: str, opener: Opener) -> tuple[UploadItem, Opener]:
+    """The file is opened once at most, since a request's is gone when it is closed. One to be stored gets a hash."""
     item = file_names.classify(path)
-    with ExitStack() as stack:
-        opened = cache(lambda: stack.enter_context(open_checked(opener, item)))
-        try:
-            item = file_names.classify(path, lambda: opened().read(limits.HEAD_BYTES), marks=bool(upload.answers))
-            if not item.outcome:
-                item.file_hash = storage.file_hash(rewound(opened()))
-                item.file = storage.save(key, opened())
-        except Refusal as refusal:
-            item.report(item.outcome or Outcome.REFUSED, item.message or str(refusal))
+    opened = cache(lambda: stack.enter_context(open_checked(opener, item)))
+    try:
+        item = file_names.classify(path, lambda: opened().read(limits.HEAD_BYTES), marks=bool(upload.answers))
+        if not item.outcome:
+            item.file_hash = storage.file_hash(rewound(opened()))
+    except Refusal as refusal:
+        item.report(item.outcome or Outcome.REFUSED, item.message or str(refusal))
     item.upload = upload
-    return item
+    return item, opened
+
+
+def stored_originals(upload: Upload, items: list[UploadItem]) -> dict[str, str]:
+    """By hash, the keys of the photos that the study has whole, and that need not be stored again."""
+    hashes = {item.file_hash for item in items if item.kind == Kind.IMAGE}
+    known = dict(upload.study.images.filter(original_hash__in=hashes).values_list("original_hash", "original"))
+    return {file_hash: key for file_hash, key in known.items() if not damage.file_problem(key, file_hash)}
 
 
 def rewound(file: IO[bytes]) -> IO[bytes]:
@@ -146,7 +161,7 @@ def rewound(file: IO[bytes]) -> IO[bytes]:
     return file
 
 
-def open_checked(opener: Callable[[], IO[bytes]], item: UploadItem) -> IO[bytes]:
+def open_checked(opener: Opener, item: UploadItem) -> IO[bytes]:
     try:
         file = opener()
     except OSError as error:
@@ -239,14 +254,27 @@ def abandon_forgotten_uploads() -> None:
             abandon(upload, CLEANUP)
 
 
+def let_go(upload: Upload, items: QuerySet[UploadItem]) -> None:
+    """Of what these items hold, for an upload that is ending."""
+    leftovers.free(items.exclude(file__startswith=upload.folder).values_list("file", flat=True))
+    if upload.step == Step.APPLYING:
+        adopted = Image.objects.filter(study=upload.study_id, pixel_hash=OuterRef("pixel_hash"))
+        unused = items.exclude(pixel_hash="").exclude(Exists(adopted))
+        leftovers.free(storage.rendition_keys(upload.study_id, unused.values_list("pixel_hash", flat=True)))
+    items.update(**NOTHING_HELD)
+
+
 def close(upload: Upload, step: str, actor: Actor) -> None:
     """Free everything that no image has adopted: zips, tables, masks and refused files."""
     audit.record(upload.study, actor, f"upload {step}", upload, after=outcome_counts(upload))
     leftovers.free([f"{upload.folder}/"])
-    if upload.step == Step.APPLYING:
-        unused = upload.items.exclude(pixel_hash="").exclude(pixel_hash__in=upload.study.images.values("pixel_hash"))
-        leftovers.free(storage.rendition_keys(upload.study_id, unused.values_list("pixel_hash", flat=True)))
-    upload.items.update(**NOTHING_HELD, withdrawal=None, name_fingerprint="")
+    let_go(
+        upload,
+        upload.items.exclude(
+            file="", pixel_hash="", content__isnull=True, mask=None, table=None, bad_values__isnull=True
+        ),
+    )
+    upload.items.exclude(withdrawal=None, name_fingerprint="").update(withdrawal=None, name_fingerprint="")
     upload.items.filter(name_key="").update(patient_id="", lesion_id="")
     upload.step, upload.holder = step, ""
     upload.unknown_columns, upload.new_variables, upload.new_questions, upload.recodes = [], [], [], {}

@@ -1,5 +1,7 @@
 """One attempt at a job: claim it, hold the lease, and store the result only if the attempt is still the current one."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +11,7 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from studies.jobs import batches
-from studies.jobs.pipeline import Save, pipeline_of
+from studies.jobs.pipeline import Result, Save, pipeline_of
 from studies.models import Batch, Job, State
 
 
@@ -39,13 +41,26 @@ def renew(job: Job) -> None:
     held(job).update(lease_until=lease_end())
 
 
-def compute(job: Job) -> Save | bytes | None:
+def compute(job: Job) -> Result:
     pipeline = pipeline_of(job.batch)
     return pipeline.stages[pipeline.position(job.stage_name)].work(pipeline.subject, job.payload)
 
 
+def finish(job: Job, result: Result, turn: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+    """Each transaction is made within a `turn`."""
+    steps: list[Save | bytes | None] = [*result] if isinstance(result, list) else [result]
+    for step in filter(callable, steps[:-1]):
+        with turn(), transaction.atomic():
+            batches.locked(job.batch_id)
+            if not held(job).exists():
+                return
+            step()
+    with turn():
+        conclude(job, steps[-1])
+
+
 @transaction.atomic
-def finish(job: Job, result: Save | bytes | None) -> None:
+def conclude(job: Job, result: Save | bytes | None) -> None:
     batch = batches.locked(job.batch_id)
     if not held(job).update(state=State.DONE):
         return

@@ -12,6 +12,7 @@ from studies.models import Batch
 
 Subject = TypeVar("Subject")
 Save: TypeAlias = Callable[[], object]
+Result: TypeAlias = Save | list[Save] | bytes | None
 
 
 def once(_: object) -> list[None]:
@@ -24,11 +25,12 @@ class Stage(Generic[Subject]):
     """Jobs are stored under it, so it stays the same from release to release."""
     title: str
     """What the progress bar says."""
-    work: Callable[[Subject, Any], Save | bytes | None]
+    work: Callable[[Subject, Any], Result]
     """Does one job, given its payload. It runs outside any transaction and may run twice, so it changes no rows.
 
     It returns a function that does, which is called once, in a short transaction. Either may return bytes, which
-    later stages read with `outputs`.
+    later stages read with `outputs`. Work that has much to write returns a list of such functions. Each gets its own
+    transaction, and all but the last may be called again after a crash.
     """
     plan: Callable[[Subject], Iterable[Any]] = once
     """Lists a JSON payload for each job."""
@@ -64,6 +66,13 @@ PIPELINES: dict[str, str] = {
 
 def pipeline_of(batch: Batch) -> Pipeline:
     return import_string(PIPELINES[batch.kind])(batch)
+
+
+def save_all(result: Result) -> None:
+    """In the caller's transaction."""
+    for save in result if isinstance(result, list) else [result]:
+        if callable(save):
+            save()
 
 
 def outputs(batch: Batch, stage_name: str) -> Iterator[bytes]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from analysis.arrays import Mask, Rgb
-from analysis.borders.candidates import best_border
+from analysis.borders.candidates import automatic
+from analysis.borders.scene import Scene
 from analysis.masks import decode_mask
 from studies.core.errors import Refusal
 from studies.formats import file_names
@@ -15,7 +16,7 @@ from studies.formats.archives import check_file_size
 from studies.formats.legends import is_legend
 from studies.formats.masks import fit_mask
 from studies.formats.pictures import read_picture
-from studies.intake import naming, reading
+from studies.intake import naming, photo_reading, reading
 from studies.management.files import walk
 from studies.management.parallel import Each
 from studies.models import Border, Image, UploadItem
@@ -34,7 +35,7 @@ class LoosePhoto:
     def pixels(self) -> tuple[Rgb, Mask]:
         picture = read_picture(self.file.read_bytes())
         if not self.masks:
-            if (found := best_border(picture.rgb)).mask is None:
+            if (found := automatic(Scene(picture.rgb))).mask is None:
                 raise Refusal(f"It has no mask, and no border was found: {found.reason}.")
             return picture.rgb, found.mask
         if unread := [own for own in self.masks if own.content is None]:
@@ -60,7 +61,7 @@ def read_file(named: tuple[str, Path]) -> list[UploadItem]:
         if item.kind == Kind.ANNOTATION:
             return reading.drawn_masks(item, file.read_bytes())
         item.file = str(file)
-        reading.read_picture_item(item, file.read_bytes())
+        photo_reading.read_picture_item(item, file.read_bytes())
     except NoAnnotations:
         return []
     except (Refusal, OSError) as error:

@@ -14,6 +14,7 @@ class Border(models.Model):
     """A mask in an image's working frame. It never changes: a redraw is a new row."""
 
     MANUAL, AUTO = "manual", "auto"
+    CHOICE = "selector-choice"
 
     class Kind(models.TextChoices):
         LESION = "lesion"
@@ -62,7 +63,7 @@ class Border(models.Model):
                 "image",
                 "name",
                 "version",
-                condition=Q(source="algorithm") & ~Q(name="auto"),
+                condition=Q(source="algorithm") & ~Q(name__in=("auto", "selector-choice")),
                 name="border_once_per_algorithm_version",
             ),
         ]

@@ -7,7 +7,8 @@ ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # no look-alikes; the letter prefix
 
 
 def code(prefix: str) -> str:
-    return f"{prefix}-" + "".join(secrets.choice(ALPHABET) for _ in range(10))
+    number, base = secrets.randbelow(len(ALPHABET) ** 10), len(ALPHABET)
+    return f"{prefix}-" + "".join(ALPHABET[number // base**place % base] for place in range(10))
 
 
 def is_code(text: str) -> bool:

@@ -2,15 +2,20 @@ from django.db import models
 from django.db.models import F, Q
 
 from studies.models.image import Image
+from studies.models.study import Study
 
 
 class Signature(models.Model):
-    """An image's keypoints, for the near-duplicate search."""
+    """How an image looks, for the near-duplicate search. Rows are made with the study locked, and so in order."""
 
     image = models.OneToOneField(Image, models.CASCADE, related_name="signature")
-    keypoints = models.BinaryField()
-    entries = models.BinaryField(help_text="The keypoints as the index files them.")
+    study = models.ForeignKey(Study, models.CASCADE, related_name="signatures")
+    descriptor = models.BinaryField(help_text="Little-endian float16. Zeros, if the image has no pixels left.")
+    keypoints = models.BinaryField(null=True, help_text="Found when the image first has a close neighbor.")
     searched = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["study", "id"])]
 
 
 class DuplicatePair(models.Model):

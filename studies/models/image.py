@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -11,16 +13,29 @@ WORKING_SIDE = 1024
 IN_USE = Q(rejected="", retired=False)  # the images that count, and that new work takes
 
 
+class FoldedId(models.CharField):
+    """The record's `source_id` with no letter case, which databases cannot work out alike."""
+
+    def deconstruct(self) -> Any:
+        name, _, arguments, options = super().deconstruct()
+        return name, "django.db.models.CharField", arguments, options
+
+    def pre_save(self, model_instance: Any, add: bool) -> str:
+        return model_instance.source_id.casefold()
+
+
 class SiteRecord(models.Model):
     """Something that a site names in its own way. Records of several sites with one `link` split as one group."""
 
     site = models.ForeignKey(Site, models.CASCADE)
     source_id = models.CharField(max_length=200)
+    id_key = FoldedId(max_length=600, default="", editable=False)
     link = models.CharField(max_length=32, blank=True)
     values = SchemaField(Values, default=dict)
 
     class Meta:
         abstract = True
+        indexes = [models.Index(fields=["id_key", "site"], name="%(class)s_by_id")]
         constraints = [models.UniqueConstraint("site", "source_id", name="%(class)s_id_unique_in_site")]
 
 
@@ -65,7 +80,7 @@ class Image(models.Model):
     name_key = models.CharField(max_length=255, help_text="The source name as files and rows are matched on it.")
     original = models.CharField(max_length=120, db_index=True, help_text="Storage key of the untouched file.")
     original_suffix = models.CharField(max_length=10)
-    original_hash = models.CharField(max_length=64)
+    original_hash = models.CharField(max_length=64, db_index=True)
 
     orientation = models.PositiveSmallIntegerField(default=1, help_text="The original's EXIF orientation.")
     pixel_hash = models.CharField(max_length=64, db_index=True)
@@ -73,9 +88,11 @@ class Image(models.Model):
     colors = models.CharField(
         max_length=9, choices=Colors, default=Colors.RIGHT, help_text="How its pixels compare with today's reading."
     )
+    plain_jpeg = models.BooleanField(default=False, help_text="Its working image is its JPEG data, and no PNG.")
     checksum = models.CharField(max_length=8, blank=True, help_text="Of the renditions, when last seen to be good.")
     width = models.PositiveSmallIntegerField()
     height = models.PositiveSmallIntegerField()
+    doubt = models.FloatField(null=True, editable=False, help_text="How unsure the network is of the border, 0 to 1.")
 
     diagnosis = models.CharField(max_length=400, blank=True, help_text="A path in ISIC's diagnosis tree.")
     age = models.FloatField(null=True, blank=True)
@@ -102,6 +119,7 @@ class Image(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["study", "code"]),
+            models.Index(fields=["study", "-doubt", "code"], condition=Q(border=None), name="image_least_sure"),
             models.Index(
                 fields=["study", "site", "rejected", "retired", "diagnosis"]
             ),  # for counts, which then read no row

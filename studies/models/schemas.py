@@ -80,6 +80,7 @@ class FrozenDetails(Details):
     width: int
     height: int
     border_area: int | None
+    doubt: NotRequired[float | None]
     trained_shipped_model: bool
 
 
@@ -101,6 +102,7 @@ class PhotoContent(TypedDict):
     orientation: int
     original_hash: str
     original_suffix: str
+    plain_jpeg: NotRequired[bool]
     checksum: NotRequired[str]
     copy_of: NotRequired[str]  # the name of another file of the upload
 

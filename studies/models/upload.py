@@ -119,10 +119,15 @@ class UploadItem(models.Model):
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     content: Any = SchemaField(schemas.ItemContent, null=True, help_text="What was read; null if it could not be.")
     mask = models.BinaryField(null=True)
+    look = models.BinaryField(null=True, help_text="What the network saw in a photo: see `studies.images.looks`.")
     bad_values = SchemaField(dict[str, str], null=True, help_text="By field, the cells that a recode could mend.")
 
     class Meta:
-        indexes = [models.Index(fields=["upload", "name_key"])]
+        indexes = [
+            models.Index(fields=["upload", "name_key"]),
+            models.Index(fields=["upload", "file_hash"]),
+            models.Index(fields=["table_item", "row"]),
+        ]
 
     def report(self, outcome: str, message: str = "") -> None:
         self.outcome, self.message = outcome, message

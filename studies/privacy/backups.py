@@ -44,13 +44,17 @@ class Report:
 
 
 def images_in(alias: str) -> list[Image]:
-    fields = ("study", "code", "pixel_hash", "former_pixel_hash", "checksum", "original", "original_hash")
+    fields = ("study", "code", "pixel_hash", "former_pixel_hash", "plain_jpeg", "checksum", "original", "original_hash")
     images = list(Image.objects.using(alias).only(*fields).order_by("pk"))
     return images + renditions.former_selves(images)
 
 
 def image_keys(images: list[Image]) -> set[str]:
-    rendered = (key for image in images for key in storage.rendition_keys(image.study_id, [image.pixel_hash]))
+    rendered = (
+        storage.rendition_key(image.study_id, image.pixel_hash, name)
+        for image in images
+        for name in renditions.stored_names(image)
+    )
     return {*rendered, *(image.original for image in images)}
 
 
@@ -104,7 +108,7 @@ class Writer:
         for image in twins:
             self.add_stored(image.original, image.original_hash, f"{image.code}: {Damage.ORIGINAL}")
         checked, first = renditions.check(twins), twins[0]
-        for name in storage.RENDITIONS:
+        for name in renditions.stored_names(first):
             key, what = storage.rendition_key(first.study_id, first.pixel_hash, name), f"{first.code}: {name}"
             if data := (checked.good | checked.rebuilt).get(name):
                 self.add(FILES + key, io.BytesIO(data))

@@ -7,15 +7,17 @@ from django.conf import settings
 from django.utils import timezone
 
 from studies.core import leftovers
-from studies.intake import uploads
-from studies.models import Submission
+from studies.models import Submission, Upload
 
 logger = logging.getLogger(__name__)
 
 
 def tidy() -> None:
     try:
-        uploads.abandon_forgotten_uploads()
+        if Upload.objects.filter(step__in=Upload.UNCONFIRMED).exists():
+            from studies.intake.uploads import abandon_forgotten_uploads  # most commands need nothing of intake
+
+            abandon_forgotten_uploads()
         leftovers.sweep()
         expired = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
         if (old := Submission.objects.filter(created_at__lt=expired)).exists():

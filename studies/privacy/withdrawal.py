@@ -20,6 +20,7 @@ from studies.images import removal, renditions
 from studies.images.tombstones import WITHDRAWN, Tombstones, fingerprint, fingerprints
 from studies.intake import forgetting, reading, uploads
 from studies.jobs import batches
+from studies.jobs.pipeline import save_all
 from studies.models import (
     Artifact,
     AuditEvent,
@@ -69,8 +70,7 @@ def read_ahead(study: Study) -> None:
                 save = read(item.upload, item.pk)
                 with transaction.atomic():
                     lock(study)
-                    if save:
-                        save()
+                    save_all(save)
 
 
 def find_patient(*, user: Actor, site: Site, patient_id: str) -> Person:

@@ -15,6 +15,7 @@ from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name, and its arguments after the study
+HIGH_DOUBT = 0.3
 ANSWERS = {Round.Kind.BORDERS: "grades", Round.Kind.CYSTS: "marks", Round.Kind.DRAWING: "drawings"}
 
 
@@ -37,7 +38,7 @@ def next_steps(user: User, study: Study, roles: set[str]) -> list[Step]:
         drafts.append(("There are no images yet.", "Upload images", "uploads"))
     drafts += gaps(user, study, own_sites)
     if researches and has_images:
-        drafts += [*borders(study), *open_rounds(study), *experiments(study)]
+        drafts += [*borders(study, is_owner=Role.OWNER in roles), *open_rounds(study), *experiments(study)]
     if sends and not drafts:
         drafts.append(("Nothing is waiting for you.", "Upload more", "uploads"))
     return [Step(text, action, reverse(page, args=[study.slug, *rest])) for text, action, page, *rest in drafts]
@@ -77,11 +78,13 @@ def gaps(user: User, study: Study, own_sites: list[Site]) -> Iterator[Draft]:
         yield f"Possible duplicates to judge: {count:,}.", "Judge them", "duplicates"
 
 
-def borders(study: Study) -> Iterator[Draft]:
+def borders(study: Study, *, is_owner: bool) -> Iterator[Draft]:
     if study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).exists():
         yield "Automatic borders are being computed.", "Watch it", "borders"
-    elif count := candidates.remaining(study).filter(border=None).count():
+    elif count := candidates.without_auto(study).filter(border=None).count():
         yield f"Images with no border: {count:,}.", "Get borders", "borders"
+    elif is_owner and (count := study.images.filter(IN_USE, border=None, doubt__gt=HIGH_DOUBT).count()):
+        yield f"Automatic borders that may be wrong: {count:,}.", "Check the least sure", "check-next"
 
 
 def open_rounds(study: Study) -> Iterator[Draft]:

@@ -4,17 +4,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from analysis.borders.candidates import best_border, segment
+from analysis.borders.candidates import automatic, segment, selector_choice
 from analysis.borders.scene import Scene
 from analysis.masks import encode_mask, resize_mask
 from studies.core.errors import Refusal
 from studies.formats import file_names
 from studies.formats.archives import check_file_size
 from studies.formats.pictures import read_picture
+from studies.formats.streams import check_table_type, table_stream
+from studies.formats.table import from_rows
 from studies.images import segmenters
 from studies.management.base import PlainCommand
-from studies.management.files import walk
+from studies.management.files import output_type, walk, write_out
 from studies.management.parallel import on_all_cores
+from studies.models import Border
+
+CHOSEN = {Border.AUTO: automatic, Border.CHOICE: selector_choice}
 
 
 class Command(PlainCommand):
@@ -26,13 +31,15 @@ class Command(PlainCommand):
         parser.add_argument(
             "--method",
             default="auto",
-            choices=("auto", *segmenters.installed()),
+            choices=(*CHOSEN, *segmenters.installed()),
             metavar="NAME",
-            help=f"auto (default), {', '.join(segmenters.installed())}",
+            help=f"auto (default), {Border.CHOICE}, {', '.join(segmenters.installed())}",
         )
+        parser.add_argument("--table", type=Path, metavar="FILE", help="also write each image's doubt, from 0 to 1")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        given = options["paths"]
+        given, table = options["paths"], options["table"]
+        check_table_type(output_type(table))
         files = [file for name, file in walk(given) if file in given or file_names.classify(name).kind == "image"]
         if not files:
             raise Refusal("No image was found there.")
@@ -47,9 +54,14 @@ class Command(PlainCommand):
                 raise Refusal(f"{target} lies among the inputs, and may be an expert's. Choose another folder with -o.")
         options["output"].mkdir(parents=True, exist_ok=True)
         work = partial(segment_file, output=options["output"], method=options["method"])
-        with on_all_cores(few=3) as each:
+        with on_all_cores(few=50 if options["method"] == Border.AUTO else 3) as each:
             outcomes = each(work, unique, "Finding borders")
-        problems += [f"{file}: {problem}" for file, problem in zip(unique, outcomes, strict=True) if problem]
+        problems += [f"{file}: {problem}" for file, (_, problem) in zip(unique, outcomes, strict=True) if problem]
+        if table:
+            doubts = (
+                [file.stem, doubt] for file, (doubt, _) in zip(unique, outcomes, strict=True) if doubt is not None
+            )
+            write_out(table_stream(from_rows({"image": str, "doubt": float}, doubts), output_type(table)), table)
         for problem in problems:
             self.say(problem)
         summary = f"Wrote {len(files) - len(problems)} of {len(files)} masks to {options['output']}."
@@ -58,20 +70,16 @@ class Command(PlainCommand):
         self.say(summary)
 
 
-def segment_file(file: Path, output: Path, method: str) -> str:
-    """Why no mask was written, if none was."""
-    target = output / f"{file.stem}_segmentation.png"
+def segment_file(file: Path, output: Path, method: str) -> tuple[float | None, str]:
+    """The doubt of a photo that could be read, and why no mask was written, if none was."""
     try:
         check_file_size(file.stat().st_size)
         picture = read_picture(file.read_bytes())
-        found = (
-            best_border(picture.rgb)
-            if method == "auto"
-            else segment(Scene(picture.rgb), segmenters.installed()[method])
-        )
+        scene = Scene(picture.rgb)
+        found = CHOSEN[method](scene) if method in CHOSEN else segment(scene, segmenters.installed()[method])
         if found.mask is None:
-            raise Refusal(f"no border: {found.reason}.")
-        target.write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
+            return 1, f"no border: {found.reason}."
+        (output / f"{file.stem}_segmentation.png").write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
     except Exception as error:  # whatever goes wrong with one file, the others are still done
-        return str(error) or type(error).__name__
-    return ""
+        return None, str(error) or type(error).__name__
+    return scene.look.doubt, ""

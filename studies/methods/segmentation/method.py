@@ -25,7 +25,7 @@ MEASURES = (*SCORES, "no_border")
 
 
 def prepare(user: Actor, cohort: Cohort, parameters: SegmentationParameters) -> SegmentationParameters:
-    known = dict.fromkeys([Border.AUTO, *segmenters.installed(), *border_names(cohort.study)])
+    known = dict.fromkeys([Border.AUTO, *segmenters.installed(), Border.CHOICE, *border_names(cohort.study)])
     algorithms = parameters.algorithms or tuple(name for name in known if name != cohort.borders)
     check_algorithms(cohort, algorithms, set(known))
     return parameters.model_copy(update={"algorithms": algorithms})
@@ -41,9 +41,9 @@ def columns(p: SegmentationParameters, splits: list[int]) -> list[Column]:
 
 def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
     """Whether the shipped models, or the study's selector behind this `auto`, learned from the image."""
-    if member.metadata["trained_shipped_model"] and found.keys() & {"learned", Border.AUTO}:
+    if member.metadata["trained_shipped_model"] and found.keys() & {"learned", Border.AUTO, Border.CHOICE}:
         return True
-    return Border.AUTO in found and found[Border.AUTO].selector_saw_image
+    return any(border.selector_saw_image for border in found.values())
 
 
 def measure(context: Context, result_ids: list[int]) -> Save:

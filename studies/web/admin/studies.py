@@ -5,7 +5,6 @@ from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
-from knox.models import AuthToken
 
 from studies.accounts import people
 from studies.core.studies import create_site, create_study, describe_study
@@ -14,7 +13,7 @@ from studies.models import AuditEvent, Membership, Site, Study
 from studies.web.admin.base import FreshModelForm, OwnedAdmin, own
 from studies.web.forms.studies import SiteForm, StudyForm
 
-admin.site.unregister([User, Group, AuthToken])
+admin.site.unregister([User, Group])  # which importing UserAdmin has registered
 
 
 @admin.register(User)

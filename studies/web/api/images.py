@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import audit, rights, storage
-from studies.images import damage, details, renditions, variables
+from studies.images import damage, details, neighbors, renditions, variables
 from studies.images.measurements import of_image
 from studies.images.moving import move_image
 from studies.images.rejection import reject_image
@@ -57,6 +57,7 @@ class ImageSerializer(serializers.ModelSerializer):
             "width",
             "height",
             "border",
+            "doubt",
             "rejected",
             "retired",
             "colors",
@@ -131,6 +132,14 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
         image, cells = self.own_object(), self.read(ImageEditSerializer)
         return self.show(details.edit_image(user=self.user, image=image, cells=cells.pop("values", {}) | cells))
+
+    @endpoint(responses=ImageSerializer(many=True))
+    @action(["get"], detail=True, pagination_class=None, filter_backends=[])
+    def similar(self, request: Request, study: str, code: str) -> Response:
+        """The lesions that look most like this one, the nearest first."""
+        ids = [image.pk for image in neighbors.similar_lesions(self.user, self.get_object())]
+        found = self.visible().in_bulk(ids)
+        return Response(self.get_serializer([found[pk] for pk in ids if pk in found], many=True).data)
 
     @endpoint(responses=MeasurementsSerializer)
     @action(detail=True)

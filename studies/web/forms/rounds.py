@@ -38,7 +38,9 @@ class RoundForm(forms.Form):
         fields["cohort"].queryset, fields["site"].queryset = study.cohorts.filter(archived=False), study.sites.all()
         fields["graders"].queryset = fields["adjudicator"].queryset = possible_graders(study)
         if kind == Round.Kind.BORDERS:
-            fields["algorithms"].choices = [(name, name) for name in border_names(study) if name != Border.AUTO]
+            fields["algorithms"].choices = [
+                (name, name) for name in border_names(study) if name not in (Border.AUTO, Border.CHOICE)
+            ]
         else:
             del fields["algorithms"]
         if kind == Round.Kind.FORM:

@@ -66,6 +66,7 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
     }
     installed = segmenters.installed()
     auto, truth = found.pop(Border.AUTO, None), image.border.pixels() if image.border else None
+    choice = found.pop(Border.CHOICE, auto)
     scores = candidates.scores(study, image, (border for name, border in found.items() if name in installed))
     cards = [
         {
@@ -73,7 +74,7 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
             "path": border.area and svg_path(border.pixels()),
             "score": scores.get(name),
             "jaccard": overlap_scores(border.pixels(), truth)["jaccard"] if border.area and truth is not None else None,
-            "chosen": auto and auto.started_from_id == border.pk,
+            "chosen": choice and choice.started_from_id == border.pk,
         }
         for name, border in sorted(found.items(), key=lambda pair: (-scores.get(pair[0], -1), pair[0]))
     ]

@@ -7,11 +7,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.csrf import ensure_csrf_cookie
 
-from analysis.drawing import points_around
 from analysis.masks import svg_path
 from studies.core import rights
 from studies.grading import drawing
-from studies.images import borders
+from studies.images import candidates
 from studies.models import Border, SignOff, Study
 from studies.web.pages.base import Request, page, study_action, study_page
 
@@ -29,33 +28,48 @@ def next_to_draw(request: Request, study: Study) -> HttpResponse:
     return redirect("work", study.slug)
 
 
+@study_page(rights.GRADERS)
+def next_to_check(request: Request, study: Study) -> HttpResponse:
+    queue = drawing.least_sure(request.user, study)
+    later = queue
+    if last := study.images.filter(code=request.GET.get("after", ""), doubt__isnull=False).first():
+        later = queue.filter(doubt__lte=last.doubt).exclude(doubt=last.doubt, code__lte=last.code)
+    if image := later.first() or queue.first():
+        return redirect(reverse("draw", args=[study.slug, image]) + "?check=1")
+    messages.success(request, "No automatic border is waiting for you to check it.")
+    return redirect("work", study.slug)
+
+
 @ensure_csrf_cookie
 @study_page(rights.GRADERS)
 def draw(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.drawable_images(request.user), study=study, code=code)
     kind = Border.Kind.HAIR if request.GET.get("kind") == "hair" else Border.Kind.LESION
-    latest, auto = drawing.latest_drawing(request.user, image, kind), borders.automatic_border(image)
-    onward = reverse("draw-next", args=[study.slug]) + f"?after={code}"
-    from_queue = "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
+    latest, auto = drawing.latest_drawing(request.user, image, kind), candidates.automatic_now(image)
+    checking = "check" in request.GET and kind == Border.Kind.LESION
+    onward = reverse("check-next" if checking else "draw-next", args=[study.slug]) + f"?after={code}"
+    from_queue = checking or "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
     after_saving = image.get_absolute_url()
     if "review" in request.GET:
         after_saving, from_queue = reverse("review", args=[study.slug]) + f"?after={code}", False
     elif from_queue:
         after_saving = onward if kind == Border.Kind.LESION else request.path + "?queue=1"
+    offered = auto if checking and latest is None else None
     setup = {
         "kind": kind,
         "width": image.width,
         "height": image.height,
         "base": latest and latest.pk,
-        "shapes": drawing.shapes_of(latest),
-        "fromAuto": bool(latest and latest.started_from_id),
-        "automatic": points_around(auto.pixels()) if auto else None,
+        "shapes": drawing.shapes_of(offered or latest),
+        "fromAuto": bool(offered or (latest and latest.started_from_id)),
+        "automatic": drawing.shapes_of(auto) or None,
         "saveUrl": reverse(f"api-drawing-{kind}", args=[study.slug, code]),
         "nextUrl": after_saving,
         "draftKey": f"draft:{request.user.pk}:{code}:{kind}",
     }
     context: dict[str, Any] = {
         "saved": latest and svg_path(latest.pixels()),
+        "offered": offered,
         "left": drawing.to_draw(request.user, study).count(),
     }
     if latest and kind == Border.Kind.LESION:

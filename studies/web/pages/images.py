@@ -13,7 +13,7 @@ from studies.core import rights
 from studies.core.errors import Refusal
 from studies.grading.consensus import outcomes
 from studies.grading.forms.library import STARRY
-from studies.images import borders, details, measurements, variables
+from studies.images import borders, details, measurements, neighbors, variables
 from studies.images.rejection import reject_image
 from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
 from studies.runs import registry
@@ -132,3 +132,10 @@ def reject(request: Request, study: Study, code: str) -> None:
     image = get_object_or_404(rights.own_images(request.user), study=study, code=code)
     reason = request.POST.get("reason", "").replace("\0", "")
     reject_image(user=request.user, image=image, reason=reason, seen=seen(request))
+
+
+@study_page(rights.VIEWERS)
+def similar(request: Request, study: Study, code: str) -> HttpResponse:
+    """A part of the image's page."""
+    image = get_object_or_404(rights.images(request.user), study=study, code=code)
+    return page(request, "images/similar.html", images=neighbors.similar_lesions(request.user, image))

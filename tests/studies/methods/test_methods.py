@@ -153,7 +153,7 @@ def test_a_cyst_run_that_an_upgrade_interrupts_fits_again(empty_study):
     with mock.patch("studies.methods.milia.method.score_images", side_effect=Refusal("Stopped.")):
         making.drain()
     assert again.batch.jobs.filter(stage_name="fit").update(output=b"of the earlier form") == 4
-    import_module("studies.migrations.0012_earlier_rows").refit_cysts(
+    import_module("studies.migrations.0003_earlier_rows").refit_cysts(
         lambda name: apps.get_model("studies", name).objects
     )
     batches.retry(user=COMMAND_LINE, batch=again.batch)

@@ -10,7 +10,7 @@ from workers.waiting import complete
 
 
 class Command(PlainCommand):
-    help = "Compute every algorithm's border, and the selector's choice `auto`, for the images that lack them."
+    help = "Compute every algorithm's border, the selector's choice and `auto`, for the images that lack them."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")

@@ -14,7 +14,7 @@ from workers.waiting import when_ready
 
 
 class Command(PlainCommand):
-    help = "Freeze a cohort and its splits. Waits for the duplicate search, and computes `auto` borders if asked for."
+    help = "Freeze a cohort and its splits. Waits for the duplicate search, and for the borders that it asks for."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")

@@ -14,12 +14,13 @@ def drop_triggers(apps, schema_editor):
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('studies', '0010_counting_index'),
+        ('studies', '0001_initial'),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.RunPython(drop_triggers),
+        migrations.DeleteModel('Signature'),  # the next duplicate search makes them anew
         migrations.CreateModel(
             name='Change',
             fields=[
@@ -31,6 +32,30 @@ class Migration(migrations.Migration):
                 ('before', models.JSONField(default=dict, help_text='The fields that changed. These can identify.')),
                 ('after', models.JSONField(default=dict)),
                 ('mask', models.BinaryField(help_text='What a waiting mask was.', null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Damage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('file', models.CharField(help_text='`original`, or a rendition.', max_length=20)),
+                ('problem', models.CharField(choices=[('missing', 'Missing'), ('damaged', 'Damaged')], max_length=7)),
+                ('rebuildable', models.BooleanField(help_text="Whether the image's other files are enough to make it again.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name='ErasurePermit',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Leftover',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('keys', models.JSONField()),
+                ('holder', models.CharField(blank=True, help_text='The process that is still writing them.', max_length=40)),
+                ('held_until', models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -63,6 +88,24 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Signature',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('descriptor', models.BinaryField(help_text='Little-endian float16. Zeros, if the image has no pixels left.')),
+                ('keypoints', models.BinaryField(help_text='Found when the image first has a close neighbor.', null=True)),
+                ('searched', models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Submission',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('digest', models.CharField(max_length=64, unique=True)),
+                ('reply', models.BinaryField(help_text='Encrypted. Null while the form is being worked on.', null=True)),
+                ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name='TrainedModel',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -82,6 +125,26 @@ class Migration(migrations.Migration):
                 'verbose_name': 'model',
             },
         ),
+        migrations.CreateModel(
+            name='Variable',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=60)),
+                ('label', models.CharField(blank=True, max_length=200)),
+                ('type', models.CharField(choices=[('number', 'Number'), ('choice', 'Choice'), ('yes-no', 'Yes or no'), ('date', 'Date'), ('text', 'Text')], max_length=6)),
+                ('of', models.CharField(choices=[('image', 'Image'), ('lesion', 'Lesion'), ('patient', 'Patient')], default='image', max_length=7)),
+                ('unit', models.CharField(blank=True, max_length=30)),
+                ('low', models.FloatField(blank=True, null=True)),
+                ('high', models.FloatField(blank=True, null=True)),
+                ('choices', models.JSONField(blank=True, default=list)),
+                ('codes', models.JSONField(blank=True, default=dict, help_text='What tables write, and what that means.')),
+                ('required', models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.RemoveConstraint(
+            model_name='border',
+            name='border_once_per_algorithm_version',
+        ),
         migrations.RemoveConstraint(
             model_name='consensus',
             name='one_current_consensus',
@@ -98,9 +161,9 @@ class Migration(migrations.Migration):
             model_name='grade',
             name='grade_value_known',
         ),
-        migrations.RemoveIndex(
-            model_name='image',
-            name='studies_ima_study_i_8844c3_idx',
+        migrations.RemoveConstraint(
+            model_name='job',
+            name='job_once',
         ),
         migrations.AddField(
             model_name='assignment',
@@ -113,14 +176,39 @@ class Migration(migrations.Migration):
             field=models.PositiveSmallIntegerField(default=0, help_text='A reader has one for each arm, in their order.'),
         ),
         migrations.AddField(
+            model_name='batch',
+            name='stage_name',
+            field=models.CharField(blank=True, max_length=40),
+        ),
+        migrations.AddField(
             model_name='border',
             name='retired',
             field=models.BooleanField(default=False, help_text='Kept only for the cohorts and rounds that have it.'),
         ),
         migrations.AddField(
+            model_name='border',
+            name='selector_saw_image',
+            field=models.BooleanField(default=False, help_text='For `auto`: its selector learned from the image.'),
+        ),
+        migrations.AddField(
             model_name='cohort',
             name='archived',
             field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name='cohort',
+            name='classes',
+            field=models.JSONField(default=list, help_text='Their names. Of two, the first is the positive one.'),
+        ),
+        migrations.AddField(
+            model_name='cohort',
+            name='variables',
+            field=models.JSONField(default=list, help_text='Those that its members have values of.'),
+        ),
+        migrations.AddField(
+            model_name='cohortmember',
+            name='class_number',
+            field=models.PositiveSmallIntegerField(help_text="Its place among the cohort's classes.", null=True),
         ),
         migrations.AddField(
             model_name='consensus',
@@ -131,6 +219,11 @@ class Migration(migrations.Migration):
             model_name='embedding',
             name='pixel_hash',
             field=models.CharField(default='', max_length=64),
+        ),
+        migrations.AddField(
+            model_name='exclusion',
+            name='step',
+            field=models.PositiveSmallIntegerField(help_text="Twice its rule's number, plus 1 if it had a value.", null=True),
         ),
         migrations.AddField(
             model_name='grade',
@@ -149,8 +242,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='image',
+            name='checksum',
+            field=models.CharField(blank=True, help_text='Of the renditions, when last seen to be good.', max_length=8),
+        ),
+        migrations.AddField(
+            model_name='image',
             name='colors',
             field=models.CharField(choices=[('right', 'Right'), ('unchecked', 'Unchecked'), ('misread', 'Misread'), ('no-photo', 'No Photo')], default='right', help_text="How its pixels compare with today's reading.", max_length=9),
+        ),
+        migrations.AddField(
+            model_name='image',
+            name='doubt',
+            field=models.FloatField(editable=False, help_text='How unsure the network is of the border, 0 to 1.', null=True),
         ),
         migrations.AddField(
             model_name='image',
@@ -159,8 +262,48 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='image',
+            name='plain_jpeg',
+            field=models.BooleanField(default=False, help_text='Its working image is its JPEG data, and no PNG.'),
+        ),
+        migrations.AddField(
+            model_name='image',
+            name='rejected_by',
+            field=models.ForeignKey(help_text='Whose contributor rejected it. Empty: an owner.', null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='studies.site'),
+        ),
+        migrations.AddField(
+            model_name='image',
             name='retired',
             field=models.BooleanField(default=False, help_text='Kept only for the cohorts and rounds that have it.'),
+        ),
+        migrations.AddField(
+            model_name='image',
+            name='values',
+            field=models.JSONField(default=dict, help_text='Of its other variables. Dates and texts can identify a person.'),
+        ),
+        migrations.AddField(
+            model_name='job',
+            name='stage_name',
+            field=models.CharField(blank=True, max_length=40),
+        ),
+        migrations.AddField(
+            model_name='lesion',
+            name='id_key',
+            field=models.CharField(default='', editable=False, max_length=600),
+        ),
+        migrations.AddField(
+            model_name='lesion',
+            name='values',
+            field=models.JSONField(default=dict),
+        ),
+        migrations.AddField(
+            model_name='patient',
+            name='id_key',
+            field=models.CharField(default='', editable=False, max_length=600),
+        ),
+        migrations.AddField(
+            model_name='patient',
+            name='values',
+            field=models.JSONField(default=dict),
         ),
         migrations.AddField(
             model_name='round',
@@ -198,6 +341,21 @@ class Migration(migrations.Migration):
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
+            model_name='run',
+            name='headline_high',
+            field=models.FloatField(null=True),
+        ),
+        migrations.AddField(
+            model_name='run',
+            name='headline_low',
+            field=models.FloatField(help_text='Of its 95% interval.', null=True),
+        ),
+        migrations.AddField(
+            model_name='run',
+            name='method_record',
+            field=models.JSONField(default=dict),
+        ),
+        migrations.AddField(
             model_name='site',
             name='former_names',
             field=models.JSONField(default=list, editable=False, help_text='Tables may still use them.'),
@@ -208,9 +366,30 @@ class Migration(migrations.Migration):
             field=models.JSONField(default=dict, editable=False),
         ),
         migrations.AddField(
+            model_name='split',
+            name='validation',
+            field=models.JSONField(default=list, help_text='Image codes.'),
+        ),
+        migrations.AddField(
+            model_name='study',
+            name='target',
+            field=models.PositiveIntegerField(blank=True, help_text='How many images the study aims for.', null=True),
+        ),
+        migrations.AddField(
             model_name='upload',
             name='answers',
             field=models.CharField(blank=True, help_text="The round that its readers' answers go to.", max_length=60),
+        ),
+        migrations.AddField(
+            model_name='upload',
+            name='folder',
+            field=models.CharField(default='', help_text="Its files have made-up names there, and no other's are.", max_length=80),
+            preserve_default=False,
+        ),
+        migrations.AddField(
+            model_name='upload',
+            name='holder',
+            field=models.CharField(blank=True, help_text='The command that is sending it, if one is.', max_length=40),
         ),
         migrations.AddField(
             model_name='upload',
@@ -226,6 +405,11 @@ class Migration(migrations.Migration):
             model_name='upload',
             name='new_questions',
             field=models.JSONField(default=list, help_text='What their columns seem to ask.'),
+        ),
+        migrations.AddField(
+            model_name='upload',
+            name='new_variables',
+            field=models.JSONField(default=list, help_text='They are made when it is confirmed.'),
         ),
         migrations.AddField(
             model_name='upload',
@@ -249,13 +433,78 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='uploaditem',
+            name='erased',
+            field=models.BooleanField(default=False, help_text='Refused, and nothing of it may be kept.'),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='file_hash',
+            field=models.CharField(blank=True, max_length=64),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
             name='flag',
             field=models.CharField(blank=True, choices=[('litter', 'A file that an operating system left'), ('overwrites', 'It would change a stored value'), ('leftovers', 'It takes in a row or a mask that was sent earlier')], max_length=10),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='lesion_id',
+            field=models.CharField(blank=True, max_length=200),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='look',
+            field=models.BinaryField(help_text='What the network saw in a photo: see `studies.images.looks`.', null=True),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='name_fingerprint',
+            field=models.CharField(blank=True, help_text='For that tombstone, once confirmed.', max_length=32),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='table',
+            field=models.BinaryField(help_text="In place of a table's file: its rows, less the erased ones.", null=True),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='table_item',
+            field=models.PositiveBigIntegerField(help_text="For a row, the id of its table's item.", null=True),
+        ),
+        migrations.AddField(
+            model_name='uploaditem',
+            name='withdrawal',
+            field=models.ForeignKey(help_text='Whose row.', null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='studies.withdrawal'),
+        ),
+        migrations.AddField(
+            model_name='withdrawal',
+            name='glances',
+            field=models.JSONField(default=dict, help_text="By a name's keyed hash, 64 bits of how its photo looked."),
         ),
         migrations.AlterField(
             model_name='batch',
             name='kind',
             field=models.CharField(choices=[('preview', 'Upload preview'), ('apply', 'Upload'), ('duplicates', 'Duplicate search'), ('borders', 'Automatic borders'), ('round', 'Cyst candidates'), ('run', 'Run'), ('measure', 'Measurements'), ('train', 'Training'), ('verify', 'File check'), ('repair', 'File repair')], max_length=10),
+        ),
+        migrations.AlterField(
+            model_name='batch',
+            name='stage',
+            field=models.SmallIntegerField(default=-1, help_text='Its position, for the progress bar.'),
+        ),
+        migrations.AlterField(
+            model_name='cohort',
+            name='positive',
+            field=models.TextField(blank=True, help_text="For two classes of diagnoses: paths in ISIC's tree, joined by `|`."),
+        ),
+        migrations.AlterField(
+            model_name='cohortmember',
+            name='border',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='studies.border'),
+        ),
+        migrations.AlterField(
+            model_name='cohortmember',
+            name='label',
+            field=models.BooleanField(help_text='Of two classes, whether it is the positive one.', null=True),
         ),
         migrations.AlterField(
             model_name='consensus',
@@ -266,6 +515,11 @@ class Migration(migrations.Migration):
             model_name='consensus',
             name='value',
             field=models.TextField(),
+        ),
+        migrations.AlterField(
+            model_name='featureresult',
+            name='candidates',
+            field=models.BinaryField(help_text='A row of float64 features for each thing found in the image.', null=True),
         ),
         migrations.AlterField(
             model_name='grade',
@@ -281,6 +535,16 @@ class Migration(migrations.Migration):
             model_name='grade',
             name='value',
             field=models.TextField(blank=True),
+        ),
+        migrations.AlterField(
+            model_name='image',
+            name='original_hash',
+            field=models.CharField(db_index=True, max_length=64),
+        ),
+        migrations.AlterField(
+            model_name='job',
+            name='stage',
+            field=models.PositiveSmallIntegerField(help_text='Its position when the job was made.'),
         ),
         migrations.AlterField(
             model_name='round',
@@ -309,11 +573,35 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='image',
+            index=models.Index(condition=models.Q(('border', None)), fields=['study', '-doubt', 'code'], name='image_least_sure'),
+        ),
+        migrations.AddIndex(
+            model_name='image',
             index=models.Index(fields=['study', 'site', 'rejected', 'retired', 'diagnosis'], name='studies_ima_study_i_e466ca_idx'),
         ),
         migrations.AddIndex(
             model_name='image',
             index=models.Index(condition=models.Q(('colors__in', ('misread', 'no-photo'))), fields=['study'], name='image_misread'),
+        ),
+        migrations.AddIndex(
+            model_name='lesion',
+            index=models.Index(fields=['id_key', 'site'], name='lesion_by_id'),
+        ),
+        migrations.AddIndex(
+            model_name='patient',
+            index=models.Index(fields=['id_key', 'site'], name='patient_by_id'),
+        ),
+        migrations.AddIndex(
+            model_name='uploaditem',
+            index=models.Index(fields=['upload', 'file_hash'], name='studies_upl_upload__def150_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='uploaditem',
+            index=models.Index(fields=['table_item', 'row'], name='studies_upl_table_i_0a3866_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='border',
+            constraint=models.UniqueConstraint(models.F('image'), models.F('name'), models.F('version'), condition=models.Q(('source', 'algorithm'), models.Q(('name__in', ('auto', 'selector-choice')), _negated=True)), name='border_once_per_algorithm_version'),
         ),
         migrations.AddConstraint(
             model_name='consensus',
@@ -366,6 +654,11 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='studies.upload'),
         ),
         migrations.AddField(
+            model_name='damage',
+            name='image',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='damage', to='studies.image'),
+        ),
+        migrations.AddField(
             model_name='measurement',
             name='border',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='measurements', to='studies.border'),
@@ -396,6 +689,16 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(help_text="Empty: a round's consensus.", null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL),
         ),
         migrations.AddField(
+            model_name='signature',
+            name='image',
+            field=models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='signature', to='studies.image'),
+        ),
+        migrations.AddField(
+            model_name='signature',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='signatures', to='studies.study'),
+        ),
+        migrations.AddField(
             model_name='trainedmodel',
             name='batch',
             field=models.OneToOneField(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='trained_model', to='studies.batch'),
@@ -415,6 +718,15 @@ class Migration(migrations.Migration):
             name='study',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='trained_models', to='studies.study'),
         ),
+        migrations.AddField(
+            model_name='variable',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='variables', to='studies.study'),
+        ),
+        migrations.AddConstraint(
+            model_name='damage',
+            constraint=models.UniqueConstraint(models.F('image'), models.F('file'), name='damage_once'),
+        ),
         migrations.AddConstraint(
             model_name='measurement',
             constraint=models.UniqueConstraint(models.F('border'), models.F('pixel_hash'), models.F('source'), name='measurement_once'),
@@ -423,8 +735,16 @@ class Migration(migrations.Migration):
             model_name='questionnaire',
             constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='form_name_unique_in_study'),
         ),
+        migrations.AddIndex(
+            model_name='signature',
+            index=models.Index(fields=['study', 'id'], name='studies_sig_study_i_b4c2e3_idx'),
+        ),
         migrations.AddConstraint(
             model_name='trainedmodel',
             constraint=models.UniqueConstraint(models.F('study'), models.F('name'), models.F('version'), name='model_version_once'),
+        ),
+        migrations.AddConstraint(
+            model_name='variable',
+            constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='variable_name_unique_in_study'),
         ),
     ]

@@ -1,8 +1,10 @@
+"""This holds only once the earlier jobs have their stages' names."""
+
 from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("studies", "0006_name_stages")]
+    dependencies = [("studies", "0003_earlier_rows")]
     operations = [
         migrations.AddConstraint(
             model_name="job",

@@ -1,0 +1,64 @@
+"""The network's one look at an image, and the rows that keep it: its doubt, its signature and its `auto` border."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.arrays import Rgb
+from analysis.borders.candidates import automatic
+from analysis.borders.scene import Scene
+from analysis.borders.segmenters import BUILT_IN
+from analysis.masks import encode_mask
+from analysis.network import DESCRIPTOR_LENGTH
+from studies.images import borders
+from studies.models import Border, Image, Signature, Study
+
+VERSION = f"learned-{BUILT_IN['learned'].version}"  # of `auto`
+DESCRIPTOR = np.dtype(("<f2", DESCRIPTOR_LENGTH))
+HEAD = struct.Struct(f"<dI{DESCRIPTOR.itemsize}s")
+
+
+@dataclass(frozen=True)
+class Look:
+    doubt: float
+    area: int
+    descriptor: bytes
+    border: bytes  # the encoded mask; or with no area, why there is none
+
+    def to_bytes(self) -> bytes:
+        return HEAD.pack(self.doubt, self.area, self.descriptor) + self.border
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> "Look":
+        doubt, area, descriptor = HEAD.unpack_from(data)
+        return cls(doubt, area, descriptor, bytes(data[HEAD.size :]))
+
+    def signature(self, image: Image) -> Signature:
+        return Signature(image=image, study_id=image.study_id, descriptor=self.descriptor)
+
+    def auto(self, image: Image) -> Border:
+        border = Border(image=image, source=Border.Source.ALGORITHM, name=Border.AUTO, version=VERSION)
+        if self.area:
+            border.mask, border.mask_hash, border.area = self.border, borders.mask_hash(self.border), self.area
+        else:
+            border.reason = self.border.decode()
+        return border
+
+
+def look_at(rgb: Rgb) -> Look:
+    scene = Scene(rgb)
+    found = automatic(scene)
+    descriptor = scene.look.descriptor.astype("<f2").tobytes()
+    if found.mask is None:
+        return Look(1, 0, descriptor, found.reason.encode())
+    return Look(scene.look.doubt, int(np.count_nonzero(found.mask)), descriptor, encode_mask(found.mask))
+
+
+def store(study: Study, looks: dict[Image, Look]) -> None:
+    """With the study locked. The doubts are the caller's to save. A study's own selector makes its own `auto`."""
+    Signature.objects.bulk_create((look.signature(image) for image, look in looks.items()), ignore_conflicts=True)
+    if Study.objects.filter(pk=study.pk, selector=None).exists():
+        named = borders.latest(Border.objects.filter(image__in=looks, name=Border.AUTO))
+        current = set(named.filter(version=VERSION).values_list("image", flat=True))
+        Border.objects.bulk_create(look.auto(image) for image, look in looks.items() if image.pk not in current)

@@ -1,0 +1,71 @@
+"""Which of a study's images look most like another. Each process keeps the index, and adds the images that arrive."""
+
+import threading
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+
+from analysis.arrays import Floats, Integers
+from analysis.duplicates.index import NEIGHBORS, Index
+from analysis.network import DESCRIPTOR_LENGTH
+from studies.core import rights
+from studies.core.actors import Actor
+from studies.images.looks import DESCRIPTOR
+from studies.models import Image, Signature, Study
+from studies.models.image import IN_USE
+
+Descriptors: TypeAlias = Iterable[bytes | memoryview]
+ROWS_AT_ONCE = 20_000
+SIMILAR_SHOWN = 6
+SIMILAR_SOUGHT = 200  # of which a contributor may see few
+
+
+def as_array(descriptors: Descriptors) -> Floats:
+    return np.frombuffer(b"".join(descriptors), DESCRIPTOR)
+
+
+class StudyIndex:
+    def __init__(self, study_id: int) -> None:
+        self.signatures = Signature.objects.filter(study=study_id).order_by("pk")
+        self.using = threading.Lock()
+        self.clear()
+
+    def clear(self) -> None:
+        self.index = Index(DESCRIPTOR_LENGTH)
+        self.last = 0
+
+    def catch_up(self) -> None:
+        if self.signatures.filter(pk__lte=self.last).count() != len(self.index):  # some were deleted
+            self.clear()
+        columns = self.signatures.values_list("pk", "image", "descriptor")
+        while rows := list(columns.filter(pk__gt=self.last)[:ROWS_AT_ONCE]):
+            self.index.add(np.array([row[1] for row in rows]), as_array([row[2] for row in rows]))
+            self.last = rows[-1][0]
+
+    def nearest(self, descriptors: Descriptors, count: int) -> tuple[Floats, Integers]:
+        with self.using:
+            self.catch_up()
+            return self.index.nearest(as_array(descriptors), count)
+
+
+@lru_cache(maxsize=4)
+def index_of(study_id: int, salt: str) -> StudyIndex:
+    """The salt keeps one database's ids from being taken for another's."""
+    return StudyIndex(study_id)
+
+
+def nearest(study: Study, descriptors: Descriptors, count: int = NEIGHBORS) -> tuple[Floats, Integers]:
+    """Cosines and image ids."""
+    return index_of(study.pk, study.salt).nearest(descriptors, count)
+
+
+def similar_lesions(user: Actor, image: Image) -> list[Image]:
+    """Other pictures that the user may see, most alike first."""
+    own = list(Signature.objects.filter(image=image, image__rejected="").values_list("descriptor", flat=True))
+    if not own:
+        return []
+    ids = nearest(image.study, own, SIMILAR_SOUGHT)[1][0].tolist()
+    found = rights.images(user).filter(IN_USE).exclude(pixel_hash=image.pixel_hash).in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found][:SIMILAR_SHOWN]
