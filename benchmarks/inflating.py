@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 from django.contrib.auth.models import User
+from django.core.management.color import no_style
 from django.db import connection, transaction
+from django.db.models.functions import Concat, Left
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from analysis.borders.segmenters import BUILT_IN
-from studies.core import audit
 from studies.core.actors import COMMAND_LINE
 from studies.core.paging import chunks
 from studies.grading import rounds
 from studies.images import borders
 from studies.images.definitions import define_variable
 from studies.jobs import batches
-from studies.models import Border, Image, Lesion, Patient, Signature, State, Study, codes
+from studies.models import AuditEvent, Border, Image, Lesion, Patient, Signature, State, Study, codes
 from studies.runs import lifecycle
 from studies.runs.context import RunContext, set_vector
 
@@ -28,32 +29,51 @@ def candidates(study: Study, count: str) -> None:
         borders.new_border(
             np.roll(manual.pixels(), 2 * n + 2, 1), image=manual.image, source="algorithm", name=name, version="1"
         )
-        for manual in list(Border.objects.all())
+        for manual in list(Border.objects.filter(name=Border.MANUAL))
         for n, name in enumerate(list(BUILT_IN)[: int(count)])
     )
 
 
+def copy_rows(model: Any, times: int, **changed: str) -> None:
+    """`changed` has SQL for the columns that differ in copy number `n`."""
+    table, fields = model._meta.db_table, [field.column for field in model._meta.concrete_fields]
+    values = ", ".join(changed.get(column, f'"{column}"') for column in fields)
+    numbers = f"WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {times - 1})"
+    columns = ", ".join(f'"{column}"' for column in fields)
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {table} ({columns}) {numbers} SELECT {values} FROM copies, {table} ORDER BY n, id")
+        for statement in connection.ops.sequence_reset_sql(no_style(), [model]):
+            cursor.execute(statement)
+
+
 def copies(study: Study, times: str) -> None:
-    originals, masks = list(study.images.values()), list(Border.objects.values())
-    for copy in range(1, int(times)):
-        images = {
-            row["id"]: Image(**row | {"id": None, "code": codes.image_code(), "name_key": f"{row['name_key']}-{copy}"})
-            for row in originals
-        }
-        Image.objects.bulk_create(images.values())
-        Border.objects.bulk_create(
-            Border(**row | {"id": None, "image_id": images[row["image_id"]].pk}) for row in masks
-        )
-        borders.refresh_current([image.pk for image in images.values()])
-        study.audit_events.bulk_create(
-            audit.event(study, COMMAND_LINE, "image added", image) for image in images.values()
-        )
-    Signature.objects.all().delete()
-    Signature.objects.bulk_create(
-        Signature(image=image, keypoints=b"", entries=b"", searched=True) for image in study.images.all()
-    )
+    """With their lesions, borders, signatures and audit events."""
+    last = {model: model.objects.latest("pk").pk for model in (Lesion, Image, Border, Signature, AuditEvent)}
+
+    def shifted(column: str, model: Any) -> dict[str, str]:
+        return {column: f"{column} + n * {last[model]}"}
+
+    def suffixed(*columns: str) -> dict[str, str]:
+        return {column: f"{column} || '-' || n" for column in columns}
+
+    code = {"code": "substr(code, 1, 9) || (1000 + n)"}
+    Signature.objects.update(searched=True, keypoints=None)
+    for model, changed in {
+        Lesion: code | suffixed("source_id", "id_key"),
+        Image: code | suffixed("name_key") | shifted("lesion_id", Lesion) | shifted("border_id", Border),
+        Border: shifted("image_id", Image),
+        Signature: shifted("image_id", Image),
+        AuditEvent: {},
+    }.items():
+        copy_rows(model, int(times), **shifted("id", model), **changed)
     for batch in study.batches.all():
         batches.discard(batch.pk, "Not needed.")
+
+
+def distinct_pictures(study: Study) -> None:
+    """So that a cohort counts every copy. Only the first hundred have files."""
+    copied = study.images.filter(name_key__regex="-[0-9]+$")
+    copied.update(pixel_hash=Concat(Left("pixel_hash", 50), "code"))
 
 
 def results(study: Study) -> None:

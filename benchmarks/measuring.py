@@ -1,7 +1,6 @@
 """What the benchmarks share."""
 
 import csv
-import os
 import subprocess
 import sys
 import time
@@ -35,16 +34,19 @@ def install(home: Path, postgres: str | None = None, **variables: str) -> Any:
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float  # the peak of its largest process
 
 
 def cost(site: Any, *arguments: object) -> Cost:
     """Of one command, from start to exit. It is started by a small process, whose size it would otherwise inherit."""
     starter = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)"
-    starter += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    starter += "; u = r.getrusage(r.RUSAGE_CHILDREN); print(u.ru_utime + u.ru_stime, u.ru_maxrss)"
     start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", starter, *site.command(*arguments)], env=site.env)
-    return Cost(time.perf_counter() - start, int(peak) / (1024 if os.uname().sysname == "Linux" else 1024**2))
+    cpu, peak = subprocess.check_output(
+        [sys.executable, "-c", starter, *site.command(*arguments)], env=site.env
+    ).split()
+    return Cost(time.perf_counter() - start, float(cpu), int(peak) / 1024)
 
 
 def inflate(site: Any, *arguments: object) -> str:
@@ -67,15 +69,15 @@ def paper_cohort(site: Any, data: Path) -> None:
     site.run("freeze", "isic", "paper", *CLASSES, "--splits-file", splits)
 
 
-def large_study(site: Any, data: Path) -> None:
-    """The study `big`: 100 real images and their candidates, copied to 10,000 images and 150,000 borders."""
+def large_study(site: Any, data: Path, *, images: int = 10_000, candidates: int = 13) -> None:
+    """The study `big`: 100 real images, each with two borders and that many more, copied."""
     folder = data / "ham10000-sample"
     names = {row["image_id"] for row in read_csv(folder / "HAM10000_metadata.csv") if row["dx"] in ("mel", "nv")}
     chosen = sorted(names)[:100]
     site.run(
         "ingest", "big", folder / "HAM10000_metadata.csv", *(p for p in folder.rglob("ISIC_*") if p.name[:12] in chosen)
     )
-    inflate(site, "candidates", 14)
-    inflate(site, "copies", 100)
+    inflate(site, "candidates", candidates)
+    inflate(site, "copies", images // 100)
     for name, role in (("owner", "owner"), ("analyst", "analyst"), ("grader", "grader")):
         site.run("user", name, "--study", "big", "--role", role)

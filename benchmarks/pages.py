@@ -1,7 +1,10 @@
-"""List pages and API pages of a large study on PostgreSQL."""
+"""Pages and API pages of a study of an archive's size, on PostgreSQL."""
 
+import json
+import re
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import requests
@@ -9,53 +12,63 @@ import requests
 from benchmarks.measuring import CLASSES, inflate, install, large_study, table
 from tests.servers import Postgres
 
+IMAGES = 400_000
 PAGES = (
     "",
     "images/",
-    "images/?page=150",
+    "images/?page=5000",
     "images/?diagnosis=melanoma&sex=male",
     "images/?search=0025",
+    "images/?where=doubt>0.3",
+    "images/CODE/",
+    "images/CODE/similar/",
+    "draw/CODE/",
+    "duplicates/",
+    "files/",
     "borders/",
     "cohorts/",
+    "new-cohort/",
+    "cohorts/all/",
     "runs/",
+    "runs/scored/",
+    "runs/scored/figures/FIGURE",
+    "runs/scored/images/CODE/",
     "jobs/",
     "grading/",
     "audit/?page=100",
 )
-API_PAGES = (
-    "images/",
-    "images/?cursor=9000",
-    "borders/",
-    "borders/?cursor=140000",
-    "runs/",
-    "runs/wide/features/?split=1&page_size=20",
-)
-REQUESTS = 40
+API_PAGES = ("images/", "images/?cursor=390000", "borders/", "runs/")
+REQUESTS = 20
+
+
+def write_scores(site: Any, path: Path) -> None:
+    random, labels = np.random.default_rng(0), dict(site.sql("SELECT code, label FROM studies_cohortmember"))
+    [(tested,)] = site.sql("SELECT CAST(test AS text) FROM studies_split")
+    lines = (f"{code},{0.7 * random.random() + 0.3 * labels[code]}" for code in json.loads(tested))
+    path.write_text("\n".join(["image,score", *lines]))
 
 
 def measure(data: Path, scratch: Path) -> str:
-    urls = [f"/studies/big/{page}" for page in PAGES] + [f"/api/studies/big/{page}" for page in API_PAGES]
     with Postgres(durable=True) as postgres, install(scratch / "home", postgres.url) as site:
-        large_study(site, data)
-        assert site.sql("SELECT count(DISTINCT image_id), count(*) FROM studies_border") == [(10_000, 150_000)]
-        site.run("freeze", "big", "all", *CLASSES)
-        inflate(site, "results")
-        inflate(site, "grading_round", 25_000)
-        session, *queries = inflate(site, "queries", "owner", *urls).split()
+        large_study(site, data, images=IMAGES, candidates=0)
+        inflate(site, "distinct_pictures")
+        site.run("freeze", "big", "all", *CLASSES, "--splits", 1)
+        write_scores(site, scratch / "scores.csv")
+        site.run("scores", "big", "all", scratch / "scores.csv", "--name", "scored")
+        [session] = inflate(site, "queries", "owner").split()
         site.serve()
+
+        def get(url: str) -> tuple[float, str]:
+            start = time.perf_counter()
+            reply = requests.get(site.url + url, cookies={"sessionid": session}, allow_redirects=False, timeout=120)
+            assert reply.status_code == 200, url
+            return time.perf_counter() - start, reply.text
+
+        [(code,)] = site.sql("SELECT code FROM studies_image WHERE id = 1")
+        figure = re.findall(r"figures/([\w-]+\.svg)", get("/studies/big/runs/scored/")[1])[0]
         rows = []
-        for url, count in zip(urls, queries, strict=True):
-            seconds = []
-            for _ in range(REQUESTS + 1):
-                start = time.perf_counter()
-                assert (
-                    requests.get(
-                        site.url + url, cookies={"sessionid": session}, allow_redirects=False, timeout=60
-                    ).status_code
-                    == 200
-                )
-                seconds.append(time.perf_counter() - start)
-            rows.append(
-                [f"`{url.replace('/studies/big', '/…')}`", f"{np.percentile(seconds[1:], 95) * 1000:.0f} ms", count]
-            )
-    return table(["Page", "95th percentile (target 200 ms)", "Queries"], rows)
+        for url in [f"/studies/big/{page}" for page in PAGES] + [f"/api/studies/big/{page}" for page in API_PAGES]:
+            first, *later = (get(url.replace("CODE", code).replace("FIGURE", figure))[0] for _ in range(REQUESTS + 1))
+            times = (f"{seconds * 1000:,.0f} ms" for seconds in (np.percentile(later, 95), first))
+            rows.append([f"`{url.replace('/studies/big', '/…')}`", *times])
+    return table(["Page", "95th percentile (target 300 ms)", "First view"], rows)

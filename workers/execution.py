@@ -13,16 +13,18 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db import close_old_connections, connection
+from django.db import close_old_connections, connection, transaction
 
 from dermastudy.home import taking_turns
 from studies.core.errors import Refusal, disk_problems
 from studies.jobs import attempts
-from studies.models import Batch, Job, State
+from studies.models import Batch, Border, Image, Job, Lesion, Patient, Signature, State, UploadItem
 
 logger = logging.getLogger(__name__)
 
 LONG_WRITE_SECONDS = 0.2
+JOBS_PER_SURVEY = 25
+GROWING = (Image, Patient, Lesion, Border, Signature, UploadItem)
 
 
 def execute(job_id: int, worker: str) -> bool:
@@ -51,6 +53,8 @@ def attempt(job: Job) -> None:
     try:
         with disk_problems():
             attempts.finish(job, attempts.compute(job), fair_turn)
+            if job.number % JOBS_PER_SURVEY == JOBS_PER_SURVEY - 1:
+                survey_tables()
     except Refusal as refusal:
         attempts.fail(job, str(refusal), final=True)
     except Exception as error:
@@ -70,6 +74,15 @@ def fair_turn() -> Iterator[None]:
         yield
         if time.monotonic() - start > LONG_WRITE_SECONDS and not connection.in_atomic_block:
             time.sleep(0.11)
+
+
+def survey_tables() -> None:
+    """PostgreSQL does this by itself. Without it, SQLite reads all of a study's images to find a few hashes."""
+    if connection.vendor == "sqlite":
+        with fair_turn(), transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("PRAGMA analysis_limit = 10000")
+            for model in GROWING:
+                cursor.execute(f"ANALYZE {model._meta.db_table}")
 
 
 def describe(job: Job, error: Exception) -> str:

@@ -8,8 +8,8 @@ from analysis.arrays import Flags, Floats, Integers
 
 NEIGHBORS = 24
 SHORTLIST = 8
-ALWAYS_CLOSE = 0.85
-LEAD = 0.25
+ALWAYS_CLOSE = 0.97  # for a picture with so many copies that they are the crowd
+LEAD = 0.3
 
 
 class Index:

@@ -3,10 +3,15 @@
 from django.db.models import F, Q
 
 from studies.core.studies import site_key, sites_by_key
+from studies.core.summaries import Recent, Slot, recent
 from studies.images import borders, variables
 from studies.models import Border, Cohort, DuplicatePair, Image, Variable
 
 COMPARED = ("pk", "rejected", "retired", "site", "border__mask_hash", *Image.DETAILS)
+
+
+def recent_drift(cohort: Cohort, *, fresh: bool) -> Recent[list[str]]:
+    return recent(Slot(cohort, "drift"), list[str], lambda: drift(cohort), fresh=fresh)
 
 
 def drift(cohort: Cohort) -> list[str]:

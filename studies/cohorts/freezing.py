@@ -12,12 +12,14 @@ from analysis.evaluation.groups import connected_groups
 from analysis.evaluation.splits import MIN_GROUPS
 from studies.cohorts import inclusion, splits
 from studies.cohorts.exclusions import exclusions
+from studies.cohorts.profile import profile
 from studies.cohorts.recipes import Checked, Recipe, check_recipe
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.bulk import Rows
 from studies.core.errors import Refusal
 from studies.core.studies import lock
+from studies.core.summaries import is_large
 from studies.images import borders, candidates, duplicates, variables
 from studies.jobs.batches import NotReady
 from studies.models import (
@@ -56,7 +58,10 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
             f"Some images have no up-to-date {recipe.borders} border yet.",
             candidates.compute_borders(user=user, study=study),
         )
-    return freeze(user, study, name, recipe, splits_file)
+    cohort = freeze(user, study, name, recipe, splits_file)
+    if is_large(study):
+        profile(cohort)  # so that nobody waits for it on its page
+    return cohort
 
 
 def freeze(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Cohort:

@@ -70,6 +70,10 @@ def storable(path: str) -> str:
     return path.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()[-1000:]
 
 
+def mask_kind(path: str) -> str:
+    return (mask_name(path) or (Border.Kind.LESION, ""))[0]
+
+
 def structure_in(path: str) -> str:
     """Of one of ISIC's masks of a dermoscopic structure."""
     return found[1].lower() if (found := ATTRIBUTE.search(image_name(path))) else ""

@@ -33,7 +33,7 @@ def looks_like_a_mask(rgb: Rgb) -> bool:
     """A few colors cover it, and so too the part that is not background: a lesion cut out on black is a photo."""
     step = max(max(rgb.shape) // 128, 1)
     sample = rgb[::step, ::step].astype(np.int32)
-    packed = sample @ np.array([2**16, 2**8, 1], np.int32)
+    packed = sample[..., 0] << 16 | sample[..., 1] << 8 | sample[..., 2]
     colors, counts = np.unique(packed, return_counts=True)
     if np.sort(counts)[-4:].sum() < 0.4 * packed.size:
         return False

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure as Canvas
 
 from studies.formats.sections import Figure
 
-CONTENT_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 STYLE = {"font.size": 10, "svg.hashsalt": "dermastudy", "text.parse_math": False}  # a site may have $ in its name
 
 drawing = threading.Lock()  # matplotlib's settings are global

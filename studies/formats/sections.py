@@ -1,7 +1,7 @@
 """The parts that a report is made of. `templates/reports/section.html` shows them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -58,6 +58,32 @@ class Note:
 
 
 Section: TypeAlias = Table | Figure | Gallery | Note
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A figure in a stored report. Its picture is stored apart."""
+
+    kind: ClassVar[str] = "figure"
+    title: str
+    slug: str
+    note: str
+    about: str
+
+
+Stored: TypeAlias = Table | Gallery | Drawn | Note
+
+
+def storable(section: Section) -> Stored:
+    """A table's cells become the text that a page shows."""
+    if isinstance(section, Figure):
+        return Drawn(section.title, section.slug, section.note, section.about)
+    return as_text(section) if isinstance(section, Table) else section
+
+
+def as_text(table: Table) -> Table:
+    rows, footer = ([list(map(str, row)) for row in part] for part in (table.rows, table.footer))
+    return replace(table, header=list(map(str, table.header)), rows=rows, footer=footer)
 
 
 def decimal(value: float | None, digits: int = 3) -> str:

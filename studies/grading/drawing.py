@@ -50,7 +50,8 @@ def sent_back_to(user: User, study: Study) -> QuerySet[Image]:
     waiting = sent_back()
     if not rights.has_role(user, study, rights.OWNERS):
         waiting = waiting.filter(border__author=user, border__source=Border.Source.DRAWN)
-    return rights.drawable_images(user).filter(IN_USE, study=study, pk__in=waiting.values("border__image"))
+    drawable = rights.drawable_images(user).filter(IN_USE, study=study, pk=OuterRef("pk"))
+    return Image.objects.filter(Exists(drawable), pk__in=waiting.values("border__image"))
 
 
 def to_draw(user: User, study: Study) -> QuerySet[Image]:
@@ -72,12 +73,13 @@ def least_sure(user: User, study: Study) -> QuerySet[Image]:
 def to_sign_off(user: User, study: Study) -> QuerySet[Border]:
     """Others' latest drawings, and imports that a signed-off border outranks; not of images the user must draw."""
     manual = borders.lesion_borders().filter(name=Border.MANUAL)
-    # Two narrow lookups, by the indexes on author and image, spare the database a pass over every algorithm's borders.
-    drawn = Border.objects.filter(source=Border.Source.DRAWN, author__isnull=False).values("pk")
+    # Narrow lookups first, by their indexes, spare the database a pass over every image.
+    drawn = Border.objects.filter(source=Border.Source.DRAWN).values("pk")
     beside_signed = Border.objects.filter(image__in=SignOff.objects.values("border__image")).values("pk")
     return (
-        manual.filter(pk__in=drawn.union(beside_signed), sign_off=None)
-        .filter(image__in=rights.drawable_images(user).filter(study=study))
+        Border.objects.filter(pk__in=drawn.union(beside_signed), sign_off=None)
+        .filter(Exists(manual.filter(pk=OuterRef("pk"))))
+        .filter(Exists(rights.drawable_images(user).filter(study=study, pk=OuterRef("image"))))
         .exclude(source=Border.Source.IMPORTED, pk=F("image__border"))
         .exclude(author=user)
         .filter(sent_back=None)

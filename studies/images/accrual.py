@@ -13,7 +13,7 @@ from django.utils import timezone
 from studies.core import diagnoses, rights
 from studies.formats.sections import Table
 from studies.images import rules, variables
-from studies.models import Study, Variable
+from studies.models import Study
 from studies.models.image import IN_USE
 
 MOST_DIAGNOSES = 6
@@ -56,9 +56,17 @@ def accrual_tables(user: User, study: Study) -> list[Table]:
 
 
 @dataclass(frozen=True)
+class Filled:
+    name: str
+    title: str
+    required: bool
+    shares: list[str]  # of each site's images that have a value
+
+
+@dataclass(frozen=True)
 class Completeness:
     sites: list[str]
-    rows: list[tuple[Variable, list[str]]]  # the share of each site's images that have a value
+    rows: list[Filled]
 
 
 def completeness(user: User, study: Study) -> Completeness:
@@ -71,7 +79,12 @@ def completeness(user: User, study: Study) -> Completeness:
     by_site = images.values("site__name").annotate(every=Count("pk"), **{f"n{i}": own for i, own in enumerate(counts)})
     sites: list[Any] = list(by_site.order_by("site__name"))
     rows = [
-        (variable, [share(site[f"n{index}"], site["every"]) for site in sites])
+        Filled(
+            variable.name,
+            variable.title,
+            variable.required,
+            [share(site[f"n{index}"], site["every"]) for site in sites],
+        )
         for index, variable in enumerate(listed)
         if variable.pk or variable.required or any(site[f"n{index}"] for site in sites)
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from django.db.models import Case, Max, OuterRef, QuerySet, Subquery, When
+from django.db.models import Case, Exists, Max, OuterRef, Q, QuerySet, Subquery, When
 
 from analysis.arrays import Mask
 from analysis.masks import encode_mask
@@ -49,5 +49,14 @@ def automatic_border(image: Image) -> Border | None:
 
 def border_names(study: Study) -> list[str]:
     """The algorithms and imports that have borders in the study."""
-    names = lesion_borders().filter(image__study=study).exclude(name=Border.MANUAL).values_list("name", flat=True)
-    return sorted(names.distinct())
+    names, found = Border.objects.order_by("name").values_list("name", flat=True), []
+    name: str | None = ""
+    while name := names.filter(name__gt=name).first():  # by the index, which skips each name's other rows
+        if name != Border.MANUAL and lesion_borders().filter(of_study(study), name=name).exists():
+            found.append(name)
+    return sorted(found)
+
+
+def of_study(study: Study, *conditions: Q) -> Exists:
+    """For a query of borders. Unlike a join, it lets the database stop at the first ones that it finds."""
+    return Exists(Image.objects.filter(*conditions, pk=OuterRef("image"), study=study))

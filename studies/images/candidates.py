@@ -104,7 +104,8 @@ def automatic_now(image: Image) -> Border | None:
 
 def plugin_failures(study: Study, names: Iterable[str] | None = None) -> list[str]:
     """A sentence for each added segmenter that gave some images no border."""
-    failed = algorithm_borders().filter(image__study=study, area=None).exclude(name__in=BUILT_IN)
+    added = segmenters.installed().keys() - BUILT_IN.keys()
+    failed = algorithm_borders().filter(image__study=study, area=None, name__in=added)
     failed = failed if names is None else failed.filter(name__in=names)
     counts = failed.values_list("name").annotate(Count("pk"), Max("reason")).order_by("name")
     return [f"{name} gave {count:,} images no border, for example because {why}." for name, count, why in counts]

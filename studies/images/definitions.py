@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from studies.core import audit, diagnoses, rights
+from studies.core import audit, bulk, diagnoses, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen
 from studies.core.errors import Conflict, Refusal
@@ -177,7 +177,7 @@ def remove_variable(user: Actor, study: Study, variable: Variable) -> None:
         changed = list(records.filter(pk__in=ids).only("values"))
         for record in changed:
             del record.values[name]
-        records.bulk_update(changed, ["values"])
+        bulk.update(records.model, changed, ["values"])
     forget_earlier_values(study, name)
     audit.record(study, user, "variable deleted", name, before=variable.definition())
     variable.delete()
@@ -195,7 +195,7 @@ def forget_earlier_values(study: Study, name: str) -> None:
             change.before.get("values", {}).pop(name, None)
             change.before.pop(key, None)
             change.after.pop(key, None)
-        Change.objects.bulk_update(changes, ["before", "after"])
+        bulk.update(Change, changes, ["before", "after"])
 
 
 def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 from analysis.arrays import Array
 from analysis.duplicates.index import are_close
 from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints, mirrored
-from studies.core import audit, rights
+from studies.core import audit, bulk, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Refusal
@@ -26,6 +26,9 @@ IMAGES_PER_JOB = 100
 
 
 def unsearched(study: Study) -> QuerySet[Image]:
+    """The two counts read only indexes, and most often show that there is none."""
+    if study.images.count() == study.signatures.filter(searched__in=[True]).count():
+        return Image.objects.none()
     return study.images.exclude(signature__searched=True)
 
 
@@ -75,7 +78,7 @@ def sign(study: Study, image_ids: list[int]) -> Save:
         damage.record(study, findings)
         now = dict(Image.objects.filter(pk__in=image_ids).values_list("pk", "pixel_hash"))
         kept = {image: look for image, look in seen.items() if now.get(image.pk) == image.pixel_hash}
-        Image.objects.bulk_update(kept, ["doubt"])
+        bulk.update(Image, kept, ["doubt"])
         looks.store(study, kept)
         blank = {"study": study, "descriptor": bytes(looks.DESCRIPTOR.itemsize), "keypoints": b""}
         lost = [Signature(image_id=pk, **blank) for pk in unreadable if pk in now]

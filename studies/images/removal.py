@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from studies.core import audit, leftovers, rights, storage
+from studies.core import audit, bulk, leftovers, rights, storage
 from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
@@ -85,7 +85,7 @@ def retire_images(user: Actor, study: Study, image_ids: Iterable[int]) -> None:
         images = list(study.images.filter(pk__in=ids, retired=False).only("code", "name_key"))
         for image in images:
             image.retired, image.name_key = True, f"retired/{image.code.casefold()}"
-        Image.objects.bulk_update(images, ["retired", "name_key"])
+        bulk.update(Image, images, ["retired", "name_key"])
         AuditEvent.objects.bulk_create(audit.event(study, user, "image retired", image.code) for image in images)
 
 

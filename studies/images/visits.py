@@ -6,6 +6,7 @@ from datetime import date
 
 from django.db.models import Q, QuerySet
 
+from studies.core import bulk
 from studies.core.paging import chunks
 from studies.images.variables import DAYS, Catalog, Of, Type, value_of
 from studies.models import Image, Lesion, Patient
@@ -46,7 +47,7 @@ def count_days(images: QuerySet[Image], variables: Catalog, dropped: str = "") -
                 image.values = values
                 changed.append(image)
     for chunk in chunks(changed, 250):
-        Image.objects.bulk_update(chunk, ["values"])
+        bulk.update(Image, chunk, ["values"])
 
 
 def visit_day(image: Image, variables: Catalog) -> float | None:

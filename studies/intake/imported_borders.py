@@ -21,14 +21,14 @@ class MaskRecorder:
         self.added: list[Border] = []
         self.events: list[AuditEvent] = []
 
-    def add(self, image: Image, slot: str, data: bytes, area: int) -> tuple[str, str]:
+    def add(self, image: Image, slot: str, data: bytes, area: int, file_hash: str) -> tuple[str, str]:
         """The outcome and its message. The mask that was imported last, sent again, does not undo a later drawing."""
         kind, _, name = slot.partition(":")
         place, digest = (image.pk, kind, name), borders.mask_hash(data)
         if self.last_imported.get(place) == digest:
             return Outcome.UNCHANGED, ""
         details = {"kind": kind, "name": name, "source": Border.Source.IMPORTED, "author": self.upload.created_by}
-        self.added.append(Border(image=image, mask=data, mask_hash=digest, area=area, **details))
+        self.added.append(Border(image=image, mask=data, mask_hash=digest, area=area, file_hash=file_hash, **details))
         if image.pk:
             self.events.append(
                 audit.event(self.upload.study, sender_of(self.upload), "border imported", image, after=slot)

@@ -105,7 +105,8 @@ def spread(upload: Upload, rows: list[UploadItem]) -> Iterator[UploadItem]:
             each.content = deepcopy(details) | ({"site": target.site} if target.site else {})
             each.site_name = each.content.get("site", "")
             if number:
-                each.pk = None
+                each.pk = each.mask = each.look = None
+                each.file = each.file_hash = ""  # which the row was loaded without
                 yield each
 
 

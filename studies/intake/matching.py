@@ -26,9 +26,7 @@ ONLY_MASKS = "An analyst sends lesion masks alone, each named by its image's cod
 def match(upload: Upload, _: None) -> list[Save]:
     """All steps but the last can be repeated: they give sites, and replace the rows that paths give."""
     named = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW), erased=False).exclude(name_key="")
-    items = list(named.exclude(row=0).defer("mask", "look").order_by("pk"))
-    for item in items:
-        item.mask = item.look = None  # which are not saved from here, and would otherwise be fetched for each
+    items = list(named.exclude(row=0).defer("mask", "look", "file", "file_hash").order_by("pk"))
     before = {item.pk: changeable(item) for item in items}
     if upload.site:
         refuse_other_sites(upload, upload.site, items)

@@ -28,8 +28,6 @@ NO_TASKS = "Label Studio names a mask by its task's number. Send the project's J
 
 def name_files(upload: Upload, _: None) -> Save:
     items = list(upload.items.filter(row=None, erased=False).exclude(name_key="").defer("look"))
-    for item in items:
-        item.look = None  # which is not saved from here, and would otherwise be fetched for each
     before = {item.pk: (item.kind, item.name, item.outcome, str(item.content)) for item in items}
     stored = {} if upload.masks_only else dict(reachable_images(upload).values_list("name_key", "pixel_hash"))
     settle_names(items, stored, photos_of(upload).stored)
@@ -108,7 +106,7 @@ def tell_classes_apart(photos: list[UploadItem], stored: dict[str, str]) -> None
 
 def name_masks(items: list[UploadItem], photos: Photos) -> None:
     matcher = mask_names.Matcher(photos)
-    tasks = {found[1]: item for item in items if (found := OF_A_TASK.search(item.path)) and not item.file}
+    tasks = {found[1]: item for item in items if (found := OF_A_TASK.search(item.path)) and not is_picture(item)}
     by_photo = defaultdict(list)
     for item in (item for item in items if item.kind == Kind.MASK and item.content):
         path = item.path
@@ -137,10 +135,15 @@ def name_masks(items: list[UploadItem], photos: Photos) -> None:
     name_annotators([[item for item in group if item.content] for group in by_photo.values()])
 
 
+def is_picture(mask: UploadItem) -> bool:
+    """And not drawn from a file of annotations."""
+    return bool(mask.file or mask.file_hash)
+
+
 def prefer_pictures(masks: list[UploadItem]) -> None:
     """A tool that exports both has drawn its own polygons into the picture."""
-    if any(item.file for item in masks):
-        for item in (item for item in masks if not item.file and not item.content.get("annotator")):
+    if any(map(is_picture, masks)):
+        for item in (item for item in masks if not is_picture(item) and not item.content.get("annotator")):
             leave_out(item, Outcome.IGNORED, "The upload has this border as a picture too.")
 
 

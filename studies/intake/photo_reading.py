@@ -151,9 +151,8 @@ def read_unnamed_mask(item: UploadItem, data: bytes) -> None:
 
 
 def read_mask_item(item: UploadItem, data: bytes) -> Picture | None:
-    kind, _ = file_names.mask_name(item.path) or (Border.Kind.LESION, "")
     try:
-        item.mask, item.content = read_mask(data, kind)
+        item.mask, item.content = read_mask(data, file_names.mask_kind(item.path))
     except NotAMask:
         name = file_names.image_name(item.path)
         said_outright = name != item.name and name.lower().endswith(("mask", "segmentation", "cyst"))

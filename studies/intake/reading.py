@@ -12,7 +12,7 @@ from typing import Any
 from django.core.files.storage import default_storage
 from django.template.defaultfilters import pluralize
 
-from studies.core import leftovers, storage
+from studies.core import bulk, leftovers, storage
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.formats import archives, file_names, limits
@@ -33,17 +33,12 @@ LOST = "The server's copy of this file is missing or damaged. Send it again."
 
 
 def save_items(items: list[UploadItem], *fields: str) -> None:
-    """Passes over those that were erased meanwhile. An upsert, which is many times faster than `bulk_update`."""
+    """Passes over those that were erased meanwhile."""
     changed = ["outcome", "message", *fields]
     for chunk in chunks(items, 5000):
         kept = UploadItem.objects.filter(pk__in=[item.pk for item in chunk], erased=False)
         ids = set(kept.values_list("pk", flat=True))
-        UploadItem.objects.bulk_create(
-            [item for item in chunk if item.pk in ids],
-            update_conflicts=True,
-            unique_fields=["pk"],
-            update_fields=changed,
-        )
+        bulk.update(UploadItem, (item for item in chunk if item.pk in ids), changed)
 
 
 def still_unread(item: UploadItem) -> bool:

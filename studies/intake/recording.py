@@ -296,7 +296,9 @@ class Recorder:
         if image is None:
             return self.keep_waiting(key, slot, masks, facts, data)
         data, fitted = fit_mask(data, facts, image, partial(pixels_of, image))
-        outcome, message = self.masks.add(image, slot, data, fitted["area"])
+        is_plain = image.orientation == 1 and not any(map(source.content.get, ("unsure", "colors", "frame", "note")))
+        file_hash = masks[0].file_hash if masks and is_plain else ""
+        outcome, message = self.masks.add(image, slot, data, fitted["area"], file_hash)
         for item in masks:
             item.report(outcome, message)
         if outcome != Outcome.UNCHANGED:

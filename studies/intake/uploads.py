@@ -21,12 +21,13 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.formats import file_names, limits
 from studies.formats.archives import check_file_size
-from studies.images import columns, damage, segmenters, variables
+from studies.images import columns, segmenters, variables
 from studies.images.definitions import make_proposed
 from studies.images.variables import Catalog
 from studies.intake import new_columns
 from studies.intake import recodes as recoding
 from studies.intake.forgetting import NOTHING_HELD, held_tables
+from studies.intake.known_files import recognize
 from studies.intake.surroundings import upload_variables
 from studies.jobs import batches
 from studies.models import Batch, Border, Change, Cohort, Image, Site, Study, Upload, UploadItem, Waiting, codes
@@ -118,13 +119,14 @@ def add_files(*, user: Actor, upload: Upload, files: Iterable[tuple[str, Opener]
     for chunk in chunks(files, FILES_PER_STEP):
         with disk_problems(), ExitStack() as stack:
             taken = [take_file(upload, stack, *file) for file in chunk]
-            stored = stored_originals(upload, [item for item, _ in taken])
-            for item, _ in taken:
-                item.file = item.file_hash and (stored.get(item.file_hash) or f"{upload.folder}/{codes.token()}")
+            items = [item for item, _ in taken]
+            recognize(upload, items)
+            for item in (item for item in items if item.file_hash and not item.file and not item.content):
+                item.file = f"{upload.folder}/{codes.token()}"
             new = [(item.file, opened()) for item, opened in taken if item.file.startswith(upload.folder)]
             with leftovers.writing([key for key, _ in new]):
                 storage.side_by_side(lambda pair: storage.save(*pair), new)
-                list_files(user, upload, [item for item, _ in taken])
+                list_files(user, upload, items)
 
 
 @transaction.atomic
@@ -147,13 +149,6 @@ def take_file(upload: Upload, stack: ExitStack, path: str, opener: Opener) -> tu
         item.report(item.outcome or Outcome.REFUSED, item.message or str(refusal))
     item.upload = upload
     return item, opened
-
-
-def stored_originals(upload: Upload, items: list[UploadItem]) -> dict[str, str]:
-    """By hash, the keys of the photos that the study has whole, and that need not be stored again."""
-    hashes = {item.file_hash for item in items if item.kind == Kind.IMAGE}
-    known = dict(upload.study.images.filter(original_hash__in=hashes).values_list("original_hash", "original"))
-    return {file_hash: key for file_hash, key in known.items() if not damage.file_problem(key, file_hash)}
 
 
 def rewound(file: IO[bytes]) -> IO[bytes]:

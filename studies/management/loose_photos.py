@@ -82,7 +82,7 @@ def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[lis
     for item in items:
         if item.kind == Kind.IMAGE and item.content:
             photos[item.name_key].append(item)
-        elif item.kind == Kind.MASK and mask_kind(item) == Border.Kind.LESION:
+        elif item.kind == Kind.MASK and file_names.mask_kind(item.path) == Border.Kind.LESION:
             masks[item.name_key].append(item)
     refused = [item for item in items if item.outcome == Outcome.REFUSED]
     problems = [f"{own.path}: {own.message}" for own in refused if own.kind != Kind.MASK or own.name_key not in photos]
@@ -100,7 +100,3 @@ def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[lis
     if not found:
         raise Refusal("\n".join([*problems, "No photo was found there."]))
     return sorted(found, key=lambda photo: photo.name), problems
-
-
-def mask_kind(item: UploadItem) -> str:
-    return (file_names.mask_name(item.path) or (Border.Kind.LESION, ""))[0]

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from django.core.management.base import OutputWrapper
 
-from studies.formats.sections import Note, Section, Table
+from studies.formats.sections import Note, Section, Stored, Table
 from studies.models import Run
 from studies.runs.context import RunContext
-from studies.runs.report import report_sections
+from studies.runs.kept import Report
 
 
 def print_table(out: OutputWrapper, table: Table) -> None:
@@ -19,7 +19,7 @@ def print_table(out: OutputWrapper, table: Table) -> None:
     out.write(f"{table.note}\n\n" if table.note else "\n")
 
 
-def print_sections(out: OutputWrapper, sections: Iterable[Section]) -> None:
+def print_sections(out: OutputWrapper, sections: Iterable[Section | Stored]) -> None:
     """The notes, and the tables that sum up."""
     for section in sections:
         if isinstance(section, Note):
@@ -30,5 +30,5 @@ def print_sections(out: OutputWrapper, sections: Iterable[Section]) -> None:
 
 def print_run(out: OutputWrapper, run: Run) -> None:
     run.refresh_from_db()
-    print_sections(out, report_sections(RunContext(run), {}))
+    print_sections(out, Report(RunContext(run), {}).page().sections)
     out.write(f"Run {run} is done.")

@@ -106,6 +106,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Summary',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.CharField(max_length=300)),
+                ('stamp', models.CharField(help_text='What it was worked out from. It is outdated when that changes.', max_length=300)),
+                ('data', models.BinaryField()),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                'verbose_name_plural': 'summaries',
+            },
+        ),
+        migrations.CreateModel(
             name='TrainedModel',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -165,6 +178,10 @@ class Migration(migrations.Migration):
             model_name='job',
             name='job_once',
         ),
+        migrations.RemoveIndex(
+            model_name='image',
+            name='studies_ima_study_i_270127_idx',
+        ),
         migrations.AddField(
             model_name='assignment',
             name='answered_at',
@@ -179,6 +196,11 @@ class Migration(migrations.Migration):
             model_name='batch',
             name='stage_name',
             field=models.CharField(blank=True, max_length=40),
+        ),
+        migrations.AddField(
+            model_name='border',
+            name='file_hash',
+            field=models.CharField(blank=True, help_text='Of an imported file that gives this mask by itself.', max_length=64),
         ),
         migrations.AddField(
             model_name='border',
@@ -572,6 +594,30 @@ class Migration(migrations.Migration):
             field=models.CharField(help_text='For a row with no image, `patient/ID` or `lesion/ID`.', max_length=255),
         ),
         migrations.AddIndex(
+            model_name='auditevent',
+            index=models.Index(fields=['study', 'action'], name='studies_aud_study_i_7dd30b_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='border',
+            index=models.Index(fields=['name'], name='studies_bor_name_14a6db_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='border',
+            index=models.Index(fields=['file_hash'], name='studies_bor_file_ha_50d073_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='border',
+            index=models.Index(condition=models.Q(('source', 'drawn')), fields=['image'], name='border_drawn'),
+        ),
+        migrations.AddIndex(
+            model_name='exclusion',
+            index=models.Index(fields=['cohort', 'reason', 'code'], name='studies_exc_cohort__7bcc44_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='image',
+            index=models.Index(fields=['study', 'code', 'site', 'rejected', 'retired'], name='studies_ima_study_i_18bc19_idx'),
+        ),
+        migrations.AddIndex(
             model_name='image',
             index=models.Index(condition=models.Q(('border', None)), fields=['study', '-doubt', 'code'], name='image_least_sure'),
         ),
@@ -581,7 +627,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='image',
-            index=models.Index(condition=models.Q(('colors__in', ('misread', 'no-photo'))), fields=['study'], name='image_misread'),
+            index=models.Index(condition=models.Q(('rejected', ''), _negated=True), fields=['study'], name='image_rejected'),
+        ),
+        migrations.AddIndex(
+            model_name='image',
+            index=models.Index(fields=['study', 'colors'], name='studies_ima_study_i_e2a8b7_idx'),
         ),
         migrations.AddIndex(
             model_name='lesion',
@@ -699,6 +749,21 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='signatures', to='studies.study'),
         ),
         migrations.AddField(
+            model_name='summary',
+            name='cohort',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='studies.cohort'),
+        ),
+        migrations.AddField(
+            model_name='summary',
+            name='run',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='studies.run'),
+        ),
+        migrations.AddField(
+            model_name='summary',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='summaries', to='studies.study'),
+        ),
+        migrations.AddField(
             model_name='trainedmodel',
             name='batch',
             field=models.OneToOneField(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='trained_model', to='studies.batch'),
@@ -738,6 +803,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='signature',
             index=models.Index(fields=['study', 'id'], name='studies_sig_study_i_b4c2e3_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='signature',
+            index=models.Index(fields=['study', 'searched'], name='studies_sig_study_i_04bb27_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='summary',
+            constraint=models.UniqueConstraint(models.F('study'), models.F('key'), name='summary_once'),
         ),
         migrations.AddConstraint(
             model_name='trainedmodel',

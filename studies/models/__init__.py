@@ -13,6 +13,7 @@ from studies.models.measurement import Measurement
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
+from studies.models.summary import Summary
 from studies.models.trained import TrainedModel
 from studies.models.upload import Change, Upload, UploadItem, Waiting
 from studies.models.variable import Variable
@@ -56,6 +57,7 @@ __all__ = [
     "State",
     "Study",
     "Submission",
+    "Summary",
     "TrainedModel",
     "Upload",
     "UploadItem",

@@ -17,7 +17,10 @@ class AuditEvent(models.Model):
     after = SchemaField(object, null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["study", "-id"])]
+        indexes = [
+            models.Index(fields=["study", "-id"]),
+            models.Index(fields=["study", "action"]),
+        ]
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"

@@ -40,6 +40,9 @@ class Border(models.Model):
     )
     mask = models.BinaryField(null=True, help_text="A 1-bit PNG. Null where an algorithm returned no border.")
     mask_hash = models.CharField(max_length=32, blank=True)
+    file_hash = models.CharField(
+        max_length=64, blank=True, help_text="Of an imported file that gives this mask by itself."
+    )
     area = models.PositiveIntegerField(null=True)
     reason = models.CharField(max_length=200, blank=True, help_text="Why there is no border.")
     selector_saw_image = models.BooleanField(
@@ -50,7 +53,12 @@ class Border(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        indexes = [models.Index(fields=["image", "name"])]
+        indexes = [
+            models.Index(fields=["image", "name"]),
+            models.Index(fields=["name"]),
+            models.Index(fields=["file_hash"]),
+            models.Index(fields=["image"], condition=Q(source="drawn"), name="border_drawn"),
+        ]
         constraints = [
             models.CheckConstraint(
                 condition=Q(mask__isnull=False, area__isnull=False, reason="")

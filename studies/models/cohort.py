@@ -86,6 +86,7 @@ class Exclusion(models.Model):
     step = models.PositiveSmallIntegerField(null=True, help_text="Twice its rule's number, plus 1 if it had a value.")
 
     class Meta:
+        indexes = [models.Index(fields=["cohort", "reason", "code"])]
         constraints = [models.UniqueConstraint("cohort", "code", name="exclusion_once")]
 
 

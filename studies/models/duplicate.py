@@ -15,7 +15,7 @@ class Signature(models.Model):
     searched = models.BooleanField(default=False)
 
     class Meta:
-        indexes = [models.Index(fields=["study", "id"])]
+        indexes = [models.Index(fields=["study", "id"]), models.Index(fields=["study", "searched"])]
 
 
 class DuplicatePair(models.Model):

@@ -118,12 +118,13 @@ class Image(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["study", "code"]),
+            models.Index(fields=["study", "code", "site", "rejected", "retired"]),  # a late page reads no earlier row
             models.Index(fields=["study", "-doubt", "code"], condition=Q(border=None), name="image_least_sure"),
             models.Index(
                 fields=["study", "site", "rejected", "retired", "diagnosis"]
             ),  # for counts, which then read no row
-            models.Index(fields=["study"], condition=Q(colors__in=("misread", "no-photo")), name="image_misread"),
+            models.Index(fields=["study"], condition=~Q(rejected=""), name="image_rejected"),
+            models.Index(fields=["study", "colors"]),
         ]
         constraints = [
             models.UniqueConstraint("site", "name_key", name="image_name_unique_in_site"),

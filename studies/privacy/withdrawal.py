@@ -158,6 +158,7 @@ def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal 
     with erasing():
         erase_learned_from(study, images)
         mark_cohorts_and_runs(images)
+        study.summaries.all().delete()
         forget_uploads(person)
         site.waiting.filter(name_key__in=person.names).delete()
         forget_earlier_rows(person)

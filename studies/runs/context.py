@@ -10,6 +10,7 @@ import numpy as np
 from analysis.arrays import Array, Flags, Floats, Integers, Mask, Rgb, unpack
 from analysis.evaluation.cases import Design
 from studies.cohorts import designs
+from studies.core import bulk
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.jobs.pipeline import Save
@@ -213,7 +214,7 @@ class RunContext(Generic[P]):
             for result in results:
                 if not result.excluded:
                     adapter(getattr(self.method, field)).validate_python(getattr(result, field))
-        FeatureResult.objects.bulk_update(results, fields, batch_size=100)
+        bulk.update(FeatureResult, results, fields)
 
     def save_matrix(self, metrics: list[Metric]) -> Save:
         """For a method that fills `matrix` in its last job."""

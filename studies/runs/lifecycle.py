@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from analysis.evaluation.cases import Design
 from dermastudy import __version__
 from studies.core import audit, plugins, rights
 from studies.core.actors import Actor, account_of
+from studies.core.bulk import Rows
 from studies.core.edits import Seen, own_changes, plain_lines
 from studies.core.errors import Refusal
 from studies.core.names import check_name, numbered
@@ -26,9 +28,12 @@ from studies.models.schemas import MethodRecord, adapter
 from studies.runs import many_classes, registry, summaries
 from studies.runs.context import RunContext, column_key
 from studies.runs.inputs import pinned
+from studies.runs.kept import Report
 from studies.runs.method import Method
 from studies.runs.parameters import Parameters, resolve
 from studies.runs.series import Column
+
+logger = logging.getLogger(__name__)
 
 MOST_SWEPT = 20
 
@@ -109,7 +114,7 @@ def create_run(
     )
     adapter(dict[int, method.inputs]).validate_python(inputs)  # type: ignore[name-defined]
     members = cohort.members.order_by("pk").values_list("pk", flat=True)
-    FeatureResult.objects.bulk_create(FeatureResult(run=run, member_id=pk, inputs=inputs.get(pk, {})) for pk in members)
+    Rows(FeatureResult, (FeatureResult(member_id=pk, inputs=inputs.get(pk, {})) for pk in members), "run").insert(run)
     audit.record(
         study, user, "run started", name, after={"cohort": cohort.name, "method": method_name, **run.parameters}
     )
@@ -205,7 +210,14 @@ def annotate_run(*, user: Actor, run: Run, notes: str, seen: Seen = None) -> Non
 def pipeline(batch: Batch) -> Pipeline[RunContext[Any]]:
     registry.get(batch.run.method)  # so that the run fails with the reason, and can be retried once it is back
     context: RunContext[Any] = RunContext(batch.run)
-    return Pipeline(context, [*context.method.stages, Stage("finish", "Finishing", conclude)])
+    return Pipeline(
+        context,
+        [
+            *context.method.stages,
+            Stage("finish", "Finishing", conclude),
+            Stage("report", "Writing the report", store_report),
+        ],
+    )
 
 
 def conclude(context: RunContext, _: None) -> Save:
@@ -219,6 +231,14 @@ def conclude(context: RunContext, _: None) -> Save:
     versions_read, record = context.method.versions(context), method_record(context)
     conclusions = {"digest": digest.hexdigest(), "versions": run.versions | versions_read, **headline(context)}
     return lambda: Run.objects.filter(pk=run.pk).update(method_record=record, **conclusions)
+
+
+def store_report(context: RunContext, _: None) -> None:
+    """A report that fails does so again on its page, which says why. The run's numbers stand."""
+    try:
+        Report(context, {}).store()
+    except Exception:
+        logger.exception("The report of %s could not be stored", context.run)
 
 
 def method_record(context: RunContext[Any]) -> MethodRecord:

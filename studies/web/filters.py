@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
 from studies.images import rules
-from studies.models import Image, Patient, Run, State
+from studies.models import Image, Lesion, Patient, Run, State
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 
@@ -66,8 +66,10 @@ class ImageFilter(filters.FilterSet):
 
     def by_name(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
         """Source names and ids are searched only where the user may see them."""
-        source = Q(source_name__icontains=text) | Q(patient__source_id__iexact=text) | Q(lesion__source_id__iexact=text)
-        codes = Q(code__icontains=text) | Q(patient__code__iexact=text) | Q(lesion__code__iexact=text)
+        source, codes = Q(source_name__icontains=text), Q(code__icontains=text)
+        for field, model in (("patient__in", Patient), ("lesion__in", Lesion)):
+            source |= Q(**{field: model.objects.filter(id_key=text.casefold())})
+            codes |= Q(**{field: model.objects.filter(code=text.upper())})
         return images.filter(codes | (source & Q(site__in=rights.own_sites(self.request.user))))
 
     def by_gap(self, images: QuerySet[Image], _: str, gap: str) -> QuerySet[Image]:

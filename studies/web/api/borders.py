@@ -8,8 +8,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
-from studies.images import candidates, measurements
+from studies.images import borders, candidates, measurements
 from studies.models import Border
+from studies.models.image import IN_USE
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.batches import ProgressSerializer
 from studies.web.api.inputs import endpoint
@@ -51,7 +52,7 @@ class BorderViewSet(StudyView):
     queryset, serializer_class = Border.objects.none(), BorderSerializer
 
     def visible(self) -> QuerySet[Border]:
-        listed = Border.objects.filter(image__study=self.study, image__rejected="", image__retired=False, retired=False)
+        listed = borders.standing().filter(borders.of_study(self.study, IN_USE))
         return listed.select_related("image", "author")
 
     @endpoint(parameters=[BorderQuery])

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import messages
@@ -19,8 +19,10 @@ from django.views.decorators.http import require_POST
 from studies.core import rights
 from studies.core.edits import Seen
 from studies.core.errors import Refusal
+from studies.core.summaries import Recent, Slot, recent
 from studies.models import Role, Study
 
+T = TypeVar("T")
 View = Callable[..., HttpResponseBase]
 
 
@@ -78,6 +80,18 @@ def page(request: Request, template: str, tab: str = "", **context: Any) -> Http
     }
     may = {name: not request.roles.isdisjoint(roles) for name, roles in groups.items()}
     return render(request, template, {"study": request.study, "may": may, "tab": tab, **context})
+
+
+def is_refresh(request: HttpRequest) -> bool:
+    """Whether a page that showed a stale summary is asking for a fresh one."""
+    return "X-Refresh" in request.headers
+
+
+def own_summary(request: Request, name: str, schema: type[T], work: Callable[[], T]) -> Recent[T]:
+    """Of the study, for this person with the roles that they have now."""
+    roles = list(request.user.memberships.filter(study=request.study).order_by("pk").values_list("pk", flat=True))
+    slot = Slot(request.study, f"{name} {request.user.pk} {sorted(request.roles)} {roles}")
+    return recent(slot, schema, work, fresh=is_refresh(request))
 
 
 def typed(request: HttpRequest) -> Any:

@@ -1,4 +1,4 @@
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -7,27 +7,33 @@ from analysis.borders.scene import Scene
 from analysis.evaluation.overlap import overlap_scores
 from analysis.masks import svg_path
 from studies.core import rights
+from studies.core.summaries import Slot, recent
 from studies.formats import overlays
 from studies.images import borders, candidates, measurements, renditions, segmenters
 from studies.models import Batch, Border, Round, State, Study
 from studies.models.image import IN_USE
 from studies.runs import registry
-from studies.web.pages.base import Request, page, seen, study_action, study_page
+from studies.web.pages.base import Request, is_refresh, page, seen, study_action, study_page
+
+
+def border_counts(study: Study) -> dict[str, int]:
+    tallies = {"all": Count("pk"), "manual": Count("border"), "signed": Count("border__sign_off")}
+    waiting = {"remaining": candidates.remaining(study).count(), "unmeasured": measurements.unmeasured(study).count()}
+    return study.images.filter(IN_USE).aggregate(**tallies) | waiting
 
 
 @study_page(rights.RESEARCHERS)
 def border_page(request: Request, study: Study) -> HttpResponse:
-    images = study.images.filter(IN_USE)
+    summary = recent(Slot(study, "borders"), dict[str, int], lambda: border_counts(study), fresh=is_refresh(request))
     return page(
         request,
         "borders/borders.html",
         "borders",
-        counts=images.aggregate(
-            all=Count("pk"), manual=Count("border"), signed=Count("pk", Q(border__sign_off__isnull=False))
-        ),
-        remaining=candidates.remaining(study).count(),
+        summary=summary,
+        counts=summary.value,
+        remaining=summary.value["remaining"],
         batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
-        unmeasured=measurements.unmeasured(study).count(),
+        unmeasured=summary.value["unmeasured"],
         measuring=study.batches.filter(kind=Batch.Kind.MEASURE).order_by("pk").last(),
         measurement_count=len(measurements.meanings()),
         selector_run=study.runs.filter(artifacts=study.selector_id).first() if study.selector_id else None,

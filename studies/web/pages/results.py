@@ -6,25 +6,28 @@ import numpy as np
 from csp.decorators import csp_update
 from django import forms
 from django.contrib import messages
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from studies.cohorts.description import flow_table
-from studies.cohorts.drift import drift
+from studies.cohorts.drift import recent_drift
 from studies.core import rights
 from studies.core.edits import plain_lines
 from studies.core.errors import Refusal
 from studies.exports.run_tables import has_baselines
 from studies.formats import overlays
-from studies.formats.sections import Figure, Table
+from studies.formats.sections import Table
 from studies.models import FeatureResult, Run, Split, State, Study
 from studies.runs import comparison
 from studies.runs.context import RunContext
+from studies.runs.kept import Report
 from studies.runs.lifecycle import annotate_run
-from studies.runs.report import methods_paragraph, report_sections, shown_series, testing
 from studies.runs.series import Series
 from studies.web.forms.editing import EditForm
-from studies.web.pages.base import Request, page, seen, study_page, submit, typed
+from studies.web.pages.base import Request, is_refresh, page, seen, study_page, submit, typed
+
+CONTENT_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 
 
 def context_of(study: Study, name: str) -> RunContext:
@@ -42,9 +45,9 @@ def choices(request: Request, context: RunContext) -> dict[str, object]:
     }
 
 
-def downloads(context: RunContext, result: str) -> list[tuple[str, str]]:
+def downloads(context: RunContext, result: str, *, has_values: bool) -> list[tuple[str, str]]:
     """The run's tables, each with what to ask for as `run`."""
-    of_result = ["summary", *["predictions"] * (not context.method.image_score)] if shown_series(context, {}) else []
+    of_result = ["summary", *["predictions"] * (not context.method.image_score)] if has_values else []
     of_run = [
         "metrics",
         "features",
@@ -65,8 +68,8 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         messages.success(request, "The notes are saved.")
         return context.run
 
-    series = shown_series(context, request.GET)
-    result = f"{name}:{series.number}" if series and "series" in request.GET else name
+    report = Report(context, request.GET).page()
+    result = f"{name}:{report.series}" if report.series is not None and "series" in request.GET else name
     return submit(form, save_notes) or page(
         request,
         "runs/run.html",
@@ -74,17 +77,14 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         form=form,
         run=context.run,
         method=context.method,
-        sections=report_sections(context, request.GET),
-        flow=flow_table(context.run.cohort, context.run, testing(context, request.GET)),
-        paragraph=methods_paragraph(context),
-        drift=drift(context.run.cohort),
+        sections=report.sections,
+        flow=report.flow,
+        paragraph=report.paragraph,
+        drift=recent_drift(context.run.cohort, fresh=is_refresh(request)),
         result=result,
-        downloads=downloads(context, result),
+        downloads=downloads(context, result, has_values=report.series is not None),
         parameters=sorted(context.run.parameters.items()),
-        first_image=context.run.results.filter(member__image__rejected="")
-        .values_list("member__code", flat=True)
-        .order_by("pk")
-        .first(),
+        first_image=report.first_image,
         **choices(request, context),
     )
 
@@ -92,21 +92,20 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
 @csp_update({"style-src": ["'unsafe-inline'"]})
 @study_page(rights.RESEARCHERS)
 def figure(request: Request, study: Study, name: str, slug: str, file_type: str) -> HttpResponse:
-    from studies.formats.rendering import (
-        CONTENT_TYPES,  # matplotlib is slow to import
-        render,  # matplotlib is slow to import
-    )
-
-    sections = report_sections(context_of(study, name), request.GET)
-    found = next((section for section in sections if isinstance(section, Figure) and section.slug == slug), None)
-    if found is None or file_type not in CONTENT_TYPES:
-        raise Http404
-    return HttpResponse(render(found, file_type), CONTENT_TYPES[file_type])
+    try:
+        content_type = CONTENT_TYPES[file_type]
+        return HttpResponse(Report(context_of(study, name), request.GET).figure(slug, file_type), content_type)
+    except LookupError:
+        raise Http404 from None
 
 
 def result_of(context: RunContext, code: str) -> FeatureResult:
     return get_object_or_404(
-        context.run.results, member__code=code, member__image__rejected="", run__batch__state=State.DONE
+        context.run.results,
+        member__cohort=context.run.cohort_id,
+        member__image__code=code,
+        member__image__rejected="",
+        run__batch__state=State.DONE,
     )
 
 
@@ -121,7 +120,9 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
         for (own_split, setting, feature), value in zip(context.run.columns, values, strict=False)
         if own_split in (None, split) and chosen in (None, setting) and not np.isnan(value)
     ]
-    sides = context.run.cohort.splits.get(number=split)
+    sides = context.run.cohort.splits.filter(number=split)
+    parts = sides.annotate(**{f"{part}_text": Cast(part, TextField()) for part in Split.PARTS})
+    part = next((part for part in Split.PARTS if parts.filter(**{f"{part}_text__contains": code}).exists()), "")
     others = context.run.results.filter(member__image__rejected="").values_list("member__code", flat=True)
     return page(
         request,
@@ -131,7 +132,7 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
         method=context.method,
         result=result,
         legend=context.method.overlay_legend(context, result),
-        part=next((part for part in Split.PARTS if code in getattr(sides, part)), "").replace("train", "training"),
+        part=part.replace("train", "training"),
         table=Table(f"Values in split {split}", ["Feature", "Value"], rows),
         previous=others.filter(pk__lt=result.pk).order_by("pk").last(),
         following=others.filter(pk__gt=result.pk).order_by("pk").first(),

@@ -1,25 +1,43 @@
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from studies.core import rights
 from studies.core.audit import matching
 from studies.core.studies import create_study
-from studies.images.accrual import accrual_tables, completeness, curve
+from studies.formats.sections import Table
+from studies.images.accrual import Completeness, Curve, accrual_tables, completeness, curve
 from studies.models import Role, Study
 from studies.models.image import IN_USE
 from studies.web.forms.studies import AuditForm, StudyForm
-from studies.web.next_steps import next_steps
-from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
+from studies.web.next_steps import Step, next_steps
+from studies.web.pages.base import Request, own_summary, page, paginate, posted, study_page, submit
+
+
+@dataclass(frozen=True)
+class Standing:
+    steps: list[Step]
+    tables: list[Table]
+    completeness: Completeness
+    curve: Curve | None
+
+
+def standing_of(request: Request, study: Study) -> Standing:
+    user = request.user
+    steps = next_steps(user, study, request.roles)
+    return Standing(steps, accrual_tables(user, study), completeness(user, study), curve(user, study))
 
 
 def home(request: Request) -> HttpResponse:
     studies = rights.studies(request.user).order_by("title")
-    counts = dict(rights.images(request.user).filter(IN_USE).values_list("study").annotate(Count("pk")))
-    rows = [(study, sorted(rights.roles_in(request.user, study)), counts.get(study.pk)) for study in studies]
+    sites = rights.visible_sites(request.user)
+    rows = [
+        (study, sorted(rights.roles_in(request.user, study)), study.images.filter(IN_USE, site__in=sites).count())
+        for study in studies
+    ]
     return render(request, "studies/home.html", {"rows": rows, "may_create": rights.owns_a_study(request.user)})
 
 
@@ -38,14 +56,8 @@ def overview(request: Request, study: Study) -> HttpResponse:
     runs = (
         rights.runs(request.user).filter(study=study, archived=False).select_related("batch", "study").defer("columns")
     )
-    context = {
-        "steps": next_steps(request.user, study, request.roles),
-        "tables": accrual_tables(request.user, study),
-        "completeness": completeness(request.user, study),
-        "curve": curve(request.user, study),
-        "runs": runs.order_by("-pk")[:5],
-    }
-    return page(request, "studies/overview.html", "overview", **context)
+    standing = own_summary(request, "overview", Standing, lambda: standing_of(request, study))
+    return page(request, "studies/overview.html", "overview", summary=standing, runs=runs.order_by("-pk")[:5])
 
 
 @study_page(rights.OWNERS)

@@ -1,0 +1,94 @@
+"""Keeping what a page shows, where working it out takes long."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from dermastudy import __version__
+from studies.core.studies import lock
+from studies.models import Cohort, Run, Study, Summary
+from studies.models.schemas import adapter
+
+T = TypeVar("T")
+LARGE = 5000  # images
+TRUSTED_FOR = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of one summary. It goes with its study, cohort or run."""
+
+    owner: Study | Cohort | Run
+    name: str
+
+    @property
+    def study(self) -> Study:
+        return self.owner if isinstance(self.owner, Study) else self.owner.study
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"study": self.study, "key": f"{self.owner._meta.model_name} {self.owner.pk} {self.name}"[:300]}
+
+    def find(self) -> Summary | None:
+        return Summary.objects.filter(stamp__startswith=f"{__version__} ", **self.place).first()
+
+    @transaction.atomic
+    def store(self, stamp: Callable[[], str], began: str, data: bytes) -> None:
+        """Not if the stamp has changed since the work `began`, as it does when a patient is erased."""
+        lock(self.study)
+        if type(self.owner).objects.filter(pk=self.owner.pk).exists() and stamp() == began:
+            values = {str(self.owner._meta.model_name): self.owner, "created_at": timezone.now()}
+            Summary.objects.update_or_create(defaults={"stamp": began, "data": data, **values}, **self.place)
+
+
+def stamp_of(study: Study, *facts: object) -> str:
+    erasures = study.audit_events.filter(action="consent withdrawn").count()
+    return " ".join(map(str, (__version__, erasures, *facts)))[:300]
+
+
+def kept_bytes(slot: Slot, stamp: Callable[[], str], work: Callable[[], bytes]) -> bytes:
+    began = stamp()
+    if (found := slot.find()) and found.stamp == began:
+        return bytes(found.data)
+    slot.store(stamp, began, data := work())
+    return data
+
+
+def kept(slot: Slot, stamp: Callable[[], str], schema: type[T], work: Callable[[], T]) -> T:
+    """For what changes only with its stamp."""
+    return adapter(schema).validate_json(kept_bytes(slot, stamp, lambda: adapter(schema).dump_json(work())))
+
+
+@dataclass(frozen=True)
+class Recent(Generic[T]):
+    value: T
+    is_stale: bool = False
+
+
+def is_large(study: Study) -> bool:
+    return study.images.all()[LARGE:].exists()
+
+
+def recent(slot: Slot, schema: type[T], work: Callable[[], T], *, fresh: bool) -> Recent[T]:
+    """For what changes with the study. In a small one, it is worked out each time.
+
+    Otherwise the last result is given, and a page that finds it stale asks for a `fresh` one once it has loaded.
+    """
+    last_event = slot.study.audit_events.aggregate(last=Max("pk"))["last"]
+    stamp = partial(stamp_of, slot.study, last_event)
+    began, found = stamp(), slot.find()
+    if found and not fresh:
+        is_stale = found.stamp != began or found.created_at < timezone.now() - TRUSTED_FOR
+        return Recent(adapter(schema).validate_json(bytes(found.data)), is_stale)
+    value = work()
+    if is_large(slot.study):
+        slot.store(stamp, began, adapter(schema).dump_json(value))
+    elif found:
+        found.delete()
+    return Recent(value)

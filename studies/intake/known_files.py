@@ -1,0 +1,28 @@
+"""Files that a study has had before, which are neither stored nor decoded again."""
+
+from studies.formats import file_names
+from studies.images import damage
+from studies.models import Border, Image, Upload, UploadItem
+
+Kind = UploadItem.Kind
+
+
+def recognize(upload: Upload, items: list[UploadItem]) -> None:
+    """A known photo gets the stored original as its file, if that is whole. A known mask is as good as read."""
+    hashes = {item.file_hash for item in items} - {""}
+    photos = Image.objects.filter(original_hash__in=hashes).values_list("study", "original_hash", "original")
+    originals = {file_hash: key for study, file_hash, key in photos if study == upload.study_id}
+    borders = Border.objects.filter(file_hash__in=hashes).select_related("image")
+    masks = {(own.file_hash, own.kind): own for own in borders if own.image.study_id == upload.study_id}
+    for item in items:
+        if item.kind == Kind.IMAGE and (key := originals.get(item.file_hash)):
+            item.file = "" if damage.file_problem(key, item.file_hash) else key
+        border = masks.get((item.file_hash, file_names.mask_kind(item.path)))
+        if border and item.kind == Kind.MASK and not upload.answers:
+            read_as_border(item, border)
+
+
+def read_as_border(item: UploadItem, border: Border) -> None:
+    shape = border.image.height, border.image.width
+    item.mask = border.mask
+    item.content = {"kind": border.kind, "area": border.area, "shape": shape, "full_shape": shape, "frame": ""}
