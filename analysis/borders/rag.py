@@ -9,7 +9,7 @@ import numpy as np
 from skimage.segmentation import slic
 
 from analysis.arrays import Floats, Integers, Mask, Rgb
-from analysis.borders.scene import SIDE, NoBorder, Scene, reduce
+from analysis.borders.scene import NoBorder, Scene
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
 
 
 def stages(scene: Scene, settings: Settings) -> Stages:
-    filtered = reduce(cv2.medianBlur(scene.medium, median_size(*scene.medium.shape[:2])), SIDE)
+    smooth = cv2.medianBlur(scene.medium, median_size(*scene.medium.shape[:2]))
+    filtered = cv2.resize(smooth, scene.shape[::-1], interpolation=cv2.INTER_AREA)
     frame = (cv2.cvtColor(filtered, cv2.COLOR_RGB2HLS)[..., 1] < settings.frame_lightness) & (scene.radius > 0.9)
     # Hair, shade and ink outlast a median filter, so the graph is built on colors with those removed as well.
     gain = (scene.even + 1) / (scene.shaved + np.float32(1))

@@ -17,7 +17,7 @@ def lesion_area(gray: Array) -> Mask:
     """A generous guess. It keeps out rulers, lens rims and dust on the glass, which unrelated photos share."""
     third = cv2.resize(gray, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA)
     smooth = cv2.resize(cv2.medianBlur(third, 5), gray.shape[::-1])
-    rows, columns = np.indices(gray.shape, np.float32, sparse=True)
+    rows, columns = np.ogrid[: len(gray), : gray.shape[1]]
     central = np.hypot(rows / len(gray) - 0.5, columns / gray.shape[1] - 0.5) < 0.45
     level = cv2.threshold(smooth[central], 0, 255, cv2.THRESH_OTSU)[0]
     return (cv2.dilate((central & (smooth <= level)).view(np.uint8), np.ones((15, 15), np.uint8)) > 0) & central

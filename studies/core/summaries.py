@@ -60,7 +60,7 @@ def kept_bytes(slot: Slot, stamp: Callable[[], str], work: Callable[[], bytes]) 
     return data
 
 
-def kept(slot: Slot, stamp: Callable[[], str], schema: type[T], work: Callable[[], T]) -> T:
+def kept(slot: Slot, stamp: Callable[[], str], schema: Any, work: Callable[[], T]) -> T:
     """For what changes only with its stamp."""
     return adapter(schema).validate_json(kept_bytes(slot, stamp, lambda: adapter(schema).dump_json(work())))
 
@@ -75,7 +75,7 @@ def is_large(study: Study) -> bool:
     return study.images.all()[LARGE:].exists()
 
 
-def recent(slot: Slot, schema: type[T], work: Callable[[], T], *, fresh: bool) -> Recent[T]:
+def recent(slot: Slot, schema: Any, work: Callable[[], T], *, fresh: bool) -> Recent[T]:
     """For what changes with the study. In a small one, it is worked out each time.
 
     Otherwise the last result is given, and a page that finds it stale asks for a `fresh` one once it has loaded.

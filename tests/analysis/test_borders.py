@@ -5,7 +5,7 @@ import SimpleITK
 from sklearn.ensemble import RandomForestClassifier
 
 from analysis.borders import contours, rag, thresholds
-from analysis.borders.candidates import all_candidates, best_border, segment
+from analysis.borders.candidates import all_candidates, automatic, segment, selector_choice
 from analysis.borders.contract import check_segmenter
 from analysis.borders.features import FEATURES, PAPER_FEATURES, BorderMeasurer, with_size
 from analysis.borders.scene import Scene
@@ -56,12 +56,13 @@ def test_every_segmenter_copes_with_hair_ruler_ink_bubble_and_dark_corners(name,
     assert (segment(Scene(scene.rgb), BUILT_IN[name]).mask == found.mask).all()
 
 
-def test_auto_on_clutter_and_on_a_lesion_that_fills_the_frame(cluttered):
-    assert jaccard(best_border(cluttered[0].rgb), cluttered[1]) > 0.8
+@pytest.mark.parametrize("find", [automatic, selector_choice])
+def test_auto_on_clutter_and_on_a_lesion_that_fills_the_frame(cluttered, find):
+    assert jaccard(find(Scene(cluttered[0].rgb)), cluttered[1]) > 0.8
     rgb, truth = lesion(3, "nevus", SHAPE)
     x, y, width, height = cv2.boundingRect(truth.view(np.uint8))
     box = slice(y, y + height), slice(x, x + width)
-    assert jaccard(best_border(rgb[box].copy()), truth[box]) > 0.75
+    assert jaccard(find(Scene(rgb[box].copy())), truth[box]) > 0.75
 
 
 ODD_IMAGES = {
@@ -79,9 +80,9 @@ NO_BORDER = {"blank": "is blank", "black": "is black", "one pixel": "under 32 pi
 
 @pytest.mark.parametrize("name", ODD_IMAGES)
 def test_an_odd_image_gives_a_border_or_a_reason(name):
-    for candidate in all_candidates(ODD_IMAGES[name]).values():
+    for candidate in all_candidates(Scene(ODD_IMAGES[name])).values():
         assert candidate.reason if candidate.mask is None else len(candidate.features) == len(FEATURES)
-    best = best_border(ODD_IMAGES[name])
+    best = selector_choice(Scene(ODD_IMAGES[name]))
     if name in NO_BORDER:
         assert best.mask is None and NO_BORDER[name] in best.reason
     else:
@@ -149,3 +150,9 @@ def test_a_stored_forest_predicts_as_scikit_learn_does():
 def test_the_shipped_models_are_small_and_know_their_training_images():
     assert sum(len(file.read_bytes()) for file in MODELS.iterdir()) <= 10_000_000
     assert trained_on("ISIC_0000001_downsampled", "") and not trained_on("ISIC_0024333", "0" * 64)
+
+
+def test_a_fainter_lesion_has_more_doubt():
+    rgb = lesion(3, "nevus", SHAPE)[0]
+    faint = cv2.addWeighted(cv2.GaussianBlur(rgb, (0, 0), 25), 0.2, np.full_like(rgb, rgb[20, 250]), 0.8, 0)
+    assert 0 < Scene(rgb).look.doubt < 0.3 < Scene(faint).look.doubt <= 1

@@ -64,7 +64,7 @@ def test_the_stored_mask_is_the_curve_on_screen(installation, person, tmp_path):
     drawer.sees("No image is waiting")
     stale.keyboard.press("s")
     stale.get_by_text("redrawn after you opened it").wait_for()
-    ((stored,),) = installation.sql("SELECT mask FROM studies_border")
+    ((stored,),) = installation.sql("SELECT mask FROM studies_border WHERE source = 'drawn'")
     assert on_screen.sum() > 20_000 and (decode_mask(stored) != on_screen).sum() <= 2  # pixel centers right on the line
 
     page.goto(stale.url + "&kind=hair")
@@ -77,3 +77,33 @@ def test_the_stored_mask_is_the_curve_on_screen(installation, person, tmp_path):
     drawer.sees("Border of")
     hair = decode_mask(installation.sql("SELECT mask FROM studies_border WHERE kind = 'hair'")[0][0])
     assert hair[100, 50:250].all() and not hair[110].any()
+
+
+def test_checking_the_least_sure_borders(installation, person, tmp_path):
+    photos = {f"{n}.jpg": making.encoded(making.lesion(n, "nevus", SHAPE)[0], "JPEG") for n in range(3)}
+    installation.run("ingest", "pilot", making.write_files(tmp_path / "in", photos))
+    installation.serve()
+    owner = person("owner", "--study", "pilot", "--role", "owner")
+    page = owner.page
+    first, second, third = (code for (code,) in installation.sql("SELECT code FROM studies_image ORDER BY doubt DESC"))
+    page.goto("/studies/pilot/borders/")
+    owner.look("borders", phone=True)
+    owner.click("Check the least sure borders")
+    owner.sees(f"Border of {first}")
+    owner.look("check")
+    page.keyboard.press("s")
+    owner.sees(f"Border of {second}")
+    page.locator(".point").first.hover()
+    page.mouse.down()
+    page.mouse.move(*owner.on_screen(160, 10), steps=4)
+    page.mouse.up()
+    page.keyboard.press("s")
+    owner.sees(f"Border of {third}")
+    unchanged = installation.sql(
+        "SELECT code, own.mask_hash = auto.mask_hash FROM studies_image JOIN studies_border own ON own.id = border_id"
+        " JOIN studies_border auto ON auto.id = own.started_from_id"
+    )
+    assert dict(unchanged) == {first: True, second: False}
+    page.goto(f"/studies/pilot/images/{first}/")
+    owner.sees("Similar lesions")
+    owner.look("image-similar", phone=True)

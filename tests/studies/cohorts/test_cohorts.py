@@ -216,17 +216,18 @@ def test_table_1_on_paper(cohort):
     assert ["Class: Melanoma", "8 (50%)", "4 (50%)", "4 (50%)"] in by_site.rows
 
 
-def test_a_page_and_the_api_compute_auto_borders_before_they_freeze_and_a_get_starts_nothing(db, client):
+def test_a_page_and_the_api_compute_borders_before_they_freeze_and_a_get_starts_nothing(db, client):
     study = making.filled_study(6)
     client.force_login(making.member(study, "analyst"))
     Signature.objects.update(searched=False)
     before = Batch.objects.count()
     form = form_with(client.get("/studies/pilot/new-cohort/"), "Freeze cohort")
     assert Batch.objects.count() == before
+    asked = {"name": "c", "borders": "selector-choice"}
     for waited_for in ("duplicates", "borders"):
-        assert "under way" in form.send(client, "Freeze cohort", name="c", borders="auto").text
-        refused = client.post("/api/studies/pilot/cohorts/", {"name": "c", "borders": "auto"}, "application/json")
+        assert "under way" in form.send(client, "Freeze cohort", **asked).text
+        refused = client.post("/api/studies/pilot/cohorts/", asked, "application/json")
         assert Batch.objects.get(pk=refused.json()["batch"], state="queued").kind == waited_for
         making.drain()
-    form.send(client, "Freeze cohort", name="c", borders="auto")
-    assert study.cohorts.get().members.filter(border__name="auto").count() == 6
+    form.send(client, "Freeze cohort", **asked)
+    assert study.cohorts.get().members.filter(border__name="selector-choice").count() == 6

@@ -150,7 +150,8 @@ def verify(*options):
 
 def test_misread_colors_are_listed_and_renewed_and_cohorts_keep_their_pixels(study, settings):
     files = {"x.jpg": encoded(making.lesion(40)[0], "JPEG", exif=adobe_rgb_exif()), "x_mask.png": making.mask(40)}
-    with mock.patch.object(colors, "is_marked_adobe_rgb", return_value=False):
+    as_in_release_1 = mock.patch("studies.formats.jpegs.bare", return_value=None)
+    with mock.patch.object(colors, "is_marked_adobe_rgb", return_value=False), as_in_release_1:
         ingest(study, files | {"t.csv": table(["image", "dx"], ["x", "mel"])}, site="North")
     Image.objects.update(colors="unchecked")
     cohort, old = making.freeze(study), named(study, "x")

@@ -47,6 +47,7 @@ def test_a_rejected_image_is_neither_shown_nor_counted_nor_cached(study, cohort,
     assert image.code not in most_often_wrong() and image.code not in client.get("/studies/pilot/duplicates/").text
     assert client.get("/studies/pilot/images/").context["rows"].paginator.count == 15
     assert (
-        client.get("/studies/pilot/").context["tables"][0].footer[0][1] == "15" and "15 images" in client.get("/").text
+        client.get("/studies/pilot/").context["summary"].value.tables[0].footer[0][1] == "15"
+        and "15 images" in client.get("/").text
     )
     assert image.code in client.get("/studies/pilot/images/?rejected=yes").text

@@ -228,7 +228,7 @@ def test_a_redcap_dictionary_lets_its_raw_codes_be_read(study, tmp_path):
 
 def test_the_overview_the_gallery_and_a_patients_page(visits, client):
     client.force_login(making.member(visits, "owner"))
-    shares = {own.name: found for own, found in client.get("/studies/pilot/").context["completeness"].rows}
+    shares = {own.name: own.shares for own in client.get("/studies/pilot/").context["completeness"].rows}
     assert (shares["visit"], shares["age"], "hairy" in shares) == (["25%", "12%"], ["100%", "100%"], False)
 
     def names(**query):

@@ -27,7 +27,8 @@ def painted(lesion, background, mask=MASK):
 
 
 def borders(study):
-    return sorted(Border.objects.filter(image__study=study).values_list("image__source_name", "name", "area"))
+    imported = Border.objects.filter(image__study=study, source="imported")
+    return sorted(imported.values_list("image__source_name", "name", "area"))
 
 
 NAMES = [

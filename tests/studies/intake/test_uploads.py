@@ -52,7 +52,7 @@ def test_repeating_an_upload_changes_nothing(empty_study, settings):
     ingest(empty_study, PARTS)
     before = state(empty_study), stored_files(settings)
     assert {outcome for outcome, _ in outcomes(ingest(empty_study, PARTS)).values()} == {"unchanged", "read"}
-    assert (state(empty_study), stored_files(settings), Border.objects.count()) == (*before, 1)
+    assert (state(empty_study), stored_files(settings), Border.objects.count()) == (*before, 2)
     assert len(before[1]) == 4  # the original and three renditions; the table and the mask file are gone
 
 
@@ -220,7 +220,7 @@ def test_the_layout_of_ph2(empty_study):
 def test_another_tools_masks_are_kept_under_its_name(empty_study):
     ingest(empty_study, PARTS)
     ingest(empty_study, {"out/a.png": mask(2)}, borders="unet")
-    assert list(Border.objects.order_by("pk").values_list("name", flat=True)) == ["manual", "unet"]
+    assert list(Border.objects.order_by("pk").values_list("name", flat=True)) == ["manual", "auto", "unet"]
     assert Image.objects.get().border.name == "manual"
 
 

@@ -87,7 +87,7 @@ def test_a_bad_file_stops_nothing_else(study, client):
     client.force_login(making.member(study, "owner"))
     assert [client.get(f"/api/images/{own}/working.png").status_code for own in (rebuildable, lost)] == [200, 404]
     ingest(study, making.study_files(2))
-    assert verify()[0] and Signature.objects.get(image=lost).keypoints
+    assert verify()[0] and any(Signature.objects.get(image=lost).descriptor)
 
 
 def test_on_the_page_and_over_the_api(image, client):

@@ -78,6 +78,8 @@ STUDY_URLS = {
     "borders-compute": [RESEARCH],
     "selector-adopt": [OWNER],
     "draw-next": [GRADE],
+    "check-next": [GRADE],
+    **{name: [SEE_IMAGE, "image"] for name in ("image-similar", "api-image-similar")},
     "draw": [GRADE, "image"],
     "review": [GRADE],
     "sign-off": [GRADE, "unsigned"],

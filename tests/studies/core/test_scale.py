@@ -1,0 +1,94 @@
+"""What lets a study grow large: short transactions, stored summaries, and few imports."""
+
+import subprocess
+import sys
+from unittest import mock
+
+import pytest
+
+from studies.cohorts import freezing
+from studies.core import summaries
+from studies.core.actors import COMMAND_LINE
+from studies.images.rejection import reject_image
+from studies.intake import matching, reading, uploads
+from studies.jobs import attempts
+from studies.models import Summary
+from studies.runs.context import RunContext
+from tests import making
+
+
+def test_a_small_command_imports_no_large_library(installation):
+    code = "import sys; from dermastudy.cli import main; main(); print(*sys.modules)"
+    installation.run("variable", "pilot", "x", "--type", "number", ok=False)
+    script = "import django; django.setup(); from tests import making; making.new_study()"
+    subprocess.run([sys.executable, "-c", script], env=installation.env, check=True)
+    loaded = subprocess.check_output([sys.executable, "-c", code, "export", "pilot", "images"], env=installation.env)
+    assert b"studies.exports.catalog" in loaded.split()
+    assert {b"sklearn", b"scipy.special", b"matplotlib", b"faiss", b"studies.web.admin"}.isdisjoint(loaded.split())
+
+
+def test_a_preview_whose_steps_are_repeated_after_a_crash_is_the_same(empty_study, monkeypatch):
+    for module in (reading, matching):
+        monkeypatch.setattr(module, "ROWS_PER_STEP", 2)
+    files = {f"{('melanoma', 'nevus')[n % 2]}/{n}.png": making.photo(n) for n in range(5)}
+    files["t.csv"] = making.table(["image", "site", "age"], *([n, "North", 30 + n] for n in range(5)))
+    clean = making.preview(empty_study, files)
+    expected = sorted(clean.items.values_list("path", "name", "kind", "outcome", "site_name"))
+    uploads.abandon_upload(user=COMMAND_LINE, upload=clean)
+    conclude, crashed = attempts.conclude, set()
+
+    def crash_once(job, result):
+        if job.stage_name in ("tables", "match", "finish") and job.pk not in crashed:
+            crashed.add(job.pk)
+            raise OSError("killed")
+        conclude(job, result)
+
+    monkeypatch.setattr(attempts, "conclude", crash_once)
+    upload = making.preview(empty_study, files)
+    assert sorted(upload.items.values_list("path", "name", "kind", "outcome", "site_name")) == expected
+    making.confirm(upload)
+    assert len(crashed) > 3 and empty_study.images.exclude(diagnosis="").exclude(age=None).count() == 5
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_freeze_reads_again_if_a_patient_withdraws_meanwhile(study, monkeypatch, times):
+    drafted, gone = freezing.drafted, []
+
+    def draft_and_withdraw(*arguments):
+        draft = drafted(*arguments)
+        if len(gone) < times:
+            gone.extend(making.withdraw(study.images.first()).image_codes)
+        return draft
+
+    monkeypatch.setattr(freezing, "drafted", draft_and_withdraw)
+    cohort = making.freeze(study)
+    assert cohort.members.count() == 16 - times
+    assert set(gone).isdisjoint(code for split in cohort.splits.all() for code in split.train + split.test)
+
+
+def test_a_runs_page_and_figures_read_no_value_until_an_image_is_rejected(study, cohort, client, monkeypatch):
+    monkeypatch.setattr(summaries, "LARGE", 5)
+    run = making.run(cohort, "milia")
+    client.force_login(making.member(study, "analyst"))
+    with mock.patch.object(RunContext, "results", property(lambda _: 1 / 0)):
+        sections = client.get(run.get_absolute_url()).context["sections"]
+        figure = next(section for section in sections if section.kind == "figure")
+        assert b"<svg" in client.get(f"{run.get_absolute_url()}figures/{figure.slug}.svg").content
+        assert client.get(f"{run.get_absolute_url()}figures/other.svg").status_code == 404
+    code = next(section for section in sections if section.kind == "gallery" and section.images).images[0][0]
+    reject_image(user=COMMAND_LINE, image=study.images.get(code=code), reason="a label")
+    assert code not in client.get(run.get_absolute_url()).text
+    making.withdraw(study.images.first())
+    assert not Summary.objects.exists()
+
+
+def test_a_large_studys_overview_shows_its_last_counts_and_then_asks_for_new_ones(study, client, monkeypatch):
+    monkeypatch.setattr(summaries, "LARGE", 5)
+    client.force_login(making.member(study, "owner"))
+    url = study.get_absolute_url()
+    assert "16 images so far" in client.get(url).text and "X-Refresh" not in client.get(url).text
+    making.ingest(study, {"new.png": making.photo(40)}, site="North")
+    assert all(text in client.get(url).text for text in ("16 images so far", "X-Refresh"))
+    assert "17 images so far" in client.get(url, headers={"X-Refresh": "1"}).text
+    client.force_login(making.member(study, "contributor", site="South"))
+    assert "8 images so far" in client.get(url).text
