@@ -86,13 +86,17 @@ def resizing(old: tuple[int, ...], new: tuple[int, ...]) -> Floats:
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
+def unit(vector: Floats) -> Floats:
+    return vector / max(np.linalg.norm(vector), np.float32(1e-6))
+
+
 def look_at(rgb: Rgb, square: Rgb, shape: tuple[int, int], weights: Path = SHIPPED) -> Look:
     """`square` is the image, `squeezed`. The map gets `shape`, and is the mean of the two views."""
-    coarse, _ = run(square, weights)
+    coarse, of_frame = run(square, weights)
     framing = close_up_framing(coarse >= coarse.max() / 2, rgb.shape)
-    fine, descriptor = run(close_up(rgb, framing), weights)
+    fine, of_lesion = run(close_up(rgb, framing), weights)
     whole = cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
     to_fine = resizing((2 * SIDE, 2 * SIDE), fine.shape) @ np.vstack([framing, (0, 0, 1)]) @ resizing(shape, rgb.shape)
     backward = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     near = cv2.warpAffine(fine, to_fine[:2], shape[::-1], whole.copy(), backward, cv2.BORDER_TRANSPARENT)
-    return Look((whole + near) / 2, descriptor / max(np.linalg.norm(descriptor), np.float32(1e-6)))
+    return Look((whole + near) / 2, unit(unit(of_lesion) + unit(of_frame) / 2))

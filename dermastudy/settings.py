@@ -1,9 +1,10 @@
 """Settings. Everything that differs between installations comes from the environment (docs/deployment.md)."""
 
+import hashlib
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import environ
 
@@ -13,6 +14,7 @@ from dermastudy.home import lasting_secret, open_home, private
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
 HOME = open_home()
+SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465}
 
 DEBUG = False
 SECRET_KEY = env.str("DERMASTUDY_SECRET_KEY", "") or lasting_secret(HOME, "secret-key")
@@ -80,6 +82,10 @@ INSTALLED_APPS = [
     "django_htmx",
     "knox",
     "axes",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "studies",
     "workers",
 ]
@@ -92,8 +98,10 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "studies.web.second_factor.SecondFactorMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "studies.web.middleware.PrivatePagesMiddleware",
     "axes.middleware.AxesMiddleware",
@@ -141,6 +149,42 @@ AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "accounts/locked.html"
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]  # it asks for lockout by address
+# allauth counts wrong codes and remembers used ones there, so all web processes have to share it.
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "dermastudy_cache"}}
+ACCOUNT_ADAPTER = "studies.web.adapters.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_RATE_LIMITS = {"login_failed": "5/15m/key"}
+MFA_ADAPTER = "studies.web.adapters.FactorAdapter"
+MFA_TOTP_ISSUER = "dermastudy"
+MFA_TOTP_TOLERANCE = 1
+REQUIRE_SECOND_FACTOR = env.str("DERMASTUDY_REQUIRE_SECOND_FACTOR", "").lower() not in ("", "0", "false", "no", "off")
+SOCIALACCOUNT_ADAPTER = "studies.web.adapters.ProviderAdapter"
+SOCIALACCOUNT_REQUESTS_TIMEOUT = EMAIL_TIMEOUT = env.float("DERMASTUDY_PATIENCE_SECONDS", 10)
+OIDC_URL = env.str("DERMASTUDY_OIDC_URL", "").rstrip("/")
+OIDC_NAME = OIDC_URL and (env.str("DERMASTUDY_OIDC_NAME", "") or "single sign-on")
+OIDC_ID = "oidc-" + hashlib.sha256(OIDC_URL.encode()).hexdigest()[:16]  # a subject means nothing at another provider
+if OIDC_URL:
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    PROVIDER = {
+        "provider_id": OIDC_ID,
+        "name": OIDC_NAME,
+        "client_id": env.str("DERMASTUDY_OIDC_CLIENT_ID"),
+        "secret": env.str("DERMASTUDY_OIDC_CLIENT_SECRET", ""),
+        "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True, "fetch_userinfo": False},
+    }
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [PROVIDER]}}
+
+SMTP = urlsplit(env.str("DERMASTUDY_SMTP_URL", ""))
+if SMTP.geturl() and (SMTP.scheme not in SMTP_PORTS or not SMTP.hostname):
+    raise SystemExit("Write DERMASTUDY_SMTP_URL as smtp://HOST, smtp+tls://USER:PASSWORD@HOST or smtps://HOST:PORT.")
+EMAIL_HOST = SMTP.hostname or ""
+EMAIL_PORT = SMTP.port or SMTP_PORTS.get(SMTP.scheme)
+EMAIL_HOST_USER = unquote(SMTP.username or "")
+EMAIL_HOST_PASSWORD = unquote(SMTP.password or "")
+EMAIL_USE_TLS = SMTP.scheme == "smtp+tls"
+EMAIL_USE_SSL = SMTP.scheme == "smtps"
+DEFAULT_FROM_EMAIL = env.str("DERMASTUDY_MAIL_FROM", "") or f"dermastudy@{urlsplit(SITE_URL).hostname}"
+
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
@@ -152,10 +196,11 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+KNOX_TOKEN_MODEL = "knox.AuthToken"
 REST_KNOX = {"TOKEN_TTL": timedelta(days=90)}
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "knox.auth.TokenAuthentication",
+        "studies.web.api.authentication.TokenAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],

@@ -9,7 +9,7 @@ from unittest import mock
 import django
 from django.conf import settings
 
-OF_AN_INSTALLATION = ("DATABASE_URL", "CELERY_BROKER_URL", "DERMASTUDY_S3_BUCKET")
+OF_AN_INSTALLATION = ("DATABASE_URL", "CELERY_BROKER_URL", "DERMASTUDY_S3_BUCKET", "DERMASTUDY_SMTP_URL")
 
 
 def empty_installation(home: str) -> dict[str, str]:

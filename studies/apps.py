@@ -3,6 +3,7 @@ from typing import Any
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
 from django.core import checks
+from django.core.management import call_command
 from django.db.models.signals import post_migrate
 
 from studies.core.checks import bucket_keeps_no_versions
@@ -15,12 +16,17 @@ def plugins_load(**_: Any) -> list[checks.CheckMessage]:
     return [checks.Warning(problem, id="studies.W003") for problem in plugin_problems()]
 
 
+def make_cache_table(using: str, **_: Any) -> None:
+    call_command("createcachetable", database=using, verbosity=0)
+
+
 class StudiesConfig(AppConfig):
     name = "studies"
     default = True
 
     def ready(self) -> None:
         post_migrate.connect(install_triggers, sender=self)
+        post_migrate.connect(make_cache_table, sender=self)
         checks.register(bucket_keeps_no_versions, deploy=True)
         checks.register(plugins_load)
 

@@ -1,13 +1,17 @@
 """Test data, made through the same services that users go through."""
 
+import base64
 import csv
 import io
+import time
 import uuid
 import zipfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.contrib.auth.models import User
 from django.core.files.storage import default_storage
 from PIL import Image
@@ -21,7 +25,9 @@ from studies.core.actors import COMMAND_LINE, sender_of
 from studies.core.studies import create_site, create_study, find_site
 from studies.exports import catalog
 from studies.exports.query import Query
+from studies.exports.releases.permission import review_photos
 from studies.grading import answers
+from studies.images.details import set_value
 from studies.intake import uploads
 from studies.methods.validation.starting import start_validation
 from studies.models import State
@@ -211,3 +217,15 @@ def reading(study, form="diagnosis", readers="ab", name="read", **options):
 
 def answer(assignment, **given):
     answers.give_answers(user=assignment.grader, assignment=assignment, answers=given or None, request_id=uuid.uuid4())
+
+
+def permit_release(cohort, codes):
+    for name, text in {"license": "CC0", "publication_consent": "yes"}.items():
+        set_value(user=COMMAND_LINE, study=cohort.study, codes=codes, name=name, text=text)
+    review_photos(user=COMMAND_LINE, study=cohort.study, cleared=codes, held_back=[])
+
+
+def authenticator_code(key, steps_ahead=0):
+    """By RFC 6238, from another implementation than the one that checks it."""
+    app = TOTP(base64.b32decode(key), 6, SHA1(), 30)
+    return app.generate(time.time() + 30 * steps_ahead).decode()

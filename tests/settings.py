@@ -10,7 +10,14 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", OPENCV_FOR_THRE
 if "DERMASTUDY_TEST_CHILD" not in os.environ:
     os.environ["DERMASTUDY_HOME"] = tempfile.mkdtemp(prefix="dermastudy-test-")
     atexit.register(shutil.rmtree, os.environ["DERMASTUDY_HOME"], ignore_errors=True)
-    for name in ("CELERY_BROKER_URL", "DERMASTUDY_S3_BUCKET", "DERMASTUDY_URL", "DATABASE_URL"):
+    for name in (
+        "CELERY_BROKER_URL",
+        "DERMASTUDY_S3_BUCKET",
+        "DERMASTUDY_URL",
+        "DATABASE_URL",
+        "DERMASTUDY_SMTP_URL",
+        "DERMASTUDY_OIDC_URL",
+    ):
         os.environ.pop(name, None)
     if "TEST_DATABASE_URL" in os.environ:
         os.environ["DATABASE_URL"] = os.environ["TEST_DATABASE_URL"]

@@ -10,7 +10,7 @@ from studies.images import candidates
 from studies.images.definitions import define_variable
 from studies.jobs import batches
 from studies.methods.external.uploading import import_scores
-from studies.models import Embedding, Round, SendBack
+from studies.models import Embedding, Notice, Round, SendBack
 from studies.runs import lifecycle
 from studies.runs.trained.model import Model
 from tests import making
@@ -92,6 +92,9 @@ def build_world():
     Embedding.objects.create(border=w.drawn, model="0-synthetic", vector=bytes(8))
     invitations.invite(user=w.owner, study=study, role="analyst")
     tokens.issue_token(user=w.analyst, account=w.analyst)
+    making.permit_release(w.cohort, [w.image.code])
+    making.exported(study, "release", "zip", cohort=w.cohort, user=w.owner)
+    Notice.objects.create(user=w.grader, study=study, kind="work")
     return w
 
 

@@ -53,10 +53,18 @@ class Shipped(nn.Module):
 def varied_close_up(rgb: Rgb, mask: Mask, random: np.random.Generator) -> Rgb:
     middle = np.full(2, SIDE - 0.5)
     linear = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 360), np.exp(random.normal(0, 0.15)))[:, :2]
-    linear = linear * np.exp(random.normal(0, 0.06, 2)) * [random.choice([-1, 1]), 1]
+    linear = linear * np.exp(random.normal(0, 0.12, 2)) * [random.choice([-1, 1]), 1]
     change = np.column_stack([linear, middle + random.normal(0, 0.08 * SIDE, 2) - linear @ middle])
     view = close_up(rgb, change @ np.vstack([close_up_framing(mask, rgb.shape), (0, 0, 1)]))
-    return clutter(relight(view, np.ones((SIDE, SIDE), np.float32), random), random)
+    view = clutter(relight(view, np.ones((SIDE, SIDE), np.float32), random), random)
+    return leveled(view, random) if random.random() < 0.5 else view
+
+
+def leveled(rgb: Rgb, random: np.random.Generator) -> Rgb:
+    """As a photo editor's automatic levels or a hazy lens would leave it."""
+    low, high = np.percentile(rgb[::4, ::4], [0.5, 99.5], axis=(0, 1))
+    stretched = (rgb - low) * 255 / np.maximum(high - low, 30)
+    return (rgb + random.uniform(-0.4, 1) * (stretched - rgb)).clip(0, 255).astype(np.uint8)
 
 
 def projection(statistics: Floats) -> tuple[Floats, Floats]:

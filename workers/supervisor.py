@@ -18,6 +18,7 @@ from django.db import connection
 from django.db.models.functions import Now
 
 from dermastudy import worker_process
+from studies.accounts import mail
 from studies.jobs import attempts
 from studies.models import Job, State, Worker
 from studies.privacy.tidying import tidy
@@ -26,6 +27,7 @@ from workers.enlisting import affordable, enlist
 logger = logging.getLogger(__name__)
 
 TIDY_SECONDS = 60
+MAIL_SECONDS = 3
 
 
 def core_count() -> int:
@@ -60,6 +62,13 @@ class Supervisor:
                 logger.exception("A sweep failed, and will be tried again")
             self.stopping.wait(min(settings.JOB_LEASE_SECONDS / 5, 2))
         connection.close()
+
+    def post(self) -> None:
+        """In a thread of its own, since a mail server may hang."""
+        while not self.stopping.wait(MAIL_SECONDS):
+            with suppress(mail.NotSent, DatabaseError):  # a later turn tries again
+                mail.send_notices()
+            connection.close()
 
     def sweep(self) -> None:
         for index, child in enumerate(self.children):
@@ -96,6 +105,8 @@ def running_workers(processes: int | None = None, scope: dict[str, int] | None =
     supervisor = Supervisor(processes or core_count(), scope)
     watcher = threading.Thread(target=supervisor.watch, daemon=True)
     watcher.start()
+    if scope is None and mail.is_set_up():
+        threading.Thread(target=supervisor.post, daemon=True).start()
     try:
         yield
     finally:

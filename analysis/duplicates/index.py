@@ -7,9 +7,11 @@ import numpy as np
 from analysis.arrays import Flags, Floats, Integers
 
 NEIGHBORS = 24
-SHORTLIST = 8
+SHORTLIST = 10
 ALWAYS_CLOSE = 0.97  # for a picture with so many copies that they are the crowd
-LEAD = 0.3
+LEAD = 0.25
+FEW_IMAGES = 2000
+LEAD_AMONG_FEW = 0.1
 
 
 class Index:
@@ -33,11 +35,13 @@ class Index:
         return np.where(ids < 0, -1, cosines), ids
 
 
-def are_close(cosines: Floats) -> Flags:
+def are_close(cosines: Floats, images: int) -> Flags:
     """Of each image's NEIGHBORS, the first of which is itself or a copy.
 
     The more images there are, the nearer a stranger comes. So a neighbor has to stand out from the later ones.
+    Among few images, checking more takes only seconds.
     """
     crowd = np.median(cosines[:, SHORTLIST:], axis=1, keepdims=True)
-    stands_out = (cosines - crowd > LEAD * (1 - crowd)) | (cosines > ALWAYS_CLOSE)
+    lead = LEAD_AMONG_FEW if images <= FEW_IMAGES else LEAD
+    stands_out = (cosines - crowd > lead * (1 - crowd)) | (cosines > ALWAYS_CLOSE)
     return stands_out & (np.arange(cosines.shape[1]) <= SHORTLIST)

@@ -34,7 +34,7 @@ def keypoints(rgb: Rgb) -> Array:
     x, y, width, height = cv2.boundingRect(area.view(np.uint8))
     box = slice(max(y - 8, 0), y + height + 8), slice(max(x - 8, 0), x + width + 8)
     even = cv2.createCLAHE(3.0, (4, 4)).apply(gray)[box]
-    sift = cv2.SIFT.create(contrastThreshold=0.01)
+    sift = cv2.SIFT.create(2 * MOST_KEYPOINTS, contrastThreshold=0.01)
     found, descriptors = sift.detectAndCompute(even, area[box].astype(np.uint8))
     strongest = np.argsort([-point.response for point in found], kind="stable")[:MOST_KEYPOINTS]
     records = np.zeros(len(strongest), KEYPOINT)
@@ -76,3 +76,9 @@ def agreeing_matches(first: Array, second: Array) -> int:
         return 0
     longer, shorter = np.linalg.svd(matrix[:, :2], compute_uv=False)
     return int(inliers.sum()) if shorter > 0.15 and longer < min(7, 1.8 * shorter) else 0
+
+
+def most_matches(first: Array, second: Array) -> int:
+    """Of either image in the other, mirrored or not."""
+    views = (second, mirrored(second))
+    return max(agreeing_matches(*pair) for view in views for pair in ((first, view), (view, first)))

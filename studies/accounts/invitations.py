@@ -2,27 +2,33 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from axes.utils import reset as reset_lockout
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.urls import reverse
 from django.utils import timezone
 
-from studies.accounts.people import add_membership, check_role
+from studies.accounts import mail
+from studies.accounts.people import add_membership, check_end, check_role
 from studies.core import audit, rights
 from studies.core.actors import COMMAND_LINE, Actor, account_of
 from studies.core.errors import Refusal
+from studies.core.rights import require_administrator
 from studies.models import Invitation, Membership, Site, Study
 
 LINK_LIFETIME = timedelta(days=7)
+RESET_LIFETIME = timedelta(hours=1)
+BETWEEN_RESETS = timedelta(minutes=5)
 
 
-def _new_token(**details: Any) -> str:
+def _new_token(lifetime: timedelta = LINK_LIFETIME, **details: Any) -> str:
     token = secrets.token_urlsafe(32)
-    Invitation.objects.create(token_hash=_digest(token), expires_at=timezone.now() + LINK_LIFETIME, **details)
+    Invitation.objects.create(token_hash=_digest(token), expires_at=timezone.now() + lifetime, **details)
     return token
 
 
@@ -31,19 +37,60 @@ def _digest(token: str) -> str:
 
 
 @transaction.atomic
-def invite(*, user: Actor, study: Study, role: str, site: Site | None = None) -> str:
+def invite(*, user: Actor, study: Study, role: str, site: Site | None = None, ends_on: date | None = None) -> str:
     """The token of a link that gives the role to whoever opens it first."""
     rights.require_role(user, study, rights.OWNERS)
     check_role(study, role, site)
+    check_end(ends_on)
     audit.record(study, user, "invitation made", role, after={"site": site and site.name})
-    return _new_token(study=study, role=role, site=site, created_by=account_of(user))
+    return _new_token(study=study, role=role, site=site, ends_on=ends_on, created_by=account_of(user))
+
+
+def link_of(token: str) -> str:
+    return settings.SITE_URL + reverse("join", args=[token])
+
+
+def mail_invitation(token: str, address: str) -> None:
+    """If this raises `mail.NotSent`, the link still works, and can be passed on by hand."""
+    invitation = Invitation.objects.filter(token_hash=_digest(token))
+    mail.send(address, "You are invited to a study", "invitation", invitation=invitation.get(), link=link_of(token))
+    invitation.update(email=address)
+
+
+def mail_reset(name: str) -> None:
+    """To the accounts with this username or address. Whether there is one shows in no message.
+
+    An account with no password gets none this way, or it could go on after its hospital had closed its sign-on.
+    """
+    named = User.objects.filter(Q(username=name) | Q(email__iexact=name), is_active=True).exclude(email="")
+    now = timezone.now()
+    just_sent = Invitation.objects.filter(
+        expires_at__range=(now + RESET_LIFETIME - BETWEEN_RESETS, now + RESET_LIFETIME)
+    )
+    with mail.connected() as server:
+        for account in named.exclude(password__startswith="!").exclude(
+            pk__in=just_sent.exclude(user=None).values("user")
+        ):
+            token = _new_token(RESET_LIFETIME, user=account)
+            try:
+                server.send_messages(
+                    [
+                        mail.written(
+                            account.email, "Choose a new password", "reset", account=account, link=link_of(token)
+                        )
+                    ]
+                )
+            except OSError:
+                Invitation.objects.filter(token_hash=_digest(token)).delete()  # so that they can try again at once
+                raise
+            audit.record(None, account, "password reset mailed", account.username)
 
 
 def unclaimed_accounts(study: Study) -> QuerySet[User]:
     """Accounts that an owner may hand out: never used, and good for nothing beyond this study."""
     elsewhere = Membership.objects.exclude(study=study).values("user")
     unused = User.objects.filter(last_login=None, password__startswith="!", is_superuser=False, auth_token_set=None)
-    return unused.filter(pk__in=study.memberships.values("user")).exclude(pk__in=elsewhere)
+    return unused.filter(socialaccount=None, pk__in=study.memberships.values("user")).exclude(pk__in=elsewhere)
 
 
 @transaction.atomic
@@ -62,10 +109,13 @@ def revoke_invitation(*, user: Actor, study: Study, invitation: Invitation) -> N
     study.invitations.filter(pk=invitation.pk).delete()
 
 
-def login_token(*, account: User) -> str:
-    """For the command line: the token of a link that sets the account's password."""
-    audit.record(None, COMMAND_LINE, "login link made", account.username)
-    return _new_token(user=account)
+@transaction.atomic
+def login_token(*, account: User, user: Actor = COMMAND_LINE) -> str:
+    """The token of a link that sets the account's password. An account that was switched off is switched on."""
+    require_administrator(user)
+    User.objects.filter(pk=account.pk).update(is_active=True)
+    audit.record(None, user, "login link made", account.username)
+    return _new_token(user=account, created_by=account_of(user))
 
 
 def first_administrator_token() -> str | None:
@@ -75,9 +125,17 @@ def first_administrator_token() -> str | None:
     return _new_token(administrator=True)
 
 
+def may_still_give(maker: User, study: Study | None) -> bool:
+    return maker.is_active and (rights.has_role(maker, study, rights.OWNERS) if study else maker.is_superuser)
+
+
 def open_invitation(token: str) -> Invitation | None:
     invitation = Invitation.objects.filter(token_hash=_digest(token), expires_at__gt=timezone.now()).first()
     if invitation is None or (invitation.administrator and User.objects.filter(is_superuser=True).exists()):
+        return None
+    if invitation.user and not invitation.user.is_active:
+        return None
+    if (maker := invitation.created_by) and not may_still_give(maker, invitation.study):
         return None
     if invitation.user and invitation.study and not unclaimed_accounts(invitation.study).contains(invitation.user):
         return None
@@ -90,8 +148,9 @@ def accept_invitation(*, invitation: Invitation, account: User) -> None:
     if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
         raise Refusal("This link has been used already.")
     account.is_superuser = account.is_staff = account.is_superuser or invitation.administrator
+    account.email = account.email or invitation.email
     account.save()
     Invitation.objects.filter(user=account).delete()
     reset_lockout(username=account.username)
     if invitation.study and invitation.role:
-        add_membership(account, invitation.study, account, invitation.role, invitation.site)
+        add_membership(account, invitation.study, account, invitation.role, invitation.site, invitation.ends_on)

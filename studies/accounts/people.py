@@ -1,12 +1,16 @@
 """Accounts and their roles."""
 
+from datetime import date
+
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from studies.core import audit, rights
 from studies.core.actors import Actor
-from studies.core.errors import Refusal
+from studies.core.edits import Seen, own_changes
+from studies.core.errors import Conflict, Refusal
 from studies.core.studies import lock
 from studies.models import Membership, Role, Site, Study
 
@@ -32,37 +36,84 @@ def check_role(study: Study, role: str, site: Site | None) -> None:
         raise Refusal("Only a contributor is tied to a site.")
 
 
-def add_membership(user: Actor, study: Study, account: User, role: str, site: Site | None) -> Membership:
-    membership, created = Membership.objects.get_or_create(study=study, user=account, role=role, site=site)
-    if created:
-        audit.record(study, user, "role given", account.username, after={"role": role, "site": site and site.name})
+def check_end(ends_on: date | None) -> None:
+    if ends_on and ends_on < timezone.localdate():
+        raise Refusal(f"The last day, {ends_on}, has passed. To end a role now, remove it.")
+
+
+def described(membership: Membership) -> dict[str, str | None]:
+    end = {"ends on": membership.ends_on.isoformat()} if membership.ends_on else {}
+    return {"role": membership.role, "site": membership.site.name if membership.site else None, **end}
+
+
+def add_membership(
+    user: Actor, study: Study, account: User, role: str, site: Site | None, ends_on: date | None = None
+) -> Membership:
+    """A role that the person has already is made longer, never shorter."""
+    place = {"study": study, "user": account, "role": role, "site": site}
+    membership, created = Membership.objects.get_or_create(defaults={"ends_on": ends_on}, **place)
+    if is_longer := (ends_on or date.max) > (membership.ends_on or date.max):
+        membership.ends_on = ends_on
+        membership.save(update_fields=["ends_on"])
+    if created or is_longer:
+        audit.record(study, user, "role given", account.username, after=described(membership))
     return membership
 
 
 @transaction.atomic
-def give_role(*, user: Actor, study: Study, account: User, role: str, site: Site | None = None) -> Membership:
+def give_role(
+    *, user: Actor, study: Study, account: User, role: str, site: Site | None = None, ends_on: date | None = None
+) -> Membership:
     rights.require_role(user, study, rights.OWNERS)
     check_role(study, role, site)
-    return add_membership(user, study, account, role, site)
+    check_end(ends_on)
+    return add_membership(user, study, account, role, site, ends_on)
+
+
+def check_another_owner(membership: Membership) -> None:
+    lasting = membership.study.memberships.filter(role=Role.OWNER, ends_on=None)
+    if lasting.contains(membership) and lasting.count() == 1:
+        raise Refusal("A study keeps at least one owner with no end date. Make someone else an owner first.")
+
+
+def lock_role(user: Actor, membership: Membership) -> None:
+    rights.require_role(user, membership.study, rights.OWNERS)
+    lock(membership.study)
+    try:
+        membership.refresh_from_db()
+    except Membership.DoesNotExist:
+        raise Conflict("That role has been removed already.") from None
 
 
 @transaction.atomic
-def remove_role(*, user: Actor, membership: Membership) -> None:
-    study = membership.study
-    rights.require_role(user, study, rights.OWNERS)
-    lock(study)
+def set_end(*, user: Actor, membership: Membership, ends_on: date | None, seen: Seen = None) -> None:
+    lock_role(user, membership)
+    if own_changes({"ends_on": str(membership.ends_on or "")}, {"ends_on": str(ends_on or "")}, seen):
+        if membership.user == user:
+            raise Refusal("Another owner sets the end of your own role.")
+        check_end(ends_on)
+        check_another_owner(membership)
+        before, membership.ends_on = described(membership), ends_on
+        membership.save(update_fields=["ends_on"])
+        audit.record(membership.study, user, "role changed", membership.user.username, before, described(membership))
+
+
+def delete_membership(user: Actor, membership: Membership) -> None:
     if membership.role == Role.OWNER:
-        if not study.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk).exists():
-            raise Refusal("A study keeps at least one owner. Make someone else an owner first.")
-        study.invitations.filter(created_by=membership.user).delete()
-    before = {"role": membership.role, "site": membership.site and membership.site.name}
-    audit.record(study, user, "role removed", membership.user.username, before=before)
+        membership.study.invitations.filter(created_by=membership.user).delete()
+    audit.record(membership.study, user, "role removed", membership.user.username, before=described(membership))
     membership.delete()
 
 
 @transaction.atomic
+def remove_role(*, user: Actor, membership: Membership) -> None:
+    lock_role(user, membership)
+    check_another_owner(membership)
+    delete_membership(user, membership)
+
+
+@transaction.atomic
 def make_administrator(*, user: Actor, account: User) -> None:
-    if not user.is_superuser:
-        raise PermissionDenied("Only an administrator makes another.")
+    rights.require_administrator(user)
     User.objects.filter(pk=account.pk).update(is_superuser=True, is_staff=True)
     audit.record(None, user, "administrator made", account.username)

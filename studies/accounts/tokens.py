@@ -1,18 +1,55 @@
 """API tokens."""
 
+from datetime import timedelta
+
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
 from knox.models import AuthToken
 
+from studies.accounts import factors
 from studies.core import audit
 from studies.core.actors import Actor
+from studies.core.errors import Conflict, Refusal
+from studies.models import TokenDetails
+
+USE_NOTED_EVERY = timedelta(minutes=1)
+LONGEST_NAME = 60
 
 
 @transaction.atomic
-def issue_token(*, user: Actor, account: User) -> str:
+def issue_token(*, user: Actor, account: User, name: str = "", read_only: bool = False) -> str:
     """A new API token. Only its hash is stored."""
-    audit.record(None, user, "token issued", account.username)
-    return AuthToken.objects.create(account)[1]
+    if factors.is_lacking(account):
+        raise Refusal(f"This installation requires a second factor, and {account} has none yet.")
+    if len(name) > LONGEST_NAME or not name.isprintable():
+        raise Refusal(f"A token's name has up to {LONGEST_NAME} printable characters.")
+    audit.record(None, user, "token issued", account.username, after={"name": name, "read only": read_only})
+    token, secret = AuthToken.objects.create(account)
+    TokenDetails.objects.create(token=token, name=name, read_only=read_only)
+    return secret
+
+
+def note_use(token: AuthToken) -> TokenDetails:
+    details, now = TokenDetails.objects.get_or_create(token=token)[0], timezone.now()
+    if details.last_used_at is None or details.last_used_at < now - USE_NOTED_EVERY:
+        TokenDetails.objects.filter(pk=details.pk).update(last_used_at=now)
+    return details
+
+
+def tokens_of(account: User) -> QuerySet[AuthToken]:
+    return (
+        AuthToken.objects.filter(user=account, expiry__gt=timezone.now()).select_related("details").order_by("created")
+    )
+
+
+@transaction.atomic
+def revoke_token(*, user: User, key: str) -> None:
+    """By the first characters of the token, which are stored."""
+    if not AuthToken.objects.filter(user=user, token_key=key).delete()[0]:
+        raise Conflict("That token has been revoked already.")
+    audit.record(None, user, "token revoked", user.username)
 
 
 @transaction.atomic

@@ -21,6 +21,7 @@ FROZEN_COLUMNS = {
     "studies_split": "cohort_id, number, held_out_site, train, validation, test",
     "studies_grade": "item_id, grader_id, question, value, mask",
     "studies_auditevent": "study_id, actor, action, subject, at",
+    "studies_access": "study_id, at, actor, action, subject",
     "studies_withdrawal": "code",
 }
 ERASABLE_COLUMNS = {"studies_auditevent": '"before", "after"'}
@@ -75,7 +76,7 @@ def outdated_on_sqlite(connection: BaseDatabaseWrapper) -> list[str]:
 
 def install_triggers(using: str, **_: Any) -> None:
     connection = connections[using]
-    if PERMITS not in connection.introspection.table_names():
+    if not {PERMITS, *FROZEN_COLUMNS} <= set(connection.introspection.table_names()):
         return
     on_sqlite = connection.vendor == "sqlite"
     if statements := outdated_on_sqlite(connection) if on_sqlite else list(postgresql_statements()):

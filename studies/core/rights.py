@@ -40,7 +40,7 @@ def study_ids(user: Actor, roles: tuple[Role, ...]) -> QuerySet[Any, Any]:
     """The studies in which the user has one of the roles, as the flat subquery that the other rights build on."""
     if isinstance(user, System) or user.is_superuser:
         return Study.objects.values("pk")
-    return Membership.objects.filter(user=user, role__in=roles).values("study")
+    return Membership.objects.current().filter(user=user, role__in=roles).values("study")
 
 
 def studies(user: Actor, roles: tuple[Role, ...] = MEMBERS) -> QuerySet[Study]:
@@ -48,7 +48,7 @@ def studies(user: Actor, roles: tuple[Role, ...] = MEMBERS) -> QuerySet[Study]:
 
 
 def roles_in(user: User, study: Study) -> set[str]:
-    own = set(user.memberships.filter(study=study).values_list("role", flat=True))
+    own = set(Membership.objects.current().filter(user=user, study=study).values_list("role", flat=True))
     return own | {Role.OWNER} if user.is_superuser else own
 
 
@@ -59,6 +59,11 @@ def has_role(user: Actor, study: Study, roles: tuple[Role, ...]) -> bool:
 def require_role(user: Actor, study: Study, roles: tuple[Role, ...]) -> None:
     if not has_role(user, study, roles):
         raise PermissionDenied(f"This needs the role of {' or '.join(roles)}.")
+
+
+def require_administrator(user: Actor) -> None:
+    if not user.is_superuser:
+        raise PermissionDenied("This is for administrators.")
 
 
 def require(allowed: QuerySet, pk: object) -> None:
@@ -76,7 +81,8 @@ def own_sites(user: Actor) -> QuerySet[Site]:
     """Sites that the user may upload to, and whose source ids, file names and originals they may see."""
     if isinstance(user, System):
         return Site.objects.all()
-    return Site.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(pk__in=user.memberships.values("site")))
+    contributed_to = Membership.objects.current().filter(user=user).values("site")
+    return Site.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(pk__in=contributed_to))
 
 
 def visible_sites(user: Actor) -> QuerySet[Site]:

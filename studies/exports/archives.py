@@ -11,7 +11,7 @@ from django.template.loader import render_to_string
 
 from studies.cohorts import description as cohort_report
 from studies.cohorts.characteristics import characteristics
-from studies.core import storage
+from studies.core import access, storage
 from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports import result_tables, run_tables, study_tables
@@ -56,6 +56,9 @@ def cohort_archive(query: Query) -> Iterator[bytes]:
     def files() -> Iterator[File]:
         yield from data_files(cohort, tables, {})
         members, problems = cohort.members.filter(image__rejected=""), []
+        access.note_download(
+            query.study, query.user, f"download of the cohort {cohort}", members.values_list("code", flat=True)
+        )
         for code, pixel_hash, mask in paged(members, "code", "pixel_hash", "border__mask", size=100):
             try:
                 yield f"images/{code}.png", [renditions.rendition(cohort.study_id, pixel_hash, storage.WORKING)]

@@ -17,6 +17,7 @@ from studies.exports import (
     study_tables,
 )
 from studies.exports.query import Query
+from studies.exports.releases import archive as release
 from studies.formats.streams import table_stream
 from studies.models import Role, Study
 from studies.runs import registry
@@ -62,9 +63,12 @@ EXPORTS = {
     "mrmc": Export(reader_tables.mrmc, OF_READERS, needs="round"),
     "reader-report": Export(reader_tables.manuscript, OF_READERS, is_archive=True, needs="round"),
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
+    "access": Export(study_tables.access_log, ("audit_filters",), rights.OWNERS),
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.VIEWERS),
     "cohort": Export(archives.cohort_archive, is_archive=True, needs="cohort"),
+    "release": Export(release.release_archive, ("cohort", "variables"), rights.OWNERS, is_archive=True, needs="cohort"),
+    "held-back": Export(release.held_back, ("cohort",), rights.OWNERS, needs="cohort"),
     "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True, needs="run"),
     "model": Export(archives.model_file, ("model",), is_archive=True, needs="model"),
 }

@@ -26,6 +26,7 @@ class Query:
     images: Sequence[str] = ()
     setting: dict[str, str] = field(default_factory=dict)
     where: Sequence[str] = ()  # rules, for `images` and `measurements`
+    variables: Sequence[str] = ()  # for `release`
     audit_filters: dict[str, Any] = field(default_factory=dict)
 
     def given(self) -> dict[str, str]:
@@ -36,6 +37,7 @@ class Query:
             "series": "a choice of result",
             "compared": "more than one run",
             "where": "rules",
+            "variables": "a choice of variables",
             "upload": "an upload",
             "wide": "the wide shape",
             "audit_filters": "the audit trail's filters",

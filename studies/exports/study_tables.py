@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from studies.cohorts import designs
-from studies.core import diagnoses, rights
+from studies.core import access, diagnoses, rights
 from studies.core.audit import matching
 from studies.core.errors import Refusal
 from studies.core.paging import paged
@@ -180,3 +180,9 @@ def withdrawals(query: Query) -> Table:
     listed = Withdrawal.objects.filter(site__study=query.study).select_related("site").order_by("pk")
     rows = [tombstones.as_row(query.study, tombstone) for tombstone in listed]
     return from_rows(dict.fromkeys(tombstones.COLUMNS, str), rows)
+
+
+def access_log(query: Query) -> Table:
+    entries = paged(access.matching(query.study, query.audit_filters), "at", "actor", "action", "subject")
+    columns: dict[str, type] = {"at": str, "actor": str, "action": str, "image": str}
+    return from_rows(columns, ([at.isoformat(), *rest] for at, *rest in entries))

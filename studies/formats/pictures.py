@@ -43,7 +43,7 @@ def working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
 
 
-def read_picture(data: bytes, *, converted: bool = True) -> Picture:
+def read_picture(data: bytes, *, converted: bool = True, reduced: bool = True) -> Picture:
     """Unless `converted`, the file's color space is ignored, as it was for the images that `verify` calls misread."""
     with opened(data) as (image, turn, orientation):
         if image.mode == "F":
@@ -54,7 +54,7 @@ def read_picture(data: bytes, *, converted: bool = True) -> Picture:
         if converted:
             check_visible(image, data, rgb)
         shape = rgb.shape[0], rgb.shape[1]
-        if working_shape(shape) != shape:
+        if reduced and working_shape(shape) != shape:
             rgb = cv2.resize(rgb, working_shape(shape)[::-1], interpolation=cv2.INTER_AREA)
         is_untouched = turn == 1 and convert is colors.as_stored and rgb.shape[:2] == shape
         jpeg = jpegs.bare(data) if is_untouched and jpegs.has_usual_channels(image) else None

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from studies.core import notices
 from studies.grading.forms.library import CYST, GRADE, WRONG_REFERENCE, form_of, ready
 from studies.grading.forms.questions import Question
 from studies.models import Consensus, Round, RoundItem, SendBack, Study
@@ -61,6 +62,7 @@ def settle(item: RoundItem) -> None:
     elif (adjudicator := item.round.adjudicator) and not rulings.filter(Q(done=False) | Q(grader=adjudicator)).exists():
         position = item.assignments.order_by("grader").values_list("position", flat=True)[0]
         item.assignments.create(round=item.round, grader=adjudicator, adjudication=True, position=position)
+        notices.work_waits(adjudicator, item.round.study)
 
 
 def queue_redraw(item: RoundItem) -> None:

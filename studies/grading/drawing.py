@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from analysis.drawing import DrawingError, outlines_mask, points_around, strokes_mask
-from studies.core import audit, rights
+from studies.core import audit, notices, rights
 from studies.core.errors import Conflict, Refusal
 from studies.images import borders
 from studies.models import Assignment, Border, Image, Round, SendBack, SignOff, Study
@@ -161,6 +161,7 @@ def send_back(*, user: User, border: Border, note: str) -> None:
     if not 0 < len(note := note.replace("\0", "").strip()) <= LONGEST_NOTE:
         raise Refusal(f"Say what is wrong with the border, in up to {LONGEST_NOTE} characters.")
     SendBack.objects.create(border=border, user=user, note=note)
+    notices.work_waits(border.author if border.source == Border.Source.DRAWN else None, border.image.study)
     audit.record(border.image.study, user, "border sent back", border.image.code, after=border.pk)
 
 

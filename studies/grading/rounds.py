@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 
 from analysis.borders.segmenters import THIRTEEN
-from studies.core import audit, rights
+from studies.core import audit, notices, rights
 from studies.core.actors import Actor, account_of
 from studies.core.edits import Seen, own_changes
 from studies.core.errors import Conflict, Refusal
@@ -24,7 +24,7 @@ from studies.grading.forms.library import WRONG_REFERENCE
 from studies.grading.queues import still_wanted
 from studies.images import borders, rules
 from studies.jobs import batches
-from studies.models import Assignment, Batch, Change, Cohort, Image, Round, RoundItem, Site, Study
+from studies.models import Assignment, Batch, Change, Cohort, Image, Membership, Round, RoundItem, Site, Study
 from studies.models.image import IN_USE
 
 ITEMS_PER_IMAGE = 1000  # positions leave this much room between images
@@ -47,9 +47,9 @@ class Selection:
 
 
 def possible_graders(study: Study) -> QuerySet[User]:
-    return User.objects.filter(pk__in=study.memberships.filter(role__in=rights.GRADERS).values("user")).order_by(
-        "username"
-    )
+    return User.objects.filter(
+        pk__in=Membership.objects.current().filter(study=study, role__in=rights.GRADERS).values("user")
+    ).order_by("username")
 
 
 def check_people(study: Study, graders: Sequence[User], adjudicator: User | None) -> None:
@@ -161,6 +161,7 @@ def deal(round_: Round) -> None:
             hands[graders[(turn + seat) % len(graders)]].append(items)
     for grader, hand in hands.items():
         Assignment.objects.bulk_create(shuffled(round_, grader, hand), batch_size=5000)
+        notices.work_waits(grader, round_.study)
 
 
 def shuffled(round_: Round, grader: User, hand: list[list[int]], start: int = 0) -> list[Assignment]:
@@ -197,6 +198,7 @@ def reassign(*, user: Actor, round_: Round, giver: User, taker: User) -> int:
     moving.delete()
     Assignment.objects.bulk_create(moved, batch_size=5000)
     round_.graders.add(taker)
+    notices.work_waits(taker, round_.study)
     audit.record(
         round_.study, user, "work reassigned", round_.name, giver.username, {"to": taker.username, "items": len(moved)}
     )

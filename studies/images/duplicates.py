@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 
 from analysis.arrays import Array
 from analysis.duplicates.index import are_close
-from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, agreeing_matches, keypoints, mirrored
+from analysis.duplicates.keypoints import KEYPOINT, LEAST_MATCHES, keypoints, most_matches
 from studies.core import audit, bulk, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
@@ -103,7 +103,7 @@ def close_pairs(study: Study, image_ids: list[int]) -> set[tuple[int, int]]:
     if not own:
         return set()
     cosines, others = neighbors.nearest(study, own.values())
-    rows = zip(own, others, are_close(cosines), strict=True)
+    rows = zip(own, others, are_close(cosines, study.signatures.count()), strict=True)
     return {(min(a, b), max(a, b)) for a, ids, close in rows for b in ids[close].tolist() if b not in (a, -1)}
 
 
@@ -125,7 +125,7 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
     points, new_points = keypoints_of(batch.study, {pk for pair in close for pk in pair})
     pairs = {}
     for a, b in (pair for pair in close if points.keys() >= set(pair)):
-        matches = max(agreeing_matches(points[a], view) for view in (points[b], mirrored(points[b])))
+        matches = most_matches(points[a], points[b])
         if matches >= LEAST_MATCHES:
             pairs[a, b] = matches
 

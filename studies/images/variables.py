@@ -13,6 +13,7 @@ from studies.models import Image, Lesion, Patient, Study, Variable
 Catalog: TypeAlias = dict[str, Variable]
 Type, Of = Variable.Type, Variable.Of
 WORDING = "diagnosis_text"
+CONSENT = "publication_consent"
 DAYS = "_days"
 VALUE_PREFIX = "value:"  # of a variable among the fields of a `Change`
 DERMOSCOPIC = "dermoscopic"
@@ -68,6 +69,7 @@ def built_in() -> Catalog:
         choice("color_tint", "Color tint", isic.ColorTintEnum),
         choice("tbp_tile_type", "Total body photo tile", isic.TBPTileTypeEnum),
         Variable(name="rcm_case_id", type=Type.TEXT, label="Confocal case id"),
+        Variable(name=CONSENT, type=Type.YES_NO, label="The patient permits publication"),
     ]
     return {variable.name: variable for variable in listed}
 

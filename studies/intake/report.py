@@ -64,8 +64,8 @@ def new_borders(upload: Upload) -> QuerySet[UploadItem]:
     return masks.order_by(Case(When(message="", then=1), default=0), "pk")
 
 
-def border_picture(item: UploadItem) -> bytes:
-    """A small JPEG of the mask on its photo, as it would be stored."""
+def border_picture(item: UploadItem) -> tuple[bytes, Image]:
+    """A small JPEG of the mask on its photo, as it would be stored, and that image, which may be unsaved."""
     upload, place = item.upload, {"name_key": item.name_key}
     image = upload.study.images.filter(site__name=item.site_name, **place).first()
     sent = upload.items.filter(kind=Kind.IMAGE, site_name=item.site_name, content__isnull=False, **place).first()
@@ -78,4 +78,4 @@ def border_picture(item: UploadItem) -> bytes:
     rgb, facts = pixels_of(image), item.content | {"frame": item.content["frame"] or upload.mask_frame}
     mask = decode_mask(fit_mask(bytes(item.mask or b""), facts, image, lambda: rgb)[0])
     small = renditions.reduced(rgb)
-    return jpeg(draw_tinted(small, resize_mask(mask, small.shape)))
+    return jpeg(draw_tinted(small, resize_mask(mask, small.shape))), image

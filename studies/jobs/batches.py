@@ -10,12 +10,12 @@ from django.db.models.functions import Now
 from django.dispatch import Signal
 from django.utils import timezone
 
-from studies.core import audit, rights
+from studies.core import audit, notices, rights
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.studies import lock
 from studies.jobs.pipeline import pipeline_of
-from studies.models import Batch, Job, State, Study, Worker
+from studies.models import Batch, Job, Notice, State, Study, Worker
 from studies.models.job import ACTIVE
 
 jobs_queued = Signal()  # sent after the commit, with `jobs`
@@ -70,6 +70,8 @@ def close(batch: Batch, state: State, error: str = "") -> None:
     batch.jobs.filter(state__in=ACTIVE).update(state=State.CANCELLED)
     batch.state, batch.error, batch.finished_at = state, error, timezone.now()
     batch.save()
+    if batch.kind == Batch.Kind.RUN and state != State.CANCELLED:
+        notices.notify(batch.run.created_by, batch.study, Notice.Kind.RUN)
 
 
 @transaction.atomic

@@ -17,6 +17,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ('auth', '__first__'),
+        ('knox', '__first__'),
     ]
 
     operations = [
@@ -231,6 +232,16 @@ class Migration(migrations.Migration):
                 'constraints': [models.UniqueConstraint(models.F('cohort'), models.F('image'), name='member_once')],
             },
         ),
+        migrations.CreateModel(
+            name='Clearance',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('cleared', models.BooleanField(help_text='Whether it may be published.')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('image', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='clearance', to='studies.image')),
+            ],
+        ),
         migrations.AddField(
             model_name='border',
             name='image',
@@ -278,6 +289,26 @@ class Migration(migrations.Migration):
             model_name='lesion',
             name='patient',
             field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, to='studies.patient'),
+        ),
+        migrations.CreateModel(
+            name='Release',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=80)),
+                ('cohort_name', models.CharField(max_length=60)),
+                ('digest', models.CharField(help_text='Of its new ids, so that the same download is one release.', max_length=64)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('created_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='ReleasedImage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('code', models.CharField(db_index=True, max_length=13)),
+                ('public_id', models.CharField(max_length=20)),
+                ('release', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='images', to='studies.release')),
+            ],
         ),
         migrations.CreateModel(
             name='Round',
@@ -537,15 +568,32 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='rounds', to='studies.study'),
         ),
         migrations.AddField(
+            model_name='release',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='releases', to='studies.study'),
+        ),
+        migrations.AddField(
             model_name='questionnaire',
             name='study',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='forms', to='studies.study'),
+        ),
+        migrations.CreateModel(
+            name='Notice',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(choices=[('work', 'Work is waiting for you'), ('run', 'Your run has ended')], max_length=4)),
+                ('due_at', models.DateTimeField(default=django.utils.timezone.now, help_text='Empty once it is sent.', null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('study', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='studies.study')),
+            ],
         ),
         migrations.CreateModel(
             name='Membership',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('role', models.CharField(choices=[('owner', 'Owner'), ('contributor', 'Contributor'), ('grader', 'Grader'), ('analyst', 'Analyst')], max_length=12)),
+                ('ends_on', models.DateField(blank=True, help_text="The role's last day.", null=True)),
                 ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='memberships', to=settings.AUTH_USER_MODEL)),
                 ('site', models.ForeignKey(blank=True, help_text='For contributors only.', null=True, on_delete=django.db.models.deletion.CASCADE, to='studies.site')),
                 ('study', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='memberships', to='studies.study')),
@@ -560,6 +608,8 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('token_hash', models.CharField(max_length=64, unique=True)),
                 ('role', models.CharField(blank=True, choices=[('owner', 'Owner'), ('contributor', 'Contributor'), ('grader', 'Grader'), ('analyst', 'Analyst')], max_length=12)),
+                ('ends_on', models.DateField(help_text="The role's last day.", null=True)),
+                ('email', models.EmailField(blank=True, help_text='Where the link was sent, if it was shown nowhere else.', max_length=254)),
                 ('administrator', models.BooleanField(default=False)),
                 ('expires_at', models.DateTimeField()),
                 ('created_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
@@ -603,6 +653,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Access',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('actor', models.CharField(db_index=True, max_length=150)),
+                ('action', models.CharField(max_length=100)),
+                ('subject', models.CharField(blank=True, db_index=True, max_length=13, verbose_name='image')),
+                ('study', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='accesses', to='studies.study')),
+            ],
+            options={
+                'verbose_name_plural': 'accesses',
+            },
+        ),
+        migrations.CreateModel(
             name='Summary',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -617,6 +681,19 @@ class Migration(migrations.Migration):
             options={
                 'verbose_name_plural': 'summaries',
                 'constraints': [models.UniqueConstraint(models.F('study'), models.F('key'), name='summary_once')],
+            },
+        ),
+        migrations.CreateModel(
+            name='TokenDetails',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(blank=True, max_length=60)),
+                ('read_only', models.BooleanField(default=False)),
+                ('last_used_at', models.DateTimeField(null=True)),
+                ('token', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='details', to=settings.KNOX_TOKEN_MODEL)),
+            ],
+            options={
+                'verbose_name_plural': 'token details',
             },
         ),
         migrations.CreateModel(
@@ -861,6 +938,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='round',
             constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='round_name_unique_in_study'),
+        ),
+        migrations.AddConstraint(
+            model_name='release',
+            constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='release_name_unique_in_study'),
         ),
         migrations.AddConstraint(
             model_name='questionnaire',

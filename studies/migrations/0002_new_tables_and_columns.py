@@ -16,11 +16,25 @@ class Migration(migrations.Migration):
     dependencies = [
         ('studies', '0001_initial'),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+        ('knox', '0009_extend_authtoken_field'),
     ]
 
     operations = [
         migrations.RunPython(drop_triggers),
         migrations.DeleteModel('Signature'),  # the next duplicate search makes them anew
+        migrations.CreateModel(
+            name='Access',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('actor', models.CharField(db_index=True, max_length=150)),
+                ('action', models.CharField(max_length=100)),
+                ('subject', models.CharField(blank=True, db_index=True, max_length=13, verbose_name='image')),
+            ],
+            options={
+                'verbose_name_plural': 'accesses',
+            },
+        ),
         migrations.CreateModel(
             name='Change',
             fields=[
@@ -32,6 +46,14 @@ class Migration(migrations.Migration):
                 ('before', models.JSONField(default=dict, help_text='The fields that changed. These can identify.')),
                 ('after', models.JSONField(default=dict)),
                 ('mask', models.BinaryField(help_text='What a waiting mask was.', null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Clearance',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('cleared', models.BooleanField(help_text='Whether it may be published.')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
@@ -68,6 +90,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Notice',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(choices=[('work', 'Work is waiting for you'), ('run', 'Your run has ended')], max_length=4)),
+                ('due_at', models.DateTimeField(default=django.utils.timezone.now, help_text='Empty once it is sent.', null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Questionnaire',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -78,6 +109,24 @@ class Migration(migrations.Migration):
             options={
                 'verbose_name': 'form',
             },
+        ),
+        migrations.CreateModel(
+            name='Release',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=80)),
+                ('cohort_name', models.CharField(max_length=60)),
+                ('digest', models.CharField(help_text='Of its new ids, so that the same download is one release.', max_length=64)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='ReleasedImage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('code', models.CharField(db_index=True, max_length=13)),
+                ('public_id', models.CharField(max_length=20)),
+            ],
         ),
         migrations.CreateModel(
             name='SendBack',
@@ -116,6 +165,18 @@ class Migration(migrations.Migration):
             ],
             options={
                 'verbose_name_plural': 'summaries',
+            },
+        ),
+        migrations.CreateModel(
+            name='TokenDetails',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(blank=True, max_length=60)),
+                ('read_only', models.BooleanField(default=False)),
+                ('last_used_at', models.DateTimeField(null=True)),
+            ],
+            options={
+                'verbose_name_plural': 'token details',
             },
         ),
         migrations.CreateModel(
@@ -303,6 +364,16 @@ class Migration(migrations.Migration):
             field=models.JSONField(default=dict, help_text='Of its other variables. Dates and texts can identify a person.'),
         ),
         migrations.AddField(
+            model_name='invitation',
+            name='email',
+            field=models.EmailField(blank=True, help_text='Where the link was sent, if it was shown nowhere else.', max_length=254),
+        ),
+        migrations.AddField(
+            model_name='invitation',
+            name='ends_on',
+            field=models.DateField(help_text="The role's last day.", null=True),
+        ),
+        migrations.AddField(
             model_name='job',
             name='stage_name',
             field=models.CharField(blank=True, max_length=40),
@@ -316,6 +387,11 @@ class Migration(migrations.Migration):
             model_name='lesion',
             name='values',
             field=models.JSONField(default=dict),
+        ),
+        migrations.AddField(
+            model_name='membership',
+            name='ends_on',
+            field=models.DateField(blank=True, help_text="The role's last day.", null=True),
         ),
         migrations.AddField(
             model_name='patient',
@@ -674,6 +750,11 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(condition=models.Q(('current', True), ('value', ''), _negated=True), name='current_answer_has_value'),
         ),
         migrations.AddField(
+            model_name='access',
+            name='study',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='accesses', to='studies.study'),
+        ),
+        migrations.AddField(
             model_name='change',
             name='border',
             field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='studies.border'),
@@ -704,6 +785,16 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='studies.upload'),
         ),
         migrations.AddField(
+            model_name='clearance',
+            name='image',
+            field=models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='clearance', to='studies.image'),
+        ),
+        migrations.AddField(
+            model_name='clearance',
+            name='user',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL),
+        ),
+        migrations.AddField(
             model_name='damage',
             name='image',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='damage', to='studies.image'),
@@ -719,6 +810,16 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='measurements', to='studies.image'),
         ),
         migrations.AddField(
+            model_name='notice',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='studies.study'),
+        ),
+        migrations.AddField(
+            model_name='notice',
+            name='user',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL),
+        ),
+        migrations.AddField(
             model_name='questionnaire',
             name='study',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='forms', to='studies.study'),
@@ -727,6 +828,21 @@ class Migration(migrations.Migration):
             model_name='round',
             name='form',
             field=models.ForeignKey(help_text='Other kinds have a ready form.', null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='rounds', to='studies.questionnaire'),
+        ),
+        migrations.AddField(
+            model_name='release',
+            name='created_by',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL),
+        ),
+        migrations.AddField(
+            model_name='release',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='releases', to='studies.study'),
+        ),
+        migrations.AddField(
+            model_name='releasedimage',
+            name='release',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='images', to='studies.release'),
         ),
         migrations.AddField(
             model_name='sendback',
@@ -764,6 +880,11 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='summaries', to='studies.study'),
         ),
         migrations.AddField(
+            model_name='tokendetails',
+            name='token',
+            field=models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='details', to=settings.KNOX_TOKEN_MODEL),
+        ),
+        migrations.AddField(
             model_name='trainedmodel',
             name='batch',
             field=models.OneToOneField(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='trained_model', to='studies.batch'),
@@ -799,6 +920,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='questionnaire',
             constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='form_name_unique_in_study'),
+        ),
+        migrations.AddConstraint(
+            model_name='release',
+            constraint=models.UniqueConstraint(models.F('study'), models.F('name'), name='release_name_unique_in_study'),
         ),
         migrations.AddIndex(
             model_name='signature',

@@ -1,5 +1,6 @@
 """Tables and their constraints. Behavior lives in the folders by subject."""
 
+from studies.models.access import Access, Notice, TokenDetails
 from studies.models.audit import AuditEvent, ErasurePermit, Withdrawal
 from studies.models.border import Border, SendBack, SignOff
 from studies.models.cohort import Cohort, CohortMember, Exclusion, Split
@@ -10,6 +11,7 @@ from studies.models.grading import Assignment, Consensus, Grade, Questionnaire, 
 from studies.models.image import Image, Lesion, Patient
 from studies.models.job import Batch, Job, State, Worker
 from studies.models.measurement import Measurement
+from studies.models.release import Clearance, Release, ReleasedImage
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
@@ -19,12 +21,14 @@ from studies.models.upload import Change, Upload, UploadItem, Waiting
 from studies.models.variable import Variable
 
 __all__ = [
+    "Access",
     "Artifact",
     "Assignment",
     "AuditEvent",
     "Batch",
     "Border",
     "Change",
+    "Clearance",
     "Cohort",
     "CohortMember",
     "Consensus",
@@ -43,8 +47,11 @@ __all__ = [
     "Measurement",
     "Membership",
     "Metric",
+    "Notice",
     "Patient",
     "Questionnaire",
+    "Release",
+    "ReleasedImage",
     "Role",
     "Round",
     "RoundItem",
@@ -58,6 +65,7 @@ __all__ = [
     "Study",
     "Submission",
     "Summary",
+    "TokenDetails",
     "TrainedModel",
     "Upload",
     "UploadItem",

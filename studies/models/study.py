@@ -57,6 +57,11 @@ class Role(models.TextChoices):
 SITE_IFF_CONTRIBUTOR = Q(role=Role.CONTRIBUTOR, site__isnull=False) | (~Q(role=Role.CONTRIBUTOR) & Q(site__isnull=True))
 
 
+class MembershipQuerySet(models.QuerySet["Membership"]):
+    def current(self) -> "MembershipQuerySet":
+        return self.filter(Q(ends_on=None) | Q(ends_on__gte=timezone.localdate()))
+
+
 class Membership(models.Model):
     """One role of one person. A person with two roles has two memberships."""
 
@@ -64,6 +69,9 @@ class Membership(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=12, choices=Role)
     site = models.ForeignKey(Site, models.CASCADE, null=True, blank=True, help_text="For contributors only.")
+    ends_on = models.DateField(null=True, blank=True, help_text="The role's last day.")
+
+    objects = MembershipQuerySet.as_manager()
 
     class Meta:
         constraints = [
@@ -76,6 +84,10 @@ class Membership(models.Model):
     def __str__(self) -> str:
         return f"{self.user} as {self.role}" + (f" at {self.site}" if self.site else "")
 
+    @property
+    def has_ended(self) -> bool:
+        return self.ends_on is not None and self.ends_on < timezone.localdate()
+
 
 class Invitation(models.Model):
     """A one-time link. With `user` it sets that account's password; without, whoever opens it gets the role."""
@@ -85,6 +97,8 @@ class Invitation(models.Model):
     study = models.ForeignKey(Study, models.CASCADE, null=True, related_name="invitations")
     role = models.CharField(max_length=12, choices=Role, blank=True)
     site = models.ForeignKey(Site, models.CASCADE, null=True)
+    ends_on = models.DateField(null=True, help_text="The role's last day.")
+    email = models.EmailField(blank=True, help_text="Where the link was sent, if it was shown nowhere else.")
     administrator = models.BooleanField(default=False)
     created_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     expires_at = models.DateTimeField()

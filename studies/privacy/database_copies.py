@@ -20,7 +20,11 @@ from studies.core.paging import paged
 SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
 PAGE_ROWS = 200
 # Logins, login attempts, and rows about the processes of one installation.
-LEFT_OUT = {"sessions", "axes", "studies.Worker", "studies.Leftover", "studies.Submission", "studies.ErasurePermit"}
+LEFT_OUT = {
+    "sessions",
+    "axes",
+    *(f"studies.{name}" for name in ("Worker", "Leftover", "Submission", "ErasurePermit", "Notice")),
+}
 
 
 def kept_models() -> list[type[Model]]:

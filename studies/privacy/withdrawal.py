@@ -1,5 +1,6 @@
 """Erasure on withdrawn consent: the one exception to "nothing frozen ever changes"."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from studies.models import (
     Cohort,
     CohortMember,
     Image,
+    ReleasedImage,
     Run,
     Site,
     Study,
@@ -53,10 +55,26 @@ class Erasure:
     def summary(self) -> str:
         count = len(self.tombstone.image_codes)
         images = f"{count:,} image{pluralize(count)} and everything derived"
+        published = f" {warning}" if (warning := release_warning(self.tombstone.image_codes)) else ""
         if self.repeated:
-            return f"This patient was erased on {self.tombstone.created_at:%Y-%m-%d}, and nothing of them is left."
+            done = f"This patient was erased on {self.tombstone.created_at:%Y-%m-%d}, and nothing of them is left."
+            return done + published
         done = f"Erased {images}." if count else "No image is recorded under that id. The id and its rows were erased."
-        return f"{done} Earlier backups still hold them: keep the `withdrawals` table with those."
+        return f"{done} Earlier backups still hold them: keep the `withdrawals` table with those.{published}"
+
+
+def releases_with(image_codes: Collection[str]) -> dict[str, list[str]]:
+    """By release, the ids that these images have there."""
+    found = defaultdict(list)
+    rows = ReleasedImage.objects.filter(code__in=image_codes).order_by("release", "public_id")
+    for name, public_id in rows.values_list("release__name", "public_id"):
+        found[name].append(public_id)
+    return dict(found)
+
+
+def release_warning(image_codes: Collection[str]) -> str:
+    held = [f"The release {name} holds them as {', '.join(ids)}." for name, ids in releases_with(image_codes).items()]
+    return " ".join([*held, "An owner has to have them taken down wherever it was published."]) if held else ""
 
 
 def read_ahead(study: Study) -> None:
@@ -168,7 +186,10 @@ def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal 
             record.delete()
     removal.free_files(study, images)
     left_codes = {"left, but possibly theirs": [image.code for image, _ in left]} if left else {}
-    audit.record(study, user, "consent withdrawn", tombstone.code, after={"images": image_codes, **left_codes})
+    published = {"releases": releases} if (releases := releases_with(image_codes)) else {}
+    audit.record(
+        study, user, "consent withdrawn", tombstone.code, after={"images": image_codes, **left_codes, **published}
+    )
     return tombstone
 
 

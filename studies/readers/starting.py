@@ -8,7 +8,7 @@ from dataclasses import replace
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from studies.core import diagnoses
+from studies.core import diagnoses, notices
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.names import check_name
@@ -129,6 +129,8 @@ def start_reading(
     items = [arm.item(round_, image, Purpose.PRACTICE, truths[image.pk]) for arm in shown for image in practiced]
     items += [arm.item(round_, image, Purpose.CASE) for arm in shown for image in cases]
     items += [arm.item(round_, image, Purpose.REPEAT) for arm in shown for image in cases[:repeats]]
+    for reader in round_.graders.all():
+        notices.work_waits(reader, round_.study)
     Assignment.objects.bulk_create(
         dealt(round_, RoundItem.objects.bulk_create(items, batch_size=5000)), batch_size=5000
     )

@@ -13,8 +13,11 @@ class Command(PlainCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("user")
+        parser.add_argument("--name", default="", help="what it is for")
+        parser.add_argument("--read-only", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        account = named(User.objects.all(), "user", options["user"], "username")
         self.stdout.write(
-            issue_token(user=COMMAND_LINE, account=named(User.objects.all(), "user", options["user"], "username"))
+            issue_token(user=COMMAND_LINE, account=account, name=options["name"], read_only=options["read_only"])
         )

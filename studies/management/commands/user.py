@@ -1,16 +1,15 @@
 from argparse import ArgumentParser
+from datetime import date
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from studies.accounts import invitations, people
+from studies.accounts import administration, invitations, people
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.management.base import PlainCommand, find_study, named
 from studies.models import Role
-from studies.web.links import join_path
 
 
 class Command(PlainCommand):
@@ -21,11 +20,17 @@ class Command(PlainCommand):
         parser.add_argument("--study")
         parser.add_argument("--role", choices=Role.values)
         parser.add_argument("--site", help="a contributor's site, unless the study has only one")
+        parser.add_argument(
+            "--until", type=date.fromisoformat, metavar="DATE", help="the role's last day, as 2030-12-31"
+        )
+        parser.add_argument("--remove-second-factor", action="store_true", help="for someone who has lost it")
         parser.add_argument("--admin", action="store_true", help="make the account an administrator of every study")
 
     @transaction.atomic
     def handle(self, *args: Any, **options: Any) -> None:
-        if bool(options["study"]) != bool(options["role"]) or (options["site"] and not options["study"]):
+        if bool(options["study"]) != bool(options["role"]) or (
+            (options["site"] or options["until"]) and not options["study"]
+        ):
             raise Refusal("Give --study and --role together.")
         account = User.objects.filter(username=options["name"]).first() or people.create_account(
             username=options["name"]
@@ -35,7 +40,16 @@ class Command(PlainCommand):
             site = named(study.sites.all(), "site", options["site"]) if options["site"] else None
             if site is None and options["role"] == Role.CONTRIBUTOR and study.sites.count() == 1:
                 site = study.sites.get()
-            people.give_role(user=COMMAND_LINE, study=study, account=account, role=options["role"], site=site)
+            people.give_role(
+                user=COMMAND_LINE,
+                study=study,
+                account=account,
+                role=options["role"],
+                site=site,
+                ends_on=options["until"],
+            )
         if options["admin"]:
             people.make_administrator(user=COMMAND_LINE, account=account)
-        self.stdout.write(settings.SITE_URL + join_path(invitations.login_token(account=account)))
+        if options["remove_second_factor"]:
+            administration.remove_second_factor(user=COMMAND_LINE, account=account)
+        self.stdout.write(invitations.link_of(invitations.login_token(account=account)))

@@ -28,6 +28,8 @@ class Command(PlainCommand):
             self.stdout.write(f"{name} (a row, or a photo in an unfinished upload)")
         if options["dry_run"]:
             self.mention(persons.doubts(person))
+            if published := withdrawal.release_warning([image.code for image in person.images]):
+                self.stdout.write(published)
             self.stdout.write(f"Dry run: nothing was erased. Images that would go: {len(person.images):,}.")
             return
         erasure = withdrawal.withdraw_patient(user=COMMAND_LINE, site=site, patient_id=options["patient"])

@@ -9,6 +9,7 @@ from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.inclusion import tally
 from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core import rights
+from studies.exports.releases.permission import review_photos
 from studies.models import Cohort, Exclusion, Split
 from studies.web.api.base import StudyView
 from studies.web.api.inputs import endpoint
@@ -94,6 +95,22 @@ class SplitSerializer(serializers.ModelSerializer):
 
 class DriftSerializer(serializers.Serializer):
     changes = serializers.ListField(child=serializers.CharField())
+
+
+class ClearanceSerializer(serializers.Serializer):
+    cleared = serializers.ListField(child=serializers.CharField(), default=list, help_text="Issued codes.")
+    held_back = serializers.ListField(child=serializers.CharField(), default=list)
+    reconsidered = serializers.BooleanField(default=False, help_text="Also clear those that someone held back.")
+
+
+class ClearanceView(StudyView):
+    roles = rights.OWNERS
+
+    @endpoint(operation_id="review_photos", request=ClearanceSerializer, responses={204: None})
+    def create(self, request: Request, study: str) -> Response:
+        """Record which photos you have looked at and found fit to publish, and which not."""
+        review_photos(user=self.user, study=self.study, **self.read(ClearanceSerializer))
+        return Response(status=204)
 
 
 class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):

@@ -39,11 +39,14 @@ class ExportQuery(FeatureQuery):
     where = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="Rules, for `images` and `measurements`."
     )
+    variable = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Those that `release` has."
+    )
     model = serializers.CharField(required=False, help_text="`NAME` or `NAME:VERSION`.")
     round = serializers.CharField(required=False)
     question = serializers.CharField(required=False, help_text="Of the round, to set against a cohort's classes.")
     upload = serializers.IntegerField(required=False)
-    actor = serializers.CharField(required=False, help_text="This and the next four filter `audit`.")
+    actor = serializers.CharField(required=False, help_text="This and the next four filter `audit` and `access`.")
     action = serializers.CharField(required=False)
     subject = serializers.CharField(required=False)
     since = serializers.DateField(required=False)
@@ -92,6 +95,7 @@ class ExportView(StudyView):
             **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
             question=data.get("question", ""),
+            variables=data.get("variable", ()),
             where=data.get("where", ()),
             **feature_filters(data),
         )

@@ -1,10 +1,9 @@
-import io
 from functools import cached_property
 from typing import Any
 
 from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, QuerySet
-from django.http import FileResponse, Http404
+from django.http import FileResponse, Http404, HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import mixins, serializers
@@ -14,7 +13,7 @@ from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from studies.core import audit, rights, storage
+from studies.core import access, audit, rights, storage
 from studies.images import damage, details, neighbors, renditions, variables
 from studies.images.measurements import of_image
 from studies.images.moving import move_image
@@ -29,6 +28,7 @@ from studies.web.api.inputs import endpoint
 from studies.web.api.studies import OtherSiteSerializer
 from studies.web.api.withdrawals import ErasureSerializer
 from studies.web.filters import ImageFilter
+from studies.web.pictures import PictureResponse
 
 FILES = (*storage.RENDITIONS, "original")
 
@@ -214,7 +214,7 @@ class ImageFileView(View):
         parameters=[OpenApiParameter("file", str, "path", enum=FILES)],
         responses={(200, "*/*"): OpenApiTypes.BINARY},
     )
-    def retrieve(self, request: Request, code: str, file: str) -> FileResponse:
+    def retrieve(self, request: Request, code: str, file: str) -> HttpResponseBase:
         """The working image, a JPEG of it, or for its own site and owners, the original."""
         if file not in FILES:
             raise Http404
@@ -229,9 +229,14 @@ class ImageFileView(View):
         if damage.file_problem(image.original, image.original_hash):
             raise renditions.Unreadable(image.code)
         audit.record(image.study, self.user, "original downloaded", image.code)
+        access.note_fetch(image.study_id, self.user, "original", image.code)
         name = image.code + image.original_suffix
         return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
 
-    def rendition(self, image: Image, name: str) -> FileResponse:
+    def rendition(self, image: Image, name: str) -> PictureResponse:
         data = renditions.rendition(image.study_id, image.pixel_hash, name)
-        return FileResponse(io.BytesIO(data), filename=f"{image.code}-{name}")
+        what = "thumbnail" if name == storage.THUMBNAIL else "photo"
+        content_type = "image/png" if name == storage.WORKING else "image/jpeg"
+        response = PictureResponse(data, content_type, user=self.user, image=image, what=what)
+        response["Content-Disposition"] = f'inline; filename="{image.code}-{name}"'
+        return response

@@ -17,13 +17,18 @@ class MemberSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Membership
-        fields = ["id", "user", "role", "site"]
+        fields = ["id", "user", "role", "site", "ends_on"]
 
 
 class InvitationSerializer(serializers.Serializer):
     role = serializers.ChoiceField(Role.choices, write_only=True)
     site = serializers.CharField(required=False, write_only=True, help_text="For a contributor.")
+    ends_on = serializers.DateField(required=False, write_only=True, help_text="The role's last day.")
     link = serializers.CharField(read_only=True, help_text="Works once, within seven days.")
+
+
+class RoleEndSerializer(serializers.Serializer):
+    ends_on = serializers.DateField(allow_null=True, help_text="The role's last day.")
 
 
 class MemberViewSet(mixins.ListModelMixin, StudyView):
@@ -37,8 +42,16 @@ class MemberViewSet(mixins.ListModelMixin, StudyView):
         """Make a one-time invitation link."""
         data = self.read(InvitationSerializer)
         site = by_name(self.study.sites.all(), "site", data.get("site"))
-        token = invitations.invite(user=self.user, study=self.study, role=data["role"], site=site)
+        token = invitations.invite(
+            user=self.user, study=self.study, role=data["role"], site=site, ends_on=data.get("ends_on")
+        )
         return Response({"link": request.build_absolute_uri(join_path(token))}, 201)
+
+    @endpoint(request=RoleEndSerializer)
+    def partial_update(self, request: Request, study: str, pk: str) -> Response:
+        membership = self.get_object()
+        people.set_end(user=self.user, membership=membership, **self.read(RoleEndSerializer))
+        return self.show(membership)
 
     def destroy(self, request: Request, study: str, pk: str) -> Response:
         people.remove_role(user=self.user, membership=self.get_object())

@@ -59,6 +59,7 @@ study_patterns = [
         name="api-variable",
     ),
     path("redcap/", variables.RedcapView.as_view({"post": "load"}), name="api-redcap"),
+    path("clearances/", cohorts.ClearanceView.as_view({"post": "create"}), name="api-clearances"),
     path("values/", images.ValueView.as_view({"post": "set_value"}), name="api-values"),
     path("counts/", cohorts.TallyView.as_view(GET), name="api-counts"),
     path("sweeps/", runs.SWEEP, name="api-sweep"),

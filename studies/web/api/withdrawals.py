@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.privacy import persons, withdrawal
-from studies.privacy.withdrawal import Erasure
+from studies.privacy.withdrawal import Erasure, releases_with
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 
@@ -22,6 +22,10 @@ class ErasureSerializer(serializers.Serializer):
     image_codes = serializers.ListField(child=serializers.CharField())
     created_at = serializers.DateTimeField(allow_null=True)
     left = DoubtSerializer(many=True, help_text="Your images that are not erased, and may be the same person's.")
+    releases = serializers.SerializerMethodField(help_text="By release, the ids that the images have there.")
+
+    def get_releases(self, erasure: dict[str, Any]) -> dict[str, list[str]]:
+        return releases_with(erasure["image_codes"])
 
     @classmethod
     def of(cls, erasure: Erasure, user: User) -> Any:

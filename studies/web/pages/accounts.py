@@ -1,56 +1,91 @@
+"""A person's own account."""
+
+from collections.abc import Callable
+from functools import wraps
+
+from allauth.account.decorators import reauthentication_required
+from allauth.socialaccount.models import SocialAccount
+from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
-from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm, UserCreationForm
-from django.contrib.auth.models import User
-from django.forms import BaseForm, Form
-from django.http import HttpRequest, HttpResponse
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from knox.models import AuthToken
+from django.views.decorators.http import require_POST
 
-from studies.accounts import invitations, tokens
-from studies.web.pages.base import Request, posted, submit
+from studies.accounts import factors, mail, tokens
+from studies.core.errors import Refusal
+from studies.web.pages.base import Request, submit, typed
+from studies.web.pages.logins import ways_in
 
 
-@login_not_required
-def join(request: HttpRequest, token: str) -> HttpResponse:
-    """Opening the link spends nothing, since mail programs open links too. Submitting its form does."""
-    if (invitation := invitations.open_invitation(token)) is None:
-        return render(request, "accounts/join.html", status=404)
-    member = request.user if isinstance(request.user, User) and invitation.user is None else None
-    form: BaseForm
-    if invitation.user:
-        form = SetPasswordForm(invitation.user, *posted(request))
-    else:
-        form = Form(*posted(request)) if member else UserCreationForm(*posted(request))
-
-    def accept(_: object) -> object:
-        account = member or form.save(commit=False)  # type: ignore[attr-defined]
-        invitations.accept_invitation(invitation=invitation, account=account)
-        login(request, account, "django.contrib.auth.backends.ModelBackend")
-        return invitation.study or "home"
-
-    return submit(form, accept) or render(
-        request, "accounts/join.html", {"invitation": invitation, "form": form, "member": member}
-    )
+class AddressForm(forms.Form):
+    address = forms.EmailField(required=False, max_length=254, help_text="Leave it empty to get no mail.")
 
 
 def account(request: Request) -> HttpResponse:
-    action = request.POST.get("action")
-    form = PasswordChangeForm(request.user, request.POST if action == "password" else None)
+    user = request.user
+    form = PasswordChangeForm(user, typed(request))
     form.fields["old_password"].widget.attrs.pop("autofocus")
-    if action == "token":
-        messages.info(request, tokens.issue_token(user=request.user, account=request.user), extra_tags="token")
-        return redirect("account")
-    if action == "revoke":
-        tokens.revoke_tokens(user=request.user)
-        messages.success(request, "Your tokens are revoked.")
-        return redirect("account")
 
     def change_password(_: object) -> str:
         update_session_auth_hash(request, form.save())
         messages.success(request, "Your password is changed, and any API tokens are revoked.")
         return "account"
 
-    context = {"form": form, "tokens": AuthToken.objects.filter(user=request.user).order_by("created")}
-    return submit(form, change_password) or render(request, "accounts/account.html", context)
+    context = {
+        "form": form,
+        "tokens": tokens.tokens_of(user),
+        "enrolled_at": factors.enrolled_at(user),
+        "factor_required": settings.REQUIRE_SECOND_FACTOR,
+        "connected": SocialAccount.objects.filter(user=user, provider=settings.OIDC_ID).exists(),
+    }
+    return submit(form, change_password) or render(request, "accounts/account.html", context | ways_in())
+
+
+def back_to_account(view: Callable[..., None]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def act(request: Request, **kwargs: str) -> HttpResponse:
+        try:
+            view(request, **kwargs)
+        except Refusal as refusal:
+            messages.error(request, str(refusal))
+        return redirect("account")
+
+    return act
+
+
+@require_POST
+@back_to_account
+def change_tokens(request: Request) -> None:
+    if key := request.POST.get("revoke"):
+        tokens.revoke_token(user=request.user, key=key.replace("\0", ""))
+        messages.success(request, "The token is revoked.")
+    else:
+        name, read_only = request.POST.get("name", "").strip(), "read_only" in request.POST
+        token = tokens.issue_token(user=request.user, account=request.user, name=name, read_only=read_only)
+        messages.info(request, token, extra_tags="token")
+
+
+@reauthentication_required(app="allauth.account")
+def change_address(request: Request) -> HttpResponse:
+    def save(data: dict[str, str]) -> str:
+        if address := data["address"]:
+            mail.propose_address(user=request.user, address=address)
+            messages.success(request, f"Open the link that was sent to {address}.")
+        else:
+            mail.set_address(user=request.user, address="")
+            messages.success(request, "You will get no mail.")
+        return "account"
+
+    form = AddressForm(typed(request), initial={"address": request.user.email})
+    return submit(form, save) or render(
+        request, "form_page.html", {"form": form, "title": "Your address", "button": "Save"}
+    )
+
+
+@back_to_account
+def confirm_address(request: Request, token: str) -> None:
+    mail.confirm_address(user=request.user, token=token)
+    messages.success(request, "Your address is confirmed.")

@@ -20,7 +20,7 @@ from studies.core import rights
 from studies.core.edits import Seen
 from studies.core.errors import Refusal
 from studies.core.summaries import Recent, Slot, recent
-from studies.models import Role, Study
+from studies.models import Membership, Role, Study
 
 T = TypeVar("T")
 View = Callable[..., HttpResponseBase]
@@ -89,7 +89,12 @@ def is_refresh(request: HttpRequest) -> bool:
 
 def own_summary(request: Request, name: str, schema: type[T], work: Callable[[], T]) -> Recent[T]:
     """Of the study, for this person with the roles that they have now."""
-    roles = list(request.user.memberships.filter(study=request.study).order_by("pk").values_list("pk", flat=True))
+    roles = list(
+        Membership.objects.current()
+        .filter(user=request.user, study=request.study)
+        .order_by("pk")
+        .values_list("pk", flat=True)
+    )
     slot = Slot(request.study, f"{name} {request.user.pk} {sorted(request.roles)} {roles}")
     return recent(slot, schema, work, fresh=is_refresh(request))
 

@@ -14,6 +14,7 @@ from studies.models import Batch, Border, Round, State, Study
 from studies.models.image import IN_USE
 from studies.runs import registry
 from studies.web.pages.base import Request, is_refresh, page, seen, study_action, study_page
+from studies.web.pictures import PictureResponse
 
 
 def border_counts(study: Study) -> dict[str, int]:
@@ -108,6 +109,5 @@ def segmenter_step(request: Request, study: Study, code: str, name: str, step: s
     if not (segmenter and segmenter.draw_step and step in segmenter.steps) or scene.problem:
         raise Http404
     picture, regions = segmenter.draw_step(scene, step)
-    return HttpResponse(
-        overlays.jpeg(picture if regions is None else overlays.draw_regions(picture, regions)), "image/jpeg"
-    )
+    data = overlays.jpeg(picture if regions is None else overlays.draw_regions(picture, regions))
+    return PictureResponse(data, "image/jpeg", user=request.user, image=image, what="photo")

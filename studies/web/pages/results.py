@@ -26,6 +26,7 @@ from studies.runs.lifecycle import annotate_run
 from studies.runs.series import Series
 from studies.web.forms.editing import EditForm
 from studies.web.pages.base import Request, is_refresh, page, seen, study_page, submit, typed
+from studies.web.pictures import PictureResponse
 
 CONTENT_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 
@@ -145,7 +146,9 @@ def overlay(request: Request, study: Study, name: str, code: str) -> HttpRespons
     context = context_of(study, name)
     result, draw = result_of(context, code), context.method.overlay
     picture = draw(context, result, request.GET) if draw else overlays.draw_outline(*context.pixels(result))
-    return HttpResponse(overlays.jpeg(picture), "image/jpeg")
+    return PictureResponse(
+        overlays.jpeg(picture), "image/jpeg", user=request.user, image=result.member.image, what="photo"
+    )
 
 
 @study_page(rights.RESEARCHERS)

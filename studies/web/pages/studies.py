@@ -2,10 +2,11 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Max, Min
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from studies.core import rights
+from studies.core import access, rights
 from studies.core.audit import matching
 from studies.core.studies import create_study
 from studies.formats.sections import Table
@@ -66,3 +67,22 @@ def audit(request: Request, study: Study) -> HttpResponse:
     filters = {name: value for name, value in form.cleaned_data.items() if value} if form.is_valid() else {}
     rows = paginate(request, matching(study, filters).order_by("-pk"))
     return page(request, "studies/audit.html", "audit", filter={"form": form}, filters=urlencode(filters), rows=rows)
+
+
+@study_page(rights.OWNERS)
+def access_log(request: Request, study: Study) -> HttpResponse:
+    form = AuditForm(request.GET)
+    form.fields["subject"].label = "Code of a patient, lesion or image"
+    filters = {name: value for name, value in form.cleaned_data.items() if value} if form.is_valid() else {}
+    entries = access.matching(study, filters)
+    tallies = {"images": Count("subject", distinct=True), "first": Min("at"), "last": Max("at")}
+    return page(
+        request,
+        "studies/access.html",
+        "audit",
+        filter={"form": form},
+        filters=urlencode(filters),
+        subject=filters.get("subject"),
+        people=entries.values("actor").annotate(**tallies).order_by("actor"),
+        rows=paginate(request, entries.order_by("-pk")),
+    )

@@ -14,6 +14,7 @@ from studies.intake.recording import ROW
 from studies.intake.surroundings import upload_variables
 from studies.models import Study, Upload, UploadItem, Variable, Waiting
 from studies.web.pages.base import Request, confirmation, page, paginate, seen, study_action, study_page
+from studies.web.pictures import PictureResponse
 
 Outcome, Flag = UploadItem.Outcome, UploadItem.Flag
 KEEP = "keep as "
@@ -99,9 +100,12 @@ def choices(request: Request, upload: Upload) -> dict[str, Any]:
 def border_picture(request: Request, study: Study, pk: int, item: int) -> HttpResponse:
     mask = get_object_or_404(report.new_borders(own_upload(request, study, pk)), pk=item)
     try:
-        return HttpResponse(report.border_picture(mask), "image/jpeg")
+        data, image = report.border_picture(mask)
     except Refusal:
         raise Http404 from None
+    if image.pk is None:  # the upload's own photo, which is in no study yet
+        return HttpResponse(data, "image/jpeg")
+    return PictureResponse(data, "image/jpeg", user=request.user, image=image, what="thumbnail")
 
 
 @study_action(rights.VIEWERS)

@@ -1,9 +1,13 @@
+from allauth.account.views import reauthenticate
+from allauth.mfa.base import views as factor_views
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
 from studies.web.pages import (
     accounts,
+    administration,
     borders,
     cohorts,
     drawing,
@@ -12,9 +16,11 @@ from studies.web.pages import (
     gallery,
     images,
     jobs,
+    logins,
     mending,
     people,
     questionnaires,
+    releases,
     results,
     rounds,
     runs,
@@ -30,6 +36,9 @@ study_patterns = [
     path("audit/", studies.audit, name="audit"),
     path("people/", people.people_page, name="people"),
     path("people/<int:pk>/", people.change_member, name="member-change"),
+    path("people/<int:pk>/remove/", people.remove_member, name="member-remove"),
+    path("people/<int:pk>/link/", people.invite_member, name="member-invite"),
+    path("access/", studies.access_log, name="access"),
     path("invitations/<int:pk>/revoke/", people.revoke_invitation, name="invitation-revoke"),
     path("sites/<int:pk>/rename/", mending.rename_site, name="site-rename"),
     path("sites/<int:pk>/merge/", mending.merge_site, name="site-merge"),
@@ -95,6 +104,9 @@ study_patterns = [
     path("cohorts/<slug:name>/", cohorts.cohort_page, name="cohort"),
     path("cohorts/<slug:name>/shelve/", mending.shelve_cohort, name="cohort-shelve"),
     path("runs/", runs.run_list, name="runs"),
+    path("cohorts/<slug:name>/release/", releases.release, name="release"),
+    path("cohorts/<slug:name>/release/consent/", releases.record_consent, name="release-consent"),
+    path("cohorts/<slug:name>/release/photos/", releases.contact_sheet, name="release-photos"),
     path("new-run/", runs.new, name="run-new"),
     path("new-scores/", runs.scores, name="scores"),
     path("compare/", results.compare, name="compare"),
@@ -111,12 +123,32 @@ study_patterns = [
     path("models/<slug:name>/<int:version>/shelve/", mending.shelve_model, name="model-shelve"),
 ]
 
+account_patterns = [
+    path("", accounts.account, name="account"),
+    path("tokens/", accounts.change_tokens, name="tokens"),
+    path("address/", accounts.change_address, name="address-change"),
+    path("address/<str:token>/", accounts.confirm_address, name="address"),
+    path("confirm/", reauthenticate, name="account_reauthenticate"),
+    path("confirm/code/", factor_views.reauthenticate, name="mfa_reauthenticate"),
+    path("second-factor/", include("allauth.mfa.totp.urls")),
+    path("recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
+]
+
 urlpatterns = [
     path("", studies.home, name="home"),
-    path("login/", LoginView.as_view(template_name="accounts/login.html"), name="login"),
+    path("login/", logins.LoginView.as_view(), name="login"),
+    path("login/code/", login_not_required(factor_views.authenticate), name="mfa_authenticate"),
+    path("login/reset/", logins.reset, name="reset"),
+    path("login/sso/", logins.sign_on, name="sign-on"),
+    path("login/sso/callback/", logins.signed_on, {"provider_id": settings.OIDC_ID}, name="openid_connect_callback"),
     path("logout/", login_not_required(LogoutView.as_view()), name="logout"),
-    path("join/<str:token>/", accounts.join, name="join"),
-    path("account/", accounts.account, name="account"),
+    path("join/<str:token>/", logins.join, name="join"),
+    path("account/", include(account_patterns)),
+    path("accounts/", administration.everyone, name="everyone"),
+    path("accounts/<int:pk>/", administration.person, name="person"),
+    # The names by which allauth knows two of these.
+    path("login/", logins.LoginView.as_view(), name="account_login"),
+    path("account/", accounts.account, name="mfa_index"),
     path("new-study/", studies.new, name="study-new"),
     path("studies/<slug:study>/", include(study_patterns)),
 ]

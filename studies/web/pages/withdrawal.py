@@ -89,5 +89,6 @@ def review(request: Request, person: persons.Person, patient_id: str = "") -> Ht
         patient_id=patient_id or (person.patients[0].source_id if person.patients else ""),
         doubts=visible,
         elsewhere=len(doubts) > len(visible) and elsewhere(len(doubts) - len(visible)),
+        published=withdrawal.release_warning([image.code for image in person.images]),
         earlier=withdrawal.earlier_tombstone(person),
     )

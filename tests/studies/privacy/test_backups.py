@@ -7,6 +7,7 @@ from datetime import datetime
 from unittest import mock
 
 import pytest
+from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
@@ -172,3 +173,16 @@ def test_bad_files_are_named_and_stop_no_backup(tmp_path, settings):
     call_command("restore", tmp_path / "b.zip", stderr=said)
     assert list(Damage.objects.values_list("image", "file")) == [(third.pk, "original")]
     assert "withdrew consent after that are back" in said.getvalue()
+
+
+def test_a_second_factor_survives_a_restore_under_another_secret_key(tmp_path, client, settings):
+    owner = making.member(making.new_study(), "owner")
+    TOTP.activate(owner, key := generate_totp_secret())
+    backups.back_up(path=tmp_path / "backup.zip")
+    call_command("flush", interactive=False)
+    settings.SECRET_KEY = "another"
+    restore(path=tmp_path / "backup.zip")
+    client.post("/login/", {"username": "owner", "password": making.PASSWORD})
+    assert client.get("/studies/pilot/").status_code == 302
+    client.post("/login/code/", {"code": making.authenticator_code(key)})
+    assert client.get("/studies/pilot/").status_code == 200

@@ -24,7 +24,7 @@ from studies.core.studies import describe_study
 from studies.images import duplicates
 from studies.images.details import edit_image
 from studies.images.rejection import reject_image
-from studies.models import DuplicatePair, Image, Run, Submission
+from studies.models import Access, DuplicatePair, Image, Run, Submission, Summary
 from studies.runs import lifecycle
 from studies.web.links import join_path
 from tests import making
@@ -35,6 +35,8 @@ from tests.world import SECRET, build_world, foreign_model, other_patients
 Case = namedtuple("Case", "page button typed who", defaults=({}, "owner"))
 NEW_PASSWORD = "another horse battery"
 CHANGE = {"old_password": making.PASSWORD, "new_password1": NEW_PASSWORD, "new_password2": NEW_PASSWORD}
+IN_BROWSER_TESTS = {"accounts/step.html", "accounts/sign_on.html"}
+WITH_MAIL_OR_A_FACTOR = {"account_reauthenticate", "address-change"}
 
 
 def cases(w):
@@ -55,6 +57,7 @@ def cases(w):
     scores = [[s.number, code, n] for s in w.cohort.splits.all() for n, code in enumerate(s.train + s.test)]
     link = join_path(invitations.invite(user=w.owner, study=w.study, role="grader"))
     making.member(w.study, "grader", "third")
+    people.give_role(user=COMMAND_LINE, study=w.study, account=people.create_account(username="named"), role="grader")
     w.administrator = User.objects.create_superuser("administrator", password=making.PASSWORD)
     cohort = {"name": "again", "splits": 2, "study": w.study.pk}
     return [
@@ -66,7 +69,13 @@ def cases(w):
         Case("/new-study/", "Create study", {"title": "Second", "slug": "second"}),
         Case(url("people"), "Add site", {"name": "West"}),
         Case(url("people"), "Give role", {"role": "analyst"}),
-        Case(url("people"), "Remove role"),
+        Case(url("member-remove", w.analyst.memberships.get().pk), "Remove role"),
+        Case(url("member-change", w.analyst.memberships.get().pk), "Save", {"ends_on": "2999-01-01"}),
+        Case(url("people"), "Make a login link"),
+        Case("/account/", "Revoke", who="analyst"),
+        Case(f"/accounts/{w.analyst.pk}/", "End all access", who="administrator"),
+        Case(url("release", "main"), "Record", {"sure": "on"}),
+        Case(url("release-photos", "main"), "Hold back the picked, and clear the others"),
         Case(url("people"), "Revoke link"),
         Case(url("waiting"), "Discard"),
         Case(late.get_absolute_url(), "Discard what was sent earlier"),
@@ -137,7 +146,7 @@ def cases(w):
 
 
 def everything():
-    models = [model for model in apps.get_models() if model is not Submission]
+    models = [model for model in apps.get_models() if model not in (Submission, Access, Summary)]
     return [list(model.objects.order_by("pk").values_list()) for model in models]
 
 
@@ -193,7 +202,8 @@ def test_every_form_sent_twice_acts_once(origins):
     pages += [reverse(name, args=[*map(values.get, rest)]) for name, (_, *rest) in OTHER_URLS.items()]
     replies = [client.get(page) for page in pages if not page.startswith("/api/")]
     shown = {identity(form) for reply in replies if "html" in reply["Content-Type"] for form in forms_in(reply)}
-    assert origins - {origin for origin, _ in sent} == set() and shown - sent == set()
+    unsent = {origin.partition(":")[0] for origin in origins - {origin for origin, _ in sent}}
+    assert unsent == IN_BROWSER_TESTS and {view for _, view in shown - sent} <= WITH_MAIL_OR_A_FACTOR
 
 
 @pytest.mark.django_db(transaction=True)
@@ -268,7 +278,7 @@ def test_old_buttons_revert_nothing(study, owner):
     pages = {
         "Different lesions": "/studies/pilot/duplicates/",
         "Release": third.get_absolute_url(),
-        "Remove role": "/studies/pilot/people/",
+        "Remove role": f"/studies/pilot/people/{membership.pk}/remove/",
     }
     forms = {button: form_with(owner.get(page), button) for button, page in pages.items()}
     duplicates.judge_pair(user=COMMAND_LINE, pair=pair, verdict="confirmed")
@@ -296,5 +306,5 @@ def test_a_new_password_revokes_tokens(study, owner, way):
         "admin": "/admin/password_change/",
         "link": join_path(invitations.login_token(account=account)),
     }
-    owner.post(pages[way], CHANGE | {"action": "password"})
+    owner.post(pages[way], CHANGE)
     assert Client().get("/api/studies/", headers=token).status_code == 401

@@ -13,7 +13,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 from PIL import Image, PngImagePlugin
 
-from studies.accounts import invitations
+from studies.accounts import invitations, people
 from studies.core.actors import COMMAND_LINE
 from studies.exports.catalog import every_export
 from studies.images.rejection import reject_image
@@ -33,7 +33,11 @@ STUDY_URLS = {
     "study": [MEMBERS],
     "audit": [OWNER],
     "people": [OWNER],
-    "member-change": [OWNER, "membership"],
+    **{f"member-{action}": [OWNER, "membership"] for action in ("change", "remove")},
+    "member-invite": [OWNER, "unclaimed"],
+    **{name: [OWNER] for name in ("access", "api-clearances")},
+    **{name: [OWNER, "cohort"] for name in ("release", "release-photos")},
+    "release-consent": [OWNER, "cohort"],
     "invitation-revoke": [OWNER, "invitation"],
     "jobs": [RESEARCH],
     "progress": [OWN_SITE, "batch"],
@@ -147,7 +151,15 @@ STUDY_URLS = {
     },
 }
 OTHER_URLS = {
-    **{name: [ANYONE] for name in ("healthz", "login", "logout")},
+    **{name: [ANYONE] for name in ("healthz", "login", "logout", "account_login", "reset", "mfa_authenticate")},
+    **{
+        name: [set()] for name in ("sign-on", "openid_connect_callback", "everyone")
+    },  # with no provider, or administrator
+    "person": [set(), "user"],
+    "address": [LOGGED_IN, "link"],
+    **{name: [LOGGED_IN] for name in ("tokens", "address-change", "mfa_index", "account_reauthenticate")},
+    **{f"mfa_{name}": [LOGGED_IN] for name in ("activate_totp", "deactivate_totp", "reauthenticate")},
+    **{f"mfa_{name}_recovery_codes": [LOGGED_IN] for name in ("view", "download", "generate")},
     "join": [ANYONE, "link"],
     **{name: [LOGGED_IN] for name in ("home", "account", "api", "api-schema", "api-study-list", "api-method-list")},
     "study-new": [ANY_OWNER],
@@ -200,6 +212,11 @@ def test_every_url_is_in_the_matrix():
     assert set(named_urls(get_resolver().url_patterns)) == STUDY_URLS.keys() | OTHER_URLS.keys()
 
 
+def unclaimed(study):
+    account = people.create_account(username="imported")
+    return people.give_role(user=COMMAND_LINE, study=study, account=account, role="grader")
+
+
 def arguments(w):
     ids = {
         f"{m._meta.model_name} id": m.objects.order_by("pk").first().pk
@@ -208,6 +225,7 @@ def arguments(w):
     }
     return ids | {
         "membership": w.analyst.memberships.get().pk,
+        "unclaimed": unclaimed(w.study).pk,
         "invitation": w.study.invitations.get().pk,
         "batch": w.upload.batch_id,
         "upload": w.upload.pk,
@@ -265,10 +283,16 @@ def test_every_url_with_every_visitor():
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
     tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": VIEW}
-    tables |= {"measurements": VIEW, "measurement-codebook": VIEW}
+    tables |= {
+        "measurements": VIEW,
+        "measurement-codebook": VIEW,
+        "access": OWNER,
+        "release": OWNER,
+        "held-back": OWNER,
+    }
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
-        url += "?model=kept" * (name == "model")
+        url += "?model=kept" * (name == "model") + "?cohort=main" * (name in ("release", "held-back"))
         if export.needs == "round":
             urls.append((name, f"{url}?round=read" + "&question=quality" * ("question" in export.takes), RESEARCH))
             continue

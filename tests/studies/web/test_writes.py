@@ -35,7 +35,7 @@ from tests.world import SECRET, TRIANGLE, build_world, foreign_model, other_pati
 
 Write = namedtuple("Write", "path body verb", defaults=({}, "post"))
 STROKE = {"points": [[10, 10], [50, 50]], "width": 4, "erase": False}
-OWN_ACCOUNT = ("login", "logout", "join", "account", "admin:logout", "admin:password_change")
+OWN_ACCOUNT = ("login", "logout", "join", "account", "tokens", "admin:logout", "admin:password_change")
 
 
 def api_writes(w):
@@ -75,6 +75,8 @@ def api_writes(w):
         Write(f"images/{w.image}/withdraw/"),
         Write("members/", {"role": "grader"}),
         Write(f"members/{w.analyst.memberships.get().pk}/", {}, "delete"),
+        Write(f"members/{w.analyst.memberships.get().pk}/", {"ends_on": "2999-01-01"}, "patch"),
+        Write("clearances/", {"held_back": [w.image.code]}),
         Write("borders/measure/"),
         Write("models/", run | {"name": "kept"}),
         Write("model-files/", {"file": foreign_model(w)}),

@@ -6,6 +6,7 @@ from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
+from studies.exports.releases.permission import verdicts
 from studies.images.measurements import require_measured
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.files import OUTPUT_HELP, output_type, write_out
@@ -14,7 +15,7 @@ from workers.waiting import when_ready
 
 
 class Command(PlainCommand):
-    help = "Write a table as CSV, Parquet or xlsx; or a run's report, a cohort's archive or a model as a zip."
+    help = "Write a table as CSV, Parquet or xlsx; or a run's report, a cohort, a release or a model as a zip."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("study")
@@ -33,6 +34,9 @@ class Command(PlainCommand):
         parser.add_argument("--question", default="", help="the one that is set against the cohort's classes")
         parser.add_argument(
             "--where", action="append", default=[], metavar="RULE", help="images, measurements: only those that meet it"
+        )
+        parser.add_argument(
+            "--variable", action="append", default=[], help="release: one that it has, in place of the usual"
         )
         parser.add_argument("--wide", action="store_true", help="features: a column for each feature")
         parser.add_argument(
@@ -62,6 +66,7 @@ class Command(PlainCommand):
             round_ = study.rounds.get()
         filters = {
             "question": options["question"],
+            "variables": options["variable"],
             "wide": options["wide"],
             "splits": options["split"],
             "features": options["feature"],
@@ -76,3 +81,5 @@ class Command(PlainCommand):
         if table == "measurements" and not (cohort or chosen or options["where"]):  # on all cores, ahead of the stream
             when_ready(lambda: require_measured(COMMAND_LINE, study))
         write_out(stream, output)
+        for reason, count in verdicts(cohort).counts if table == "release" and cohort else ():
+            self.say(f"Held back, since {reason}: {count:,}. The table `held-back` lists them.")

@@ -1,0 +1,49 @@
+"""The access log: logins, and who fetched which images."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from itertools import chain
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from studies.core import audit
+from studies.core.actors import Actor
+from studies.core.paging import chunks
+from studies.models import Access, Image, Lesion, Patient, Study, Withdrawal
+
+ONE_ENTRY_WITHIN = timedelta(minutes=10)
+
+
+def note_login(username: str, action: str) -> None:
+    Access.objects.create(actor=username, action=action)
+
+
+def note_fetch(study_id: int, user: Actor, what: str, code: str) -> None:
+    entry = {"study_id": study_id, "actor": user.username, "action": what, "subject": code}
+    earlier = Access.objects.filter(subject=code).order_by("-pk").values(*entry, "at")[:50]
+    if not any(own.pop("at") > timezone.now() - ONE_ENTRY_WITHIN and own == entry for own in earlier):
+        Access.objects.create(**entry)
+
+
+def note_download(study: Study, user: Actor, what: str, codes: Iterable[str]) -> None:
+    for chunk in chunks(codes, 2000):
+        Access.objects.bulk_create(Access(study=study, actor=user.username, action=what, subject=own) for own in chunk)
+
+
+def codes_under(study: Study, code: str) -> list[str]:
+    """Of the images of the patient or lesion with this code, erased ones too; or of that one image."""
+    patients = Patient.objects.filter(code=code)
+    theirs = Q(patient__in=patients) | Q(lesion__in=Lesion.objects.filter(Q(code=code) | Q(patient__in=patients)))
+    erased = Withdrawal.objects.filter(site__study=study, code=code).values_list("image_codes", flat=True)
+    return [code, *Image.objects.filter(theirs, study=study).values_list("code", flat=True), *chain(*erased)]
+
+
+def matching(study: Study, filters: Mapping[str, Any]) -> QuerySet[Access]:
+    """With the logins of the study's members. The filters are the audit trail's, and `subject` is an issued code."""
+    logins = Q(study=None, actor__in=study.memberships.values("user__username"))
+    found = Access.objects.filter(Q(study=study) | logins)
+    if code := filters.get("subject"):
+        found = found.filter(subject__in=codes_under(study, code.strip().upper()))
+    return found.filter(**{audit.FILTERS[name]: own for name, own in filters.items() if own and name != "subject"})

@@ -1,0 +1,137 @@
+"""A release's zip, and the record of what it held."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+from django.db import transaction
+from django.template.loader import render_to_string
+
+from analysis.masks import decode_mask, encode_mask
+from dermastudy import __version__
+from studies.cohorts.description import class_names
+from studies.core import access, audit, storage
+from studies.core.actors import account_of
+from studies.core.bulk import Rows
+from studies.core.errors import Refusal
+from studies.core.names import numbered
+from studies.core.paging import chunks
+from studies.core.studies import lock
+from studies.exports import study_tables
+from studies.exports.archives import File
+from studies.exports.query import Query
+from studies.exports.releases import permission, table
+from studies.formats.pictures import read_picture
+from studies.formats.streams import csv_stream, zip_stream
+from studies.formats.table import Table, from_rows
+from studies.images import damage, renditions, variables
+from studies.models import Cohort, CohortMember, Release, ReleasedImage
+
+UNREADABLE = "its original could not be read"
+WITHDRAWN_MEANWHILE = "it was withdrawn or rejected during the download"
+
+
+def held_back(query: Query) -> Table:
+    reasons = permission.verdicts(study_tables.cohort_of(query)).reasons
+    return from_rows(
+        {"image": str, "reasons": str}, ([code, "; ".join(own)] for code, own in sorted(reasons.items()) if own)
+    )
+
+
+@transaction.atomic
+def record(query: Query, cohort: Cohort, public_ids: dict[str, str]) -> Release:
+    """Before any byte is sent, so that a later withdrawal names it even if the download breaks off."""
+    lock(study := cohort.study)
+    digest = hashlib.sha256(" ".join(public_ids.values()).encode()).hexdigest()
+    if (release := study.releases.filter(digest=digest).first()) is None:
+        name = numbered(cohort.name, set(study.releases.values_list("name", flat=True)))
+        release = study.releases.create(
+            name=name, cohort_name=cohort.name, digest=digest, created_by=account_of(query.user)
+        )
+        rows = (ReleasedImage(code=code, public_id=own) for code, own in public_ids.items())
+        Rows(ReleasedImage, rows, "release").insert(release)
+        audit.record(study, query.user, "release made", release, after={"images": len(public_ids)})
+    return release
+
+
+def picture_files(member: CohortMember, name: str) -> list[File]:
+    """At the original's size, upright and in sRGB. Made from its pixels, or from a JPEG's picture data alone."""
+    image = member.image
+    if damage.file_problem(image.original, image.original_hash):
+        raise Refusal(UNREADABLE)
+    picture = read_picture(storage.read(image.original), reduced=False)
+    files: list[File] = [
+        (f"images/{name}.jpg", [picture.jpeg])
+        if picture.jpeg
+        else (f"images/{name}.png", [renditions.rendered(picture.rgb, storage.WORKING)])
+    ]
+    if member.border and member.border.mask:
+        mask = decode_mask(member.border.mask).view(np.uint8)
+        enlarged = cv2.resize(mask, picture.full_shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        files.append((f"masks/{name}_segmentation.png", [encode_mask(enlarged > 0)]))
+    return files
+
+
+def release_archive(query: Query) -> Iterator[bytes]:
+    cohort = study_tables.cohort_of(query)
+    listed, verdicts = table.chosen(cohort, query.variables), permission.verdicts(cohort)
+    if not verdicts.permitted:
+        why = "; ".join(f"{reason} ({count:,})" for reason, count in verdicts.counts)
+        raise Refusal(f"No image of {cohort} may be published yet: {why}. Its page leads to the review: “Publish”.")
+    by_id = sorted((table.public_id(cohort, "IMG", code), code) for code in verdicts.permitted)
+    release = record(query, cohort, {code: name for name, code in by_id})
+    access.note_download(cohort.study, query.user, f"download of the release {release}", verdicts.permitted)
+    rows: list[dict[str, Any]] = []
+    left_out = Counter(dict(verdicts.counts))
+
+    def files() -> Iterator[File]:
+        members = cohort.members.filter(image__rejected="").select_related("image", "border")
+        for chunk in chunks(by_id, 20):
+            present = {member.code: member for member in members.filter(image__code__in=[code for _, code in chunk])}
+            for name, code in chunk:
+                if code not in present:
+                    left_out[WITHDRAWN_MEANWHILE] += 1
+                    continue
+                try:
+                    yield from picture_files(present[code], name)
+                except (Refusal, OSError):
+                    left_out[UNREADABLE] += 1
+                else:
+                    rows.append(described(cohort, present[code], listed))
+        columns = ["image", "patient_id", "lesion_id", "diagnosis", *["class"] * bool(cohort.classes)]
+        columns += [*map(table.column_of, listed), "copyright_license", "attribution"]
+        cells = ([variables.as_text(row.get(column)) for column in columns] for row in rows)
+        yield "metadata.csv", csv_stream(from_rows(dict.fromkeys(columns, str), cells))
+        yield from documents(release, cohort, listed, rows, left_out)
+
+    return zip_stream(files())
+
+
+def described(cohort: Cohort, member: CohortMember, listed: list[Any]) -> dict[str, Any]:
+    return table.row_of(cohort, member.code, member.metadata, listed) | {
+        "class": class_names(cohort)[member.class_number],
+        "copyright_license": permission.license_name(member.image.license),
+        "attribution": member.image.attribution,
+    }
+
+
+def documents(
+    release: Release, cohort: Cohort, listed: list[Any], rows: list[dict[str, Any]], left_out: Counter[str]
+) -> Iterator[File]:
+    context = {
+        "release": release,
+        "cohort": cohort,
+        "version": __version__,
+        "count": len(rows),
+        "patients": len({row["patient_id"] for row in rows if "patient_id" in row}),
+        "classes": Counter(row["class"] for row in rows).most_common() if cohort.classes else [],
+        "columns": [(table.column_of(own), own, table.is_an_age(own)) for own in listed],
+        "credits": sorted(Counter((row["copyright_license"], row["attribution"]) for row in rows).items()),
+        "held_back": cohort.members.count() - len(rows),
+        "reasons": left_out.most_common(),
+    }
+    for name in ("DATASHEET.md", "LICENSES.md"):
+        yield name, [render_to_string(f"releases/{name}", context).encode()]
