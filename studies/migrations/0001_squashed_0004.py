@@ -17,7 +17,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ('auth', '__first__'),
-        ('knox', '__first__'),
+        ('knox', '0009_extend_authtoken_field'),
     ]
 
     operations = [

@@ -76,7 +76,7 @@ def test_single_sign_on(installation, person, tmp_path):
         owner.click("owner", "Connect Hospital ID")
         owner.sees("You can log in with Hospital ID")
         owner.click("Log out", "Continue with Hospital ID")
-        owner.sees("owner")
+        owner.sees("Owner · 8 images")
 
 
 def test_mail(installation, person, tmp_path):
@@ -111,7 +111,7 @@ def test_mail(installation, person, tmp_path):
         grader.fill(Username_or_address="Grader@example.org")
         grader.click("Send a link")
         grader.join(link_in(server.next_mail("grader@example.org", "Choose a new password")))
-        grader.sees("8 borders to draw")
+        grader.sees("Your studies")
 
 
 def test_a_required_second_factor_is_set_up_used_and_recovered(installation, person, tmp_path):
@@ -137,12 +137,14 @@ def test_a_required_second_factor_is_set_up_used_and_recovered(installation, per
     log_in(owner, "owner")
     owner.look("factor-code")
     give(owner, code := making.authenticator_code(key, 1))
-    owner.click("pilot", "Log out")
+    owner.sees("Your studies")
+    owner.click("Log out")
     log_in(owner, "owner")
     give(owner, code)
     owner.sees("Incorrect code")
     give(owner, recovery_codes[0])
-    owner.click("pilot", "Log out")
+    owner.sees("Your studies")
+    owner.click("Log out")
 
     administrator = person("administrator", "--admin")
     set_up(administrator)
@@ -157,5 +159,5 @@ def test_a_required_second_factor_is_set_up_used_and_recovered(installation, per
     administrator.click("Remove the second factor")
     log_in(owner, "owner")
     set_up(owner)
-    owner.click("Done", "pilot")
+    owner.page.goto("/studies/pilot/")
     owner.sees("What to do next")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from dermastudy import cli
+from studies.core import storage
 from studies.jobs import attempts
 from studies.models import Job
 from tests import making
@@ -66,6 +67,7 @@ def work_in_this_process():
         batch.refresh_from_db()
         waiting.wait_for(batch)
 
+    storage.AT_ONCE = 1
     ingest.own_workers = lambda **scope: nullcontext()
     ingest.wait_for = ingest.complete = complete
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import zipfile
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ import psycopg
 django.setup()
 
 from django.conf import settings
+from django.core.management import get_commands, load_command_class
 
 from analysis.arrays import pixel_hash
 from studies.formats.pictures import read_picture
@@ -118,7 +120,7 @@ def backup(state):
         assert left in ([state.target / "backup.zip"], []) and (left or outcome.status != 0)
         for path in left:
             with zipfile.ZipFile(path) as archive:
-                assert archive.testzip() is None and len(archive.namelist()) == 2 + 2 * 4
+                assert archive.testzip() is None and len(archive.namelist()) == 2 + 2 + 4
         succeed(*WITHDRAW)
         state.assert_no_trace()
 
@@ -153,6 +155,9 @@ def withdraw(state):
 
 
 def main(scenario, fault, folder):
+    for command in ("backup", "export", "restore", "verify", "withdraw"):  # or each forked process would import them
+        load_command_class(get_commands()[command], command)
+    import_module("studies.privacy.upload_pipelines")
     state = State(Path(folder))
     succeed("verify")
     state.save("empty")

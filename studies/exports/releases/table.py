@@ -45,7 +45,7 @@ def offered(cohort: Cohort) -> variables.Catalog:
 
 def chosen(cohort: Cohort, names: Sequence[str]) -> list[Variable]:
     known = offered(cohort)
-    if unknown := [name for name in names if name not in (*known, *ALWAYS)]:
+    if unknown := [name for name in names if name not in (*known, *ALWAYS, *USUAL)]:
         raise Refusal(
             f"{unknown[0][:100]} cannot be released: no date or free text is. The cohort has {', '.join(known)}."
         )

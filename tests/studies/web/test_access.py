@@ -149,6 +149,7 @@ def test_who_has_seen_this_patient_even_after_an_erasure(study, cohort, client):
         "zip": reverse("export", args=["pilot", "cohort", "zip"]) + "?cohort=main",
         "elsewhere": f"/api/images/{other}/photo.jpg",
     }
+    client.get("/login/")
     for name, url in fetches.items():
         client.force_login(making.member(study, "analyst", name))
         assert client.get(url).getvalue() and client.get(url).status_code == 200

@@ -158,8 +158,11 @@ OTHER_URLS = {
     "person": [set(), "user"],
     "address": [LOGGED_IN, "link"],
     **{name: [LOGGED_IN] for name in ("tokens", "address-change", "mfa_index", "account_reauthenticate")},
-    **{f"mfa_{name}": [LOGGED_IN] for name in ("activate_totp", "deactivate_totp", "reauthenticate")},
-    **{f"mfa_{name}_recovery_codes": [LOGGED_IN] for name in ("view", "download", "generate")},
+    **{f"mfa_{name}": [LOGGED_IN] for name in ("activate_totp", "reauthenticate")},
+    "mfa_generate_recovery_codes": [LOGGED_IN],
+    **{
+        f"mfa_{name}": [set()] for name in ("view_recovery_codes", "download_recovery_codes", "deactivate_totp")
+    },  # they have none
     "join": [ANYONE, "link"],
     **{name: [LOGGED_IN] for name in ("home", "account", "api", "api-schema", "api-study-list", "api-method-list")},
     "study-new": [ANY_OWNER],
@@ -313,7 +316,7 @@ def test_every_url_with_every_visitor():
     }
     clients = {visitor: Client() for visitor in VISITORS}
     for visitor in LOGGED_IN:
-        clients[visitor].force_login(getattr(w, visitor))
+        clients[visitor].post("/login/", {"username": getattr(w, visitor).username, "password": making.PASSWORD})
     for name, url, allowed in urls:
         for visitor in VISITORS:
             replies = {
@@ -328,7 +331,7 @@ def test_every_url_with_every_visitor():
             if name not in ("api-schema", "api-method-list"):
                 seen = b"".join(body for _, body in replies.values())
                 wrong += [(name, visitor, word) for word in unseen.get(visitor, []) if word.encode() in seen]
-    assert wrong == []
+    assert not wrong, str(wrong)
 
 
 def test_no_metadata_of_an_original_reaches_anyone_else(empty_study, client):
