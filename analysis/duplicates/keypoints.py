@@ -67,7 +67,10 @@ def agreeing_matches(first: Array, second: Array) -> int:
     own, best = np.arange(len(first)), similarity.argmax(axis=1)
     mutual, nearest = similarity.argmax(axis=0)[best] == own, 1 - similarity[own, best]
     similarity[own, best] = -1
-    kept = mutual & (nearest < RATIO**2 * (1 - similarity.max(axis=1)))
+    runner_up = np.minimum(similarity.max(axis=1), similarity.max(axis=0)[best])  # in the image that has fewer alike
+    kept = mutual & (nearest < RATIO**2 * (1 - runner_up))
+    if np.count_nonzero(kept) < LEAST_MATCHES:
+        return 0
     pairs = np.unique(np.hstack([first["place"][kept], second["place"][best[kept]]]), axis=0)
     if len(pairs) < LEAST_MATCHES:
         return 0
@@ -79,6 +82,5 @@ def agreeing_matches(first: Array, second: Array) -> int:
 
 
 def most_matches(first: Array, second: Array) -> int:
-    """Of either image in the other, mirrored or not."""
-    views = (second, mirrored(second))
-    return max(agreeing_matches(*pair) for view in views for pair in ((first, view), (view, first)))
+    """Mirrored or not."""
+    return max(agreeing_matches(first, view) for view in (second, mirrored(second)))

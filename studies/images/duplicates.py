@@ -1,6 +1,7 @@
 """The near-duplicate search, and people's verdicts on what it flags."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from django.db import transaction
@@ -22,7 +23,7 @@ from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, DuplicatePair, Image, Signature, Study
 from studies.models.job import ACTIVE
 
-IMAGES_PER_JOB = 100
+IMAGES_PER_JOB = 60
 
 
 def unsearched(study: Study) -> QuerySet[Image]:
@@ -53,6 +54,7 @@ def require_searched(study: Study) -> None:
 def pipeline(batch: Batch) -> Pipeline:
     stages = [
         Stage("sign", "Looking at images", lambda batch, ids: sign(batch.study, ids), plan_signing),
+        Stage("keypoints", "Finding keypoints", find_keypoints, plan_comparing),
         Stage("compare", "Comparing", compare, plan_comparing),
         Stage("finish", "Finishing", catch_up),
     ]
@@ -119,6 +121,17 @@ def keypoints_of(study: Study, image_ids: set[int]) -> tuple[dict[int, Array], d
     return found, new
 
 
+def store_keypoints(found: dict[int, bytes]) -> None:
+    for pk, data in found.items():
+        Signature.objects.filter(image=pk).update(keypoints=data)
+
+
+def find_keypoints(batch: Batch, image_ids: list[int]) -> Save:
+    """Ahead of the comparing, whose jobs would otherwise each find those of the same neighbors."""
+    paired = {pk for pair in close_pairs(batch.study, image_ids) for pk in pair}
+    return partial(store_keypoints, keypoints_of(batch.study, paired.intersection(image_ids))[1])
+
+
 def compare(batch: Batch, image_ids: list[int]) -> Save:
     close = close_pairs(batch.study, image_ids)
     close -= set(DuplicatePair.objects.filter(second__in={b for _, b in close}).values_list("first", "second"))
@@ -141,8 +154,7 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
             ),
             ignore_conflicts=True,
         )
-        for pk, data in new_points.items():
-            Signature.objects.filter(image=pk).update(keypoints=data)
+        store_keypoints(new_points)
         Signature.objects.filter(image__in=image_ids).update(searched=True)
 
     return save
