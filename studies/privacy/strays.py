@@ -12,6 +12,8 @@ from studies.models import Study, Upload
 
 
 def stray_keys(folder: str = "studies") -> Iterator[str]:
+    if Upload.objects.filter(folder=folder, step=Upload.Step.APPLYING).exists():
+        return  # it frees its whole folder as it ends
     folders, files = storage.listing(folder)
     ours = [key for key in files if key.count("/") == 4 and key.split("/")[1].isdecimal()]
     yield from leftovers.unneeded(ours)

@@ -40,6 +40,12 @@ class Report:
         plugin = plugins.installed().versions.get(self.run.method), bool(self.context.method.stages)
         return stamp_of(self.run.study, self.run.digest, zlib.crc32(repr(list(rejected)).encode()), plugin)
 
+    @cached_property
+    def is_kept(self) -> bool:
+        """A plug-in's author edits its report with no new version, and tries it on a small study."""
+        is_plugin = self.run.method in plugins.installed().versions
+        return bool(self.run.digest) and (not is_plugin or is_large(self.run.study))
+
     def slot(self, name: str) -> Slot:
         return Slot(self.run, " ".join([*self.choices.values(), name]))
 
@@ -59,7 +65,7 @@ class Report:
         )
 
     def page(self) -> Page:
-        return kept(self.slot("page"), self.stamp, Page, self.worked_out) if self.run.digest else self.worked_out()
+        return kept(self.slot("page"), self.stamp, Page, self.worked_out) if self.is_kept else self.worked_out()
 
     def figure(self, slug: str, file_type: str) -> bytes:
         """Raises LookupError if the report has none of that name."""
@@ -71,7 +77,7 @@ class Report:
                 raise LookupError(slug)
             return render({own.slug: own for own in self.sections if isinstance(own, Figure)}[slug], file_type)
 
-        return kept_bytes(self.slot(f"{slug}.{file_type}"), self.stamp, draw)
+        return kept_bytes(self.slot(f"{slug}.{file_type}"), self.stamp, draw) if self.is_kept else draw()
 
     def store(self) -> None:
         """In a small study, figures are drawn when first seen: that is quick, and nobody waits for unseen ones."""

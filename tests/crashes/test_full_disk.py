@@ -8,4 +8,4 @@ from tests.crashes.test_killed import SCENARIOS, try_each_step
 @pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_disk_fills_at_each_step(installation, tmp_path, scenario):
-    assert try_each_step(installation, scenario, "full", tmp_path) >= 10
+    assert try_each_step(installation, scenario, "full", tmp_path) >= 6

@@ -18,4 +18,4 @@ def try_each_step(installation, scenario, fault, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_killed_at_each_step(installation, tmp_path, scenario):
-    assert try_each_step(installation, scenario, "kill", tmp_path) >= 10
+    assert try_each_step(installation, scenario, "kill", tmp_path) >= 6

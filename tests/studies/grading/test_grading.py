@@ -195,7 +195,7 @@ def test_a_stale_tab_conflicts_and_a_signed_off_border_stays_current(db):
         drawing.sign_off(user=first, border=drawn)
     drawing.sign_off(user=second, border=drawn)
     save(second, drawn.pk, [[*TRIANGLE[0], TRIANGLE[0][0]]])
-    assert (study.images.get().border, image.borders.count()) == (drawn, 3)
+    assert (study.images.get().border, image.borders.exclude(name="auto").count()) == (drawn, 3)
     assert drawer_table(study).rows == [["first and second", 1, "1.000", "1.000"]]
 
 

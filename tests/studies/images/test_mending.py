@@ -138,7 +138,7 @@ def test_a_deleted_study_leaves_no_row_and_no_file(settings):
         delete_study(user=w.owner, study=w.study, typed_name="yes")
     delete_study(user=w.owner, study=w.study, typed_name="pilot")
     left = {model.__name__ for model in apps.get_app_config("studies").get_models() if model.objects.exists()}
-    assert left == {"Study", "Membership", "AuditEvent"} and Study.objects.get().slug == "other"
+    assert left == {"Study", "Membership", "AuditEvent", "TokenDetails"} and Study.objects.get().slug == "other"
     assert making.stored_files(settings) == [] and AuditEvent.objects.get(action="study deleted").actor == "owner"
 
 

@@ -59,8 +59,8 @@ def test_a_rule_goes_by_todays_border(study, monkeypatch):
     making.drain()
     assert large() == set() and Measurement.objects.count() == 16
     ingest(study, {"photo0_mask.png": encoded(making.disk(60)), "bare.png": photo(77)})
-    assert large() == {"photo0"} and Measurement.objects.count() == 17
-    assert [row["area_share"] for row in rows(study, "measurements") if not row["border"]] == [""]
+    assert large() == {"photo0"} and Measurement.objects.count() == 18
+    assert [row["border"] for row in rows(study, "measurements")].count("auto") == 1
     assert freeze(study, where=("area_share < 0.6",)).members.count() == 15
 
 

@@ -180,7 +180,7 @@ def test_the_color_study_runs_on_a_collection_with_no_masks(empty_study):
     ingest(empty_study, files | {"blank.png": encoded(np.full((64, 64, 3), 180, np.uint8))})
     finished(empty_study, candidates.compute_borders(user=COMMAND_LINE, study=empty_study))
     finished(empty_study, candidates.compute_borders(user=COMMAND_LINE, study=empty_study))
-    assert Border.objects.count() == 7 * 19
+    assert Border.objects.count() == 7 * 20
     assert Border.objects.get(name="auto", area=None).reason == "the image is blank"
     assert run(freeze(empty_study, borders="auto"), training_percents=[]).results.count() == 6
 

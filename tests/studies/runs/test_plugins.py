@@ -143,7 +143,7 @@ def test_a_segmenter_is_computed_alone_when_it_is_added_or_changed(install, db):
 
     def compute():
         making.finished(study, candidates.compute_borders(user=COMMAND_LINE, study=study))
-        return Border.objects.filter(source="algorithm").exclude(name="auto").count()
+        return Border.objects.filter(source="algorithm").exclude(name__in=["auto", "selector-choice"]).count()
 
     before = compute()
     install(f"{CHANGING}DARK = Segmenter(lambda scene: 1 / 0, '1')")
