@@ -155,6 +155,7 @@ ACCOUNT_ADAPTER = "studies.web.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_RATE_LIMITS = {"login_failed": "5/15m/key"}
 MFA_ADAPTER = "studies.web.adapters.FactorAdapter"
+MFA_FORMS = {"activate_totp": "studies.web.forms.second_factor.SetUpForm"}
 MFA_TOTP_ISSUER = "dermastudy"
 MFA_TOTP_TOLERANCE = 1
 REQUIRE_SECOND_FACTOR = env.str("DERMASTUDY_REQUIRE_SECOND_FACTOR", "").lower() not in ("", "0", "false", "no", "off")

@@ -49,10 +49,11 @@ def described(membership: Membership) -> dict[str, str | None]:
 def add_membership(
     user: Actor, study: Study, account: User, role: str, site: Site | None, ends_on: date | None = None
 ) -> Membership:
-    """A role that the person has already is made longer, never shorter."""
+    """A role that the person holds keeps its last day, unless a later one is given. One that has ended begins anew."""
     place = {"study": study, "user": account, "role": role, "site": site}
     membership, created = Membership.objects.get_or_create(defaults={"ends_on": ends_on}, **place)
-    if is_longer := (ends_on or date.max) > (membership.ends_on or date.max):
+    last_day = membership.ends_on or date.max
+    if is_longer := last_day < (ends_on or timezone.localdate()):
         membership.ends_on = ends_on
         membership.save(update_fields=["ends_on"])
     if created or is_longer:
@@ -67,7 +68,10 @@ def give_role(
     rights.require_role(user, study, rights.OWNERS)
     check_role(study, role, site)
     check_end(ends_on)
-    return add_membership(user, study, account, role, site, ends_on)
+    membership = add_membership(user, study, account, role, site, ends_on)
+    if ends_on:
+        set_end(user=user, membership=membership, ends_on=ends_on)
+    return membership
 
 
 def check_another_owner(membership: Membership) -> None:

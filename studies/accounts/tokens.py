@@ -21,6 +21,8 @@ LONGEST_NAME = 60
 @transaction.atomic
 def issue_token(*, user: Actor, account: User, name: str = "", read_only: bool = False) -> str:
     """A new API token. Only its hash is stored."""
+    if not account.is_active:
+        raise Refusal(f"The account {account} is switched off.")
     if factors.is_lacking(account):
         raise Refusal(f"This installation requires a second factor, and {account} has none yet.")
     if len(name) > LONGEST_NAME or not name.isprintable():

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from studies.core import audit
 from studies.core.actors import Actor
+from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.models import Access, Image, Lesion, Patient, Study, Withdrawal
 
@@ -40,10 +41,24 @@ def codes_under(study: Study, code: str) -> list[str]:
     return [code, *Image.objects.filter(theirs, study=study).values_list("code", flat=True), *chain(*erased)]
 
 
+def is_known(study: Study, code: str) -> bool:
+    """So that a clinic's own id, or a slip, is not answered with “nobody”."""
+    codes = codes_under(study, code.strip().upper())
+    return (
+        len(codes) > 1
+        or study.images.filter(code=codes[0]).exists()
+        or study.accesses.filter(subject=codes[0]).exists()
+    )
+
+
 def matching(study: Study, filters: Mapping[str, Any]) -> QuerySet[Access]:
     """With the logins of the study's members. The filters are the audit trail's, and `subject` is an issued code."""
     logins = Q(study=None, actor__in=study.memberships.values("user__username"))
     found = Access.objects.filter(Q(study=study) | logins)
     if code := filters.get("subject"):
+        if not is_known(study, code):
+            raise Refusal(
+                "No patient, lesion or image has that code. Their page shows the code that dermastudy issued."
+            )
         found = found.filter(subject__in=codes_under(study, code.strip().upper()))
     return found.filter(**{audit.FILTERS[name]: own for name, own in filters.items() if own and name != "subject"})

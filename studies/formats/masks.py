@@ -112,7 +112,7 @@ def described(
     mask: Mask, full_shape: tuple[int, ...], kind: str, frame: str, notes: list[str]
 ) -> tuple[bytes, dict[str, Any]]:
     if kind == Border.Kind.LESION and not mask.any():
-        raise Refusal("The mask is empty: it marks no lesion.")
+        raise Refusal("The mask is empty: it marks no lesion. If it is meant as a photo, it is all black.")
     note = " ".join([*notes, FULL] if mask.all() else notes)
     facts = {"kind": kind, "area": int(np.count_nonzero(mask)), "shape": mask.shape, "full_shape": full_shape}
     return encode_mask(mask), facts | {"frame": frame, "note": note}

@@ -15,6 +15,7 @@ from studies.images import borders
 from studies.models import Border, Image, Signature, Study
 
 VERSION = f"learned-{BUILT_IN['learned'].version}"  # of `auto`
+HIGH_DOUBT = 0.3
 DESCRIPTOR = np.dtype(("<f2", DESCRIPTOR_LENGTH))
 HEAD = struct.Struct(f"<dI{DESCRIPTOR.itemsize}s")
 

@@ -2,13 +2,13 @@
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.studies import lock
-from studies.models import AuditEvent, Image, Study
+from studies.models import AuditEvent, DuplicatePair, Image, Study
 
 OF_A_COPY = "An identical picture was rejected"  # the reason itself may name a patient of another site
 
@@ -50,3 +50,10 @@ def inherit_rejections(user: Actor, study: Study, added: list[Image]) -> None:
     rejected = study.images.filter(pixel_hash__in={image.pixel_hash for image in added}).exclude(rejected="")
     for pixel_hash, site_id in dict(rejected.values_list("pixel_hash", "rejected_by")).items():
         change(user, study.images.filter(pixel_hash=pixel_hash, rejected=""), OF_A_COPY, site_id)
+
+
+def look_alikes_in_use(user: Actor, image: Image) -> QuerySet[Image]:
+    """A mirrored or resized copy is not rejected with it, since a crop may leave out what was wrong."""
+    pairs = DuplicatePair.objects.exclude(verdict=DuplicatePair.Verdict.DISMISSED)
+    paired = Q(pk__in=pairs.filter(first=image).values("second")) | Q(pk__in=pairs.filter(second=image).values("first"))
+    return rights.images(user).filter(paired, rejected="").order_by("code")

@@ -10,12 +10,12 @@ from django.urls import reverse
 from studies.core import rights
 from studies.grading import drawing, queues
 from studies.images import candidates, duplicates, renewal
+from studies.images.looks import HIGH_DOUBT
 from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting
 from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name, and its arguments after the study
-HIGH_DOUBT = 0.3
 ANSWERS = {Round.Kind.BORDERS: "grades", Round.Kind.CYSTS: "marks", Round.Kind.DRAWING: "drawings"}
 
 

@@ -114,6 +114,7 @@ def described(cohort: Cohort, member: CohortMember, listed: list[Any]) -> dict[s
     return table.row_of(cohort, member.code, member.metadata, listed) | {
         "class": class_names(cohort)[member.class_number],
         "copyright_license": permission.license_name(member.image.license),
+        "license": member.image.license,
         "attribution": member.image.attribution,
     }
 
@@ -129,7 +130,7 @@ def documents(
         "patients": len({row["patient_id"] for row in rows if "patient_id" in row}),
         "classes": Counter(row["class"] for row in rows).most_common() if cohort.classes else [],
         "columns": [(table.column_of(own), own, table.is_an_age(own)) for own in listed],
-        "credits": sorted(Counter((row["copyright_license"], row["attribution"]) for row in rows).items()),
+        "credits": sorted(Counter((row["license"], row["attribution"]) for row in rows).items()),
         "held_back": cohort.members.count() - len(rows),
         "reasons": left_out.most_common(),
     }

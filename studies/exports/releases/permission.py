@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -17,7 +18,7 @@ from studies.core.studies import lock
 from studies.images import details, renewal
 from studies.images.rules import stored_text
 from studies.images.variables import CONSENT
-from studies.models import AuditEvent, Clearance, Cohort, Damage, Image, Site, Study
+from studies.models import AuditEvent, Clearance, Cohort, Damage, Image, ReleasedImage, Site, Study
 
 NOT_REVIEWED = "nobody has looked at the photo yet"
 NOT_ASKED = "the patient's permission is not recorded"
@@ -85,24 +86,33 @@ def verdicts(cohort: Cohort) -> Verdicts:
 
 @transaction.atomic
 def review_photos(
-    *, user: Actor, study: Study, cleared: Collection[str], held_back: Collection[str], reconsidered: bool = False
-) -> None:
-    """By image code. A photo that someone has held back is cleared only if it is `reconsidered`."""
+    *, user: Actor, study: Study, cleared: Collection[str], held_back: Collection[str], seen_at: datetime | None = None
+) -> set[str]:
+    """By image code. A hold is lifted only if it is older than `seen_at`. Returns the photos that stay held back."""
     rights.require_role(user, study, rights.OWNERS)
     lock(study)
     if len(cleared) + len(held_back) > details.MOST_AT_ONCE:
         raise Refusal(f"Review up to {details.MOST_AT_ONCE:,} photos at once.")
     wanted = dict.fromkeys(cleared, True) | dict.fromkeys(held_back, False)
-    rows = study.images.filter(code__in=wanted).values_list("pk", "code", "clearance__cleared")
-    if missing := wanted.keys() - {code for _, code, _ in rows}:
+    rows = study.images.filter(code__in=wanted).values_list("pk", "code", "clearance__cleared", "clearance__at")
+    if missing := wanted.keys() - {row[1] for row in rows}:
         raise Refusal(f"Nothing was saved: the study has no image {min(missing)[:20]}. Look at the photos again.")
-    changed = {pk: code for pk, code, now in rows if now != wanted[code] and (now is not False or reconsidered)}
+    unseen_holds = {code for _, code, now, at in rows if now is False and not (seen_at and at <= seen_at)}
+    changed = {pk: code for pk, code, now, _ in rows if now != wanted[code] and code not in unseen_holds}
     Clearance.objects.filter(image__in=changed).delete()
     Clearance.objects.bulk_create(
         Clearance(image_id=pk, cleared=wanted[code], user=account_of(user)) for pk, code in changed.items()
     )
     actions = {True: "photo cleared", False: "photo held back"}
     AuditEvent.objects.bulk_create(audit.event(study, user, actions[wanted[code]], code) for code in changed.values())
+    return unseen_holds - set(held_back)
+
+
+def to_take_down(cohort: Cohort, permitted: Collection[str]) -> list[dict[str, str]]:
+    """The images that were released, and have since been erased or have lost a permission."""
+    images = ReleasedImage.objects.filter(release__study=cohort.study, release__cohort_name=cohort.name)
+    rows = paged(images, "release__name", "public_id", "code")
+    return [{"release": name, "public_id": public_id} for name, public_id, code in rows if code not in permitted]
 
 
 def unanswered(cohort: Cohort) -> QuerySet[Image]:

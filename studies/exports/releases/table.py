@@ -46,9 +46,7 @@ def offered(cohort: Cohort) -> variables.Catalog:
 def chosen(cohort: Cohort, names: Sequence[str]) -> list[Variable]:
     known = offered(cohort)
     if unknown := [name for name in names if name not in (*known, *ALWAYS, *USUAL)]:
-        raise Refusal(
-            f"{unknown[0][:100]} cannot be released: no date or free text is. The cohort has {', '.join(known)}."
-        )
+        raise Refusal(f"{unknown[0][:100]} is not among {', '.join(known)}. A release takes no date or free text.")
     return [variable for name, variable in known.items() if name in (names or USUAL)]
 
 

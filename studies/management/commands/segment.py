@@ -58,10 +58,11 @@ class Command(PlainCommand):
             outcomes = each(work, unique, "Finding borders")
         problems += [f"{file}: {problem}" for file, (_, problem) in zip(unique, outcomes, strict=True) if problem]
         if table:
-            doubts = (
-                [file.stem, doubt] for file, (doubt, _) in zip(unique, outcomes, strict=True) if doubt is not None
+            doubts = ([file.stem, *outcome] for file, outcome in zip(unique, outcomes, strict=True))
+            write_out(
+                table_stream(from_rows({"image": str, "doubt": float, "problem": str}, doubts), output_type(table)),
+                table,
             )
-            write_out(table_stream(from_rows({"image": str, "doubt": float}, doubts), output_type(table)), table)
         for problem in problems:
             self.say(problem)
         summary = f"Wrote {len(files) - len(problems)} of {len(files)} masks to {options['output']}."

@@ -1,4 +1,5 @@
 from django.db.models import QuerySet
+from django.utils import timezone
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -109,7 +110,9 @@ class ClearanceView(StudyView):
     @endpoint(operation_id="review_photos", request=ClearanceSerializer, responses={204: None})
     def create(self, request: Request, study: str) -> Response:
         """Record which photos you have looked at and found fit to publish, and which not."""
-        review_photos(user=self.user, study=self.study, **self.read(ClearanceSerializer))
+        data = self.read(ClearanceSerializer)
+        seen_at = timezone.now() if data.pop("reconsidered") else None
+        review_photos(user=self.user, study=self.study, seen_at=seen_at, **data)
         return Response(status=204)
 
 

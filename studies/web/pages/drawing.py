@@ -11,6 +11,7 @@ from analysis.masks import svg_path
 from studies.core import rights
 from studies.grading import drawing
 from studies.images import candidates
+from studies.images.looks import HIGH_DOUBT
 from studies.models import Border, SignOff, Study
 from studies.web.pages.base import Request, page, study_action, study_page
 
@@ -70,6 +71,7 @@ def draw(request: Request, study: Study, code: str) -> HttpResponse:
     context: dict[str, Any] = {
         "saved": latest and svg_path(latest.pixels()),
         "offered": offered,
+        "is_sure": image.doubt is not None and image.doubt <= HIGH_DOUBT,
         "left": drawing.to_draw(request.user, study).count(),
     }
     if latest and kind == Border.Kind.LESION:

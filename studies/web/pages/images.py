@@ -14,7 +14,7 @@ from studies.core.errors import Refusal
 from studies.grading.consensus import outcomes
 from studies.grading.forms.library import STARRY
 from studies.images import borders, details, measurements, neighbors, variables
-from studies.images.rejection import reject_image
+from studies.images.rejection import look_alikes_in_use, reject_image
 from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
 from studies.runs import registry
 from studies.runs.trained.images import score_image
@@ -108,6 +108,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         values=[(own, text) for own, text in values if text or own.pk or own.required],
         patient=image.known_patient,
         may_release=rights.releasable_images(request.user).contains(image),
+        look_alikes=image.rejected and look_alikes_in_use(request.user, image),
         form=form,
         manual=image.border and svg_path(image.border.pixels()),
         automatic=auto and svg_path(auto.pixels()),

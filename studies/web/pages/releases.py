@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
+from django.utils import timezone
 
 from studies.core import rights
 from studies.core.errors import Refusal
@@ -33,6 +35,7 @@ def release(request: Request, study: Study, name: str) -> HttpResponse:
         ready=len(verdicts.permitted),
         size=len(verdicts.reasons),
         reasons=verdicts.counts,
+        take_down=permission.to_take_down(cohort, verdicts.permitted),
         reviewed={sheet: reviewed.get(verdict, 0) for sheet, verdict in SHEETS.items()},
         unanswered=permission.unanswered(cohort)
         .values_list("site", "site__name")
@@ -63,10 +66,17 @@ def contact_sheet(request: Request, study: Study, name: str) -> HttpResponse:
         held = set(request.POST.getlist("hold"))
         cleared = set(request.POST.get("shown", "").replace("\0", "").split()) - held
         try:
-            permission.review_photos(
-                user=request.user, study=study, cleared=cleared, held_back=held, reconsidered=sheet == "held"
+            seen_at = forms.DateTimeField().clean(request.POST.get("seen_at"))
+            kept = permission.review_photos(
+                user=request.user, study=study, cleared=cleared, held_back=held, seen_at=seen_at
             )
-            messages.success(request, f"Cleared: {len(cleared):,}. Held back: {len(held):,}.")
+            messages.success(request, f"Cleared: {len(cleared - kept):,}. Held back: {len(held):,}.")
+            if kept:
+                messages.warning(
+                    request, f"Held back since you opened that page, and still so: {', '.join(sorted(kept))}."
+                )
+        except forms.ValidationError:
+            messages.error(request, "Nothing was saved. Look at the photos again.")
         except Refusal as refusal:
             messages.error(request, str(refusal))
         return redirect(request.get_full_path() if images.exists() else reverse("release", args=[study.slug, name]))
@@ -76,5 +86,6 @@ def contact_sheet(request: Request, study: Study, name: str) -> HttpResponse:
         "cohorts",
         cohort=cohort,
         sheet=sheet,
+        seen_at=timezone.now().isoformat(),
         rows=paginate(request, images, PER_SHEET),
     )

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 
 from studies.core import access, rights
 from studies.core.audit import matching
+from studies.core.errors import Refusal
 from studies.core.studies import create_study
 from studies.formats.sections import Table
 from studies.images.accrual import Completeness, Curve, accrual_tables, completeness, curve
@@ -74,7 +75,11 @@ def access_log(request: Request, study: Study) -> HttpResponse:
     form = AuditForm(request.GET)
     form.fields["subject"].label = "Code of a patient, lesion or image"
     filters = {name: value for name, value in form.cleaned_data.items() if value} if form.is_valid() else {}
-    entries = access.matching(study, filters)
+    try:
+        entries = access.matching(study, filters)
+    except Refusal as refusal:
+        form.add_error("subject", str(refusal))
+        filters, entries = {}, study.accesses.none()
     tallies = {"images": Count("subject", distinct=True), "first": Min("at"), "last": Max("at")}
     return page(
         request,

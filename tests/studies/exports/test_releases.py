@@ -5,6 +5,7 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
+from django.urls import reverse
 from isic_metadata.metadata import MetadataBatch, MetadataRow
 from PIL import Image as Pillow
 from PIL import PngImagePlugin
@@ -94,7 +95,7 @@ def test_it_holds_no_identifier_passes_isics_rules_and_ingests_whole(planted):
     assert again.images.values("patient").distinct().count() == 4
 
 
-def test_it_takes_only_what_is_permitted_lists_the_rest_and_a_withdrawal_names_it(planted):
+def test_it_takes_only_what_is_permitted_lists_the_rest_and_a_withdrawal_names_it(planted, client):
     study, codes = planted.study, codes_of(planted)
     with pytest.raises(Refusal, match=r"nobody has looked at the photo yet \(8\)"):
         release(planted)
@@ -121,7 +122,25 @@ def test_it_takes_only_what_is_permitted_lists_the_rest_and_a_withdrawal_names_i
     )
     public_id = table.public_id(planted, "IMG", codes[5])
     assert f"masks/{public_id}_segmentation.png" in files
+    assert permission.to_take_down(planted, permission.verdicts(planted).permitted) == []
+    set_value(user=COMMAND_LINE, study=study, codes=[codes[5]], name="publication_consent", text="no")
+    client.force_login(making.member(study, "owner"))
+    assert f"main-1: {public_id}" in client.get(reverse("release", args=["pilot", "main"])).text
     for _ in range(2):
         summary = withdraw_consent(user=COMMAND_LINE, study=study, code=codes[5]).summary
         assert f"The release main-1 holds them as {public_id}." in summary
     assert "release" not in withdraw_consent(user=COMMAND_LINE, study=study, code=codes[0]).summary
+
+
+def test_an_old_sheet_clears_no_photo_that_was_held_back_since(planted, client):
+    def review(**lists):
+        permission.review_photos(user=COMMAND_LINE, study=planted.study, **lists)
+
+    code, url = codes_of(planted)[0], reverse("release-photos", args=["pilot", "main"]) + "?show=held"
+    review(cleared=[], held_back=[code])
+    client.force_login(making.member(planted.study, "owner"))
+    form = {"shown": code, "seen_at": client.get(url).context["seen_at"]}
+    assert "Cleared: 1." in client.post(url, form, follow=True).text
+    review(cleared=[], held_back=[code])
+    again = client.post(url, form | {"shown": f"{code} "}, follow=True).text
+    assert "Cleared: 0." in again and f"still so: {code}" in again

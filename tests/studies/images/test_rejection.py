@@ -51,3 +51,14 @@ def test_a_rejected_image_is_neither_shown_nor_counted_nor_cached(study, cohort,
         and "15 images" in client.get("/").text
     )
     assert image.code in client.get("/studies/pilot/images/?rejected=yes").text
+
+
+def test_a_rejected_image_names_its_altered_copies_to_those_who_may_see_them(empty_study, client):
+    for number, site in enumerate(("North", "South")):
+        making.ingest(empty_study, {"a.png": making.photo(number)}, site=site)
+    north, south = Image.objects.order_by("pk")
+    DuplicatePair.objects.update_or_create(first=north, second=south, defaults={"matches": 200})
+    reject_image(user=COMMAND_LINE, image=north, reason="a face")
+    for role, site in (("owner", None), ("contributor", "North")):
+        client.force_login(making.member(empty_study, role, site=site))
+        assert (south.code in client.get(north.get_absolute_url()).text) == (role == "owner")

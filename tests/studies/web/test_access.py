@@ -92,6 +92,24 @@ def test_a_role_works_through_its_last_day_and_so_do_its_invitations(empty_study
     assert opens(client) == ["/", "/account/", "/api/studies/"] and client.get(link).status_code == 404
 
 
+def test_a_role_given_again_keeps_its_last_day_unless_one_is_named(empty_study, owner):
+    def give(days=None):
+        ends_on = days and timezone.localdate() + timedelta(days)
+        people.give_role(user=owner, study=empty_study, account=guest, role="analyst", ends_on=ends_on)
+        return (last := guest.memberships.get().ends_on) and (last - timezone.localdate()).days
+
+    guest = making.member(empty_study, "analyst")
+    assert [give(9), give(), give(20), give(5)] == [9, 9, 20, 5]
+    guest.memberships.update(ends_on=timezone.localdate() - timedelta(1))
+    assert give() is None
+
+
+def test_the_key_of_a_new_second_factor_outlasts_a_reload(owner, client):
+    client.post("/login/", {"username": "owner", "password": making.PASSWORD})
+    first, second = (client.get(reverse("mfa_activate_totp")).context["form"].secret for _ in range(2))
+    assert first == second
+
+
 def test_tokens_have_a_name_a_last_use_a_read_only_form_and_end_singly(owner, client):
     reading, writing = bearer(owner, name="notebook", read_only=True), bearer(owner)
     statuses = [
@@ -159,6 +177,8 @@ def test_who_has_seen_this_patient_even_after_an_erasure(study, cohort, client):
     seen_by = client.get("/studies/pilot/access/", {"subject": patient.lower()}).context["people"]
     assert {own["actor"] for own in seen_by} == fetches.keys() - {"elsewhere"}
     assert len(making.rows(study, "access", audit_filters={"subject": patient})) == 5
+    mistyped = client.get("/studies/pilot/access/", {"subject": "P3"}).text
+    assert "has that code" in mistyped and "Nobody" not in mistyped
     assert [row["action"] for row in making.rows(study, "access", audit_filters={"actor": "thumb"})] == [
         "login",
         "thumbnail",

@@ -1,0 +1,14 @@
+"""Setting up an authenticator app."""
+
+from typing import Any
+
+from allauth.mfa.totp.forms import ActivateTOTPForm
+from allauth.mfa.totp.internal.auth import get_totp_secret
+
+
+class SetUpForm(ActivateTOTPForm):
+    """It keeps its key through a reload, which a phone does when one comes back from the app."""
+
+    def __init__(self, *args: Any, user: Any, **kwargs: Any) -> None:
+        super(ActivateTOTPForm, self).__init__(*args, **kwargs)
+        self.user, self.secret = user, get_totp_secret()
