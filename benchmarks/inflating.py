@@ -56,7 +56,7 @@ def copies(study: Study, times: str) -> None:
     def suffixed(*columns: str) -> dict[str, str]:
         return {column: f"{column} || '-' || n" for column in columns}
 
-    code = {"code": "substr(code, 1, 9) || (1000 + n)"}
+    code = {"code": "substr(code, 1, 8) || 'U' || (1000 + n)"}  # no issued code has a U
     Signature.objects.update(searched=True, keypoints=None)
     for model, changed in {
         Lesion: code | suffixed("source_id", "id_key"),
