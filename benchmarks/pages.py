@@ -39,6 +39,8 @@ PAGES = (
 )
 API_PAGES = ("images/", "images/?cursor=390000", "borders/", "runs/")
 REQUESTS = 20
+FIRST_SCORED = """SELECT code FROM studies_cohortmember member JOIN studies_featureresult ON member_id = member.id
+WHERE excluded = '' ORDER BY image_id LIMIT 1"""
 
 
 def write_scores(site: Any, path: Path) -> None:
@@ -48,27 +50,35 @@ def write_scores(site: Any, path: Path) -> None:
     path.write_text("\n".join(["image,score", *lines]))
 
 
+def fill(site: Any, data: Path, scratch: Path) -> None:
+    large_study(site, data, images=IMAGES, candidates=0)
+    inflate(site, "distinct_pictures")
+    site.run("freeze", "big", "all", *CLASSES, "--splits", 1)
+    write_scores(site, scratch / "scores.csv")
+    site.run("scores", "big", "all", scratch / "scores.csv", "--name", "scored")
+
+
+def time_pages(site: Any) -> str:
+    [session] = inflate(site, "queries", "owner").split()
+
+    def get(url: str) -> tuple[float, str]:
+        start = time.perf_counter()
+        reply = requests.get(site.url + url, cookies={"sessionid": session}, allow_redirects=False, timeout=300)
+        assert reply.status_code == 200, url
+        return time.perf_counter() - start, reply.text
+
+    [(code,)] = site.sql(FIRST_SCORED)
+    figure = re.findall(r"figures/([\w-]+\.svg)", get("/studies/big/runs/scored/")[1])[0]
+    rows = []
+    for url in [f"/studies/big/{page}" for page in PAGES] + [f"/api/studies/big/{page}" for page in API_PAGES]:
+        first, *later = (get(url.replace("CODE", code).replace("FIGURE", figure))[0] for _ in range(REQUESTS + 1))
+        times = (f"{seconds * 1000:,.0f} ms" for seconds in (np.percentile(later, 95), first))
+        rows.append([f"`{url.replace('/studies/big', '/…')}`", *times])
+    return table(["Page", "95th percentile (target 300 ms)", "First view"], rows)
+
+
 def measure(data: Path, scratch: Path) -> str:
     with Postgres(durable=True) as postgres, install(scratch / "home", postgres.url) as site:
-        large_study(site, data, images=IMAGES, candidates=0)
-        inflate(site, "distinct_pictures")
-        site.run("freeze", "big", "all", *CLASSES, "--splits", 1)
-        write_scores(site, scratch / "scores.csv")
-        site.run("scores", "big", "all", scratch / "scores.csv", "--name", "scored")
-        [session] = inflate(site, "queries", "owner").split()
+        fill(site, data, scratch)
         site.serve()
-
-        def get(url: str) -> tuple[float, str]:
-            start = time.perf_counter()
-            reply = requests.get(site.url + url, cookies={"sessionid": session}, allow_redirects=False, timeout=120)
-            assert reply.status_code == 200, url
-            return time.perf_counter() - start, reply.text
-
-        [(code,)] = site.sql("SELECT code FROM studies_image WHERE id = 1")
-        figure = re.findall(r"figures/([\w-]+\.svg)", get("/studies/big/runs/scored/")[1])[0]
-        rows = []
-        for url in [f"/studies/big/{page}" for page in PAGES] + [f"/api/studies/big/{page}" for page in API_PAGES]:
-            first, *later = (get(url.replace("CODE", code).replace("FIGURE", figure))[0] for _ in range(REQUESTS + 1))
-            times = (f"{seconds * 1000:,.0f} ms" for seconds in (np.percentile(later, 95), first))
-            rows.append([f"`{url.replace('/studies/big', '/…')}`", *times])
-    return table(["Page", "95th percentile (target 300 ms)", "First view"], rows)
+        return time_pages(site)
