@@ -19,6 +19,7 @@ PAGES = (
     "images/?page=5000",
     "images/?diagnosis=melanoma&sex=male",
     "images/?search=0025",
+    "images/?search=no-such",
     "images/?where=doubt>0.3",
     "images/CODE/",
     "images/CODE/similar/",

@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
-from django.db.models import F, Q
+from django.core.paginator import Page, Paginator
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.http import Http404, HttpResponse
 from django.template.defaultfilters import pluralize
@@ -17,7 +18,10 @@ from studies.images import details, rules, variables, visits
 from studies.models import Image, Study, Variable
 from studies.models.image import IN_USE
 from studies.web.filters import ImageFilter
-from studies.web.pages.base import Request, page, paginate, study_action, study_page
+from studies.web.pages.base import Request, page, study_action, study_page
+
+PER_PAGE = 60
+COUNTED_AHEAD = 20_000
 
 
 def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str, tuple[str, list[Any]]]:
@@ -38,6 +42,22 @@ def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str
             found[f"{name}-up"] = (f"{name} ↑", [value.asc(nulls_last=True)])
             found[f"{name}-down"] = (f"{name} ↓", [value.desc(nulls_last=True)])
     return found
+
+
+def page_of(request: Request, matching: QuerySet[Image]) -> Page[Any]:
+    """Codes are found first, which an index holds. The count stops well past the page, unless all are asked for."""
+    asked = request.GET.get("page", "")
+    number = int(asked) if asked.isdecimal() and len(asked) < 8 else 1
+    paginator: Any = Paginator(matching.values_list("code", flat=True), PER_PAGE)
+    if "count" not in request.GET:
+        most = number * PER_PAGE + COUNTED_AHEAD
+        paginator.count = matching.order_by().values("code")[:most].count()
+        paginator.stopped = paginator.count == most
+    rows = paginator.get_page(number)
+    codes = list(rows)
+    shown = Image.objects.defer("values").prefetch_related("site", "patient", "lesion__patient")
+    rows.object_list = sorted(shown.filter(code__in=codes), key=lambda image: codes.index(image.code))
+    return rows
 
 
 @study_page(rights.VIEWERS)
@@ -68,7 +88,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         "images/gallery.html",
         "images",
         filter=found,
-        rows=paginate(request, matching.defer("values").prefetch_related("site", "patient", "lesion__patient"), 60),
+        rows=page_of(request, matching),
         rejected=rights.own_images(request.user).filter(study=study, rejected__gt="").count(),
         own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
         diagnoses=diagnoses.suggestions(visible.values_list("diagnosis", flat=True).distinct()),

@@ -15,7 +15,7 @@ from studies.grading.consensus import outcomes
 from studies.grading.forms.library import STARRY
 from studies.images import borders, details, measurements, neighbors, variables
 from studies.images.rejection import look_alikes_in_use, reject_image
-from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
+from studies.models import Border, FeatureResult, Image, Lesion, Round, State, Study, Variable
 from studies.runs import registry
 from studies.runs.trained.images import score_image
 from studies.runs.trained.records import find_model
@@ -73,7 +73,8 @@ def scoring(request: Request, image: Image) -> dict[str, Any]:
 
 def same_person(image: Image) -> QuerySet[Image]:
     patient = image.patient_id or (image.lesion and image.lesion.patient_id) or 0
-    related = Q(patient=patient) | Q(lesion__patient=patient) | Q(lesion=image.lesion_id or 0)
+    lesions = [image.lesion_id or 0, *Lesion.objects.filter(patient=patient).values_list("pk", flat=True)]
+    related = Q(patient=patient) | Q(lesion__in=lesions)
     return image.site.images.filter(related).exclude(pk=image.pk).exclude(retired=True).order_by("code")
 
 
