@@ -9,6 +9,7 @@ from studies.jobs import batches
 from studies.models import DuplicatePair, State, Waiting
 from studies.runs import lifecycle
 from studies.web.next_steps import next_steps
+from studies.web.pages import gallery
 from tests import making
 from tests.world import TRIANGLE
 
