@@ -92,16 +92,16 @@ def test_accrual_counts_only_the_sites_that_one_may_see(owner, study, monkeypatc
     ]
 
 
-def test_a_large_gallery_is_counted_only_well_past_the_page_unless_asked(study, client, monkeypatch):
+def test_a_large_gallery_is_counted_only_well_past_the_page_unless_asked(study, owner, client, monkeypatch):
     def shown(**query):
         reply = client.get("/studies/pilot/images/", query)
         rows = reply.context["rows"]
         return [image.code for image in rows], rows.paginator.count, "or more" in reply.text
 
-    monkeypatch.setattr(gallery, "PER_PAGE", 5)
+    monkeypatch.setattr(gallery, "PER_PAGE", 2)
     monkeypatch.setattr(gallery, "COUNTED_AHEAD", 2)
-    client.force_login(making.member(study, "owner"))
+    client.force_login(owner)
     codes = list(study.images.order_by("-pk").values_list("code", flat=True))
-    assert shown(sort="newest", page=2) == (codes[5:10], 12, True)
-    assert shown(sort="newest", count="all") == (codes[:5], 16, False)
-    assert shown(sort="newest", page=99) == (codes[15:], 16, False)
+    assert shown(sort="newest", page=2) == (codes[2:4], 6, True)
+    assert shown(sort="newest", count="all") == (codes[:2], 8, False)
+    assert shown(sort="newest", page=99) == (codes[6:], 8, False)
