@@ -18,7 +18,6 @@ from studies.accounts.people import add_membership, check_end, check_role
 from studies.core import audit, rights
 from studies.core.actors import COMMAND_LINE, Actor, account_of
 from studies.core.errors import Refusal
-from studies.core.rights import require_administrator
 from studies.models import Invitation, Membership, Site, Study
 
 LINK_LIFETIME = timedelta(days=7)
@@ -67,19 +66,13 @@ def mail_reset(name: str) -> None:
     just_sent = Invitation.objects.filter(
         expires_at__range=(now + RESET_LIFETIME - BETWEEN_RESETS, now + RESET_LIFETIME)
     )
+    due = named.exclude(password__startswith="!").exclude(pk__in=just_sent.exclude(user=None).values("user"))
     with mail.connected() as server:
-        for account in named.exclude(password__startswith="!").exclude(
-            pk__in=just_sent.exclude(user=None).values("user")
-        ):
+        for account in due:
             token = _new_token(RESET_LIFETIME, user=account)
+            letter = mail.written(account.email, "Choose a new password", "reset", account=account, link=link_of(token))
             try:
-                server.send_messages(
-                    [
-                        mail.written(
-                            account.email, "Choose a new password", "reset", account=account, link=link_of(token)
-                        )
-                    ]
-                )
+                server.send_messages([letter])
             except OSError:
                 Invitation.objects.filter(token_hash=_digest(token)).delete()  # so that they can try again at once
                 raise
@@ -112,7 +105,7 @@ def revoke_invitation(*, user: Actor, study: Study, invitation: Invitation) -> N
 @transaction.atomic
 def login_token(*, account: User, user: Actor = COMMAND_LINE) -> str:
     """The token of a link that sets the account's password. An account that was switched off is switched on."""
-    require_administrator(user)
+    rights.require_administrator(user)
     User.objects.filter(pk=account.pk).update(is_active=True)
     audit.record(None, user, "login link made", account.username)
     return _new_token(user=account, created_by=account_of(user))

@@ -41,14 +41,13 @@ def codes_under(study: Study, code: str) -> list[str]:
     return [code, *Image.objects.filter(theirs, study=study).values_list("code", flat=True), *chain(*erased)]
 
 
-def is_known(study: Study, code: str) -> bool:
+def known_codes_under(study: Study, typed: str) -> list[str]:
     """So that a clinic's own id, or a slip, is not answered with “nobody”."""
-    codes = codes_under(study, code.strip().upper())
-    return (
-        len(codes) > 1
-        or study.images.filter(code=codes[0]).exists()
-        or study.accesses.filter(subject=codes[0]).exists()
-    )
+    code = typed.strip().upper()
+    codes = codes_under(study, code)
+    if len(codes) > 1 or study.images.filter(code=code).exists() or study.accesses.filter(subject=code).exists():
+        return codes
+    raise Refusal("No patient, lesion or image has that code. Their page shows the code that dermastudy issued.")
 
 
 def matching(study: Study, filters: Mapping[str, Any]) -> QuerySet[Access]:
@@ -56,9 +55,5 @@ def matching(study: Study, filters: Mapping[str, Any]) -> QuerySet[Access]:
     logins = Q(study=None, actor__in=study.memberships.values("user__username"))
     found = Access.objects.filter(Q(study=study) | logins)
     if code := filters.get("subject"):
-        if not is_known(study, code):
-            raise Refusal(
-                "No patient, lesion or image has that code. Their page shows the code that dermastudy issued."
-            )
-        found = found.filter(subject__in=codes_under(study, code.strip().upper()))
+        found = found.filter(subject__in=known_codes_under(study, code))
     return found.filter(**{audit.FILTERS[name]: own for name, own in filters.items() if own and name != "subject"})
