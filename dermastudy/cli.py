@@ -13,7 +13,7 @@ from django.db.migrations.exceptions import MigrationSchemaMissing
 
 from dermastudy import __version__
 from dermastudy.home import default_home
-from dermastudy.worker_process import collect_garbage_less
+from dermastudy.worker_process import starting_up
 
 NEEDS_NO_DATABASE = {"check", "makemigrations", "measure", "migrate", "predict", "restore", "segment", "spectacular"}
 OVERVIEW = """\
@@ -62,9 +62,9 @@ def main() -> None:
     # glibc would hand each freed image back to the kernel, and workers would spend time refilling its pages.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
-    collect_garbage_less()
     try:
-        django.setup()
+        with starting_up():
+            django.setup()
         is_real = command in get_commands() and not {"-h", "--help"} & set(sys.argv)
         with prepared(command) if is_real else nullcontext():
             execute_from_command_line(["dermastudy", *sys.argv[1:]])

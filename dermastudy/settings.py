@@ -30,14 +30,19 @@ if SITE_URL.startswith("https:"):
 
 # A deferred transaction that reads and then writes fails at once under load, whatever the timeout.
 # WAL stays off: SQLite before 3.51.3 is reported to have a rare corruption race in it.
-SQLITE_OPTIONS = {"transaction_mode": "IMMEDIATE", "timeout": 20}
+# What is erased is overwritten. A cache of 32 MB, not 2, keeps a large write from going to disk piecemeal.
+SQLITE_OPTIONS = {
+    "transaction_mode": "IMMEDIATE",
+    "timeout": 20,
+    "init_command": "PRAGMA secure_delete=ON; PRAGMA cache_size=-32000",
+}
 DATABASE: dict[str, Any]
 if env.str("DATABASE_URL", ""):
     DATABASE = {**env.db("DATABASE_URL"), "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
 else:
     DATABASE = {"ENGINE": "django.db.backends.sqlite3", "NAME": private(HOME / "dermastudy.sqlite3")}
 if DATABASE["ENGINE"].endswith("sqlite3"):
-    DATABASE["OPTIONS"] = {**SQLITE_OPTIONS, "init_command": "PRAGMA secure_delete=ON"}  # erased means overwritten
+    DATABASE["OPTIONS"] = SQLITE_OPTIONS
 DATABASES = {"default": DATABASE}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -8,6 +8,8 @@ import gc
 import os
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing import parent_process
 
 import django
@@ -16,8 +18,8 @@ import django
 def main(scope: dict[str, int] | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
     threading.Thread(target=end_with_parent, daemon=True).start()
-    collect_garbage_less()
-    django.setup()
+    with starting_up():
+        django.setup()
     from django.conf import settings
 
     if settings.CELERY_BROKER_URL:
@@ -30,9 +32,14 @@ def main(scope: dict[str, int] | None) -> None:
         poll(scope)
 
 
-def collect_garbage_less() -> None:
-    """At Python's defaults, a quarter of a short command goes to searching what it has just imported."""
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """At Python's defaults, a quarter of a short command goes to searching what it has just imported for garbage."""
+    gc.disable()
+    yield
+    gc.freeze()
     gc.set_threshold(50_000, 10, 10)
+    gc.enable()
     atexit.register(gc.freeze)
 
 

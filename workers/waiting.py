@@ -1,5 +1,6 @@
 """How a command gets its batch done: by workers of its own, or by Celery's."""
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,11 +9,10 @@ from typing import TypeVar
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
-from rich.console import Console
-from rich.progress import Progress
 
 from studies.core.errors import Refusal
 from studies.jobs import batches
+from studies.management.progress import progress_bar
 from studies.models import Batch, State
 from workers.supervisor import running_workers
 
@@ -48,19 +48,17 @@ def wait_for(batch: Batch) -> None:
 
 
 def follow(batch: Batch) -> None:
-    console = Console(stderr=True)
     away_at = None
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(batch.stage_title, total=100)
+    with progress_bar(batch.stage_title, 100) as show:
         while batch.active:
             try:
                 # After an outage, workers need a moment to report in again.
                 settled = away_at is None or time.monotonic() - away_at > settings.JOB_LEASE_SECONDS
                 if settings.CELERY_BROKER_URL and settled and not batches.live_workers().exists():
                     raise Refusal("No worker is running. Start `dermastudy worker`; the work stays queued.")
-                if console.is_terminal:
+                if sys.stderr.isatty():
                     progress = batches.progress(batch)
-                    bar.update(task, completed=progress.percent, description=progress.text)
+                    show(completed=progress.percent, description=progress.text)
                 time.sleep(0.1)
                 batch.refresh_from_db()
             except DatabaseError:

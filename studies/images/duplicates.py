@@ -1,7 +1,8 @@
 """The near-duplicate search, and people's verdicts on what it flags."""
 
+import json
 from contextlib import suppress
-from functools import partial
+from typing import TypedDict
 
 import numpy as np
 from django.db import transaction
@@ -19,11 +20,16 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.images import damage, looks, neighbors, renditions
 from studies.jobs import batches
-from studies.jobs.pipeline import Pipeline, Save, Stage
+from studies.jobs.pipeline import Pipeline, Save, Stage, outputs
 from studies.models import Batch, DuplicatePair, Image, Signature, Study
 from studies.models.job import ACTIVE
 
 IMAGES_PER_JOB = 60
+
+
+class Shortlist(TypedDict):
+    images: list[int]
+    pairs: list[tuple[int, int]]  # of one of them, and a close neighbor
 
 
 def unsearched(study: Study) -> QuerySet[Image]:
@@ -54,8 +60,8 @@ def require_searched(study: Study) -> None:
 def pipeline(batch: Batch) -> Pipeline:
     stages = [
         Stage("sign", "Looking at images", lambda batch, ids: sign(batch.study, ids), plan_signing),
-        Stage("keypoints", "Finding keypoints", find_keypoints, plan_comparing),
-        Stage("compare", "Comparing", compare, plan_comparing),
+        Stage("shortlist", "Finding look-alikes", shortlist, plan_shortlists),
+        Stage("check", "Comparing", compare, lambda batch: map(json.loads, outputs(batch, "shortlist"))),
         Stage("finish", "Finishing", catch_up),
     ]
     return Pipeline(batch, stages, priority=6)
@@ -91,11 +97,11 @@ def sign(study: Study, image_ids: list[int]) -> Save:
 
 def require_signed(study: Study) -> None:
     """So that no rule takes an image that is yet to be looked at for one that has no doubt."""
-    if study.images.count() > study.signatures.count() and (search := start_search(study)):
+    if study.images.filter(doubt=None, signature=None).exists() and (search := start_search(study)):
         raise batches.NotReady("Some images have no doubt yet.", search)
 
 
-def plan_comparing(batch: Batch) -> list[list[int]]:
+def plan_shortlists(batch: Batch) -> list[list[int]]:
     waiting = batch.study.signatures.filter(searched=False).order_by("pk")
     return chunks(waiting.values_list("image", flat=True), IMAGES_PER_JOB)
 
@@ -126,14 +132,21 @@ def store_keypoints(found: dict[int, bytes]) -> None:
         Signature.objects.filter(image=pk).update(keypoints=data)
 
 
-def find_keypoints(batch: Batch, image_ids: list[int]) -> Save:
-    """Ahead of the comparing, whose jobs would otherwise each find those of the same neighbors."""
-    paired = {pk for pair in close_pairs(batch.study, image_ids) for pk in pair}
-    return partial(store_keypoints, keypoints_of(batch.study, paired.intersection(image_ids))[1])
+def shortlist(batch: Batch, image_ids: list[int]) -> Save:
+    """Also finds these images' keypoints, which the jobs that compare would otherwise each find of their neighbors."""
+    pairs = sorted(close_pairs(batch.study, image_ids))
+    paired = {pk for pair in pairs for pk in pair}
+    _, new_points = keypoints_of(batch.study, paired.intersection(image_ids))
+
+    def save() -> bytes:
+        store_keypoints(new_points)
+        return json.dumps(Shortlist(images=image_ids, pairs=pairs)).encode()
+
+    return save
 
 
-def compare(batch: Batch, image_ids: list[int]) -> Save:
-    close = close_pairs(batch.study, image_ids)
+def compare(batch: Batch, listed: Shortlist) -> Save:
+    close = {(a, b) for a, b in listed["pairs"]}
     close -= set(DuplicatePair.objects.filter(second__in={b for _, b in close}).values_list("first", "second"))
     points, new_points = keypoints_of(batch.study, {pk for pair in close for pk in pair})
     pairs = {}
@@ -155,7 +168,7 @@ def compare(batch: Batch, image_ids: list[int]) -> Save:
             ignore_conflicts=True,
         )
         store_keypoints(new_points)
-        Signature.objects.filter(image__in=image_ids).update(searched=True)
+        Signature.objects.filter(image__in=listed["images"]).update(searched=True)
 
     return save
 

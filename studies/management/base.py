@@ -1,15 +1,10 @@
 """What all commands share."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from django.core.management.base import BaseCommand, CommandError
 from django.db.models import Model, QuerySet
-from rich.console import Console
-from rich.progress import Progress
 
 from studies.core.errors import Refusal, disk_problems
 from studies.models import Study
@@ -54,11 +49,3 @@ def named(query: QuerySet[M], what: str, name: str, field: str = "name") -> M:
 
 def find_study(slug: str) -> Study:
     return named(Study.objects.all(), "study", slug, "slug")
-
-
-@contextmanager
-def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Shown on a terminal only. Yields a function that moves it on by a number of steps."""
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        yield partial(bar.advance, bar.add_task(title, total=total))

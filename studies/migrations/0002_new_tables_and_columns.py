@@ -699,6 +699,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='image',
+            index=models.Index(condition=models.Q(('doubt', None)), fields=['study'], name='image_not_looked_at'),
+        ),
+        migrations.AddIndex(
+            model_name='image',
             index=models.Index(fields=['study', 'site', 'rejected', 'retired', 'diagnosis'], name='studies_ima_study_i_e466ca_idx'),
         ),
         migrations.AddIndex(

@@ -120,9 +120,8 @@ class Image(models.Model):
         indexes = [
             models.Index(fields=["study", "code", "site", "rejected", "retired"]),  # a late page reads no earlier row
             models.Index(fields=["study", "-doubt", "code"], condition=Q(border=None), name="image_least_sure"),
-            models.Index(
-                fields=["study", "site", "rejected", "retired", "diagnosis"]
-            ),  # for counts, which then read no row
+            models.Index(fields=["study"], condition=Q(doubt=None), name="image_not_looked_at"),
+            models.Index(fields=["study", "site", "rejected", "retired", "diagnosis"]),  # counts read no row
             models.Index(fields=["study"], condition=~Q(rejected=""), name="image_rejected"),
             models.Index(fields=["study", "colors"]),
         ]

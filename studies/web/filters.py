@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
+from studies.formats.file_names import name_key
 from studies.images import rules
 from studies.models import Image, Lesion, Patient, Run, State
 
@@ -66,7 +67,8 @@ class ImageFilter(filters.FilterSet):
 
     def by_name(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
         """Source names and ids are searched only where the user may see them."""
-        source, codes = Q(source_name__icontains=text), Q(code__icontains=text)
+        source = Q(name_key__contains=name_key(text))
+        codes = Q(code__contains=text.upper())
         for field, model in (("patient__in", Patient), ("lesion__in", Lesion)):
             source |= Q(**{field: model.objects.filter(id_key=text.casefold())})
             codes |= Q(**{field: model.objects.filter(code=text.upper())})

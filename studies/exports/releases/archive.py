@@ -27,7 +27,7 @@ from studies.exports.releases import permission, table
 from studies.formats.pictures import read_picture
 from studies.formats.streams import csv_stream, zip_stream
 from studies.formats.table import Table, from_rows
-from studies.images import damage, renditions, variables
+from studies.images import renditions, variables
 from studies.models import Cohort, CohortMember, Release, ReleasedImage
 
 UNREADABLE = "its original could not be read"
@@ -60,9 +60,10 @@ def record(query: Query, cohort: Cohort, public_ids: dict[str, str]) -> Release:
 def picture_files(member: CohortMember, name: str) -> list[File]:
     """At the original's size, upright and in sRGB. Made from its pixels, or from a JPEG's picture data alone."""
     image = member.image
-    if damage.file_problem(image.original, image.original_hash):
+    original = storage.read(image.original)
+    if hashlib.sha256(original).hexdigest() != image.original_hash:
         raise Refusal(UNREADABLE)
-    picture = read_picture(storage.read(image.original), reduced=False)
+    picture = read_picture(original, reduced=False)
     files: list[File] = [
         (f"images/{name}.jpg", [picture.jpeg])
         if picture.jpeg

@@ -53,7 +53,7 @@ class Command(PlainCommand):
             if target in existing and target.exists():
                 raise Refusal(f"{target} lies among the inputs, and may be an expert's. Choose another folder with -o.")
         options["output"].mkdir(parents=True, exist_ok=True)
-        work = partial(segment_file, output=options["output"], method=options["method"])
+        work = partial(segment_file, output=options["output"], method=options["method"], with_doubt=bool(table))
         with on_all_cores(few=50 if options["method"] == Border.AUTO else 3) as each:
             outcomes = each(work, unique, "Finding borders")
         problems += [f"{file}: {problem}" for file, (_, problem) in zip(unique, outcomes, strict=True) if problem]
@@ -71,7 +71,7 @@ class Command(PlainCommand):
         self.say(summary)
 
 
-def segment_file(file: Path, output: Path, method: str) -> tuple[float | None, str]:
+def segment_file(file: Path, output: Path, method: str, with_doubt: bool) -> tuple[float | None, str]:
     """The doubt of a photo that could be read, and why no mask was written, if none was."""
     try:
         check_file_size(file.stat().st_size)
@@ -83,4 +83,4 @@ def segment_file(file: Path, output: Path, method: str) -> tuple[float | None, s
         (output / f"{file.stem}_segmentation.png").write_bytes(encode_mask(resize_mask(found.mask, picture.full_shape)))
     except Exception as error:  # whatever goes wrong with one file, the others are still done
         return None, str(error) or type(error).__name__
-    return scene.look.doubt, ""
+    return scene.look.doubt if with_doubt else None, ""

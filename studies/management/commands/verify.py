@@ -5,7 +5,8 @@ from typing import Any
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import damage, renewal
-from studies.management.base import PlainCommand, progress_bar
+from studies.management.base import PlainCommand
+from studies.management.progress import progress_bar
 from studies.models import Damage, Image, Study, UploadItem
 from studies.privacy import strays, verification
 
@@ -21,13 +22,13 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         total = Image.objects.count()
-        with progress_bar("Checking files", total) as advance:
+        with progress_bar("Checking files", total) as show:
             for study in list(Study.objects.order_by("slug")):
                 steps = verification.verify_now(
                     user=COMMAND_LINE, study=study, repair=options["repair"], threads=os.cpu_count() or 1
                 )
                 for count, repaired in steps:
-                    advance(count)
+                    show(advance=count)
                     for found in repaired:
                         self.stdout.write(f"{place(found.image)}: {found.file} was {found.problem}, and is rebuilt.")
                 if options["repair"]:

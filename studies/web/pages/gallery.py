@@ -22,6 +22,7 @@ from studies.web.pages.base import Request, page, study_action, study_page
 
 PER_PAGE = 60
 COUNTED_AHEAD = 20_000
+SUGGESTED_FROM = 5000  # images
 
 
 def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str, tuple[str, list[Any]]]:
@@ -91,7 +92,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         rows=page_of(request, matching),
         rejected=rights.own_images(request.user).filter(study=study, rejected__gt="").count(),
         own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
-        diagnoses=diagnoses.suggestions(visible.values_list("diagnosis", flat=True).distinct()),
+        diagnoses=diagnoses.suggestions(set(visible.values_list("diagnosis", flat=True)[:SUGGESTED_FROM])),
         variables=known.values(),
         settable=[own for own in variables.editable(known).values() if own.name != "site"],
         operators=rules.OPERATORS,
