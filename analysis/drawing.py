@@ -38,7 +38,8 @@ def basis(knots: Floats, period: float, at: Floats) -> Floats:
     at = np.where(at < knots[0], at + period, at)
     span = np.searchsorted(knots, at, "right") - 1
     a, b, c, d = (wrapped[span + offset] for offset in range(4))
-    first, last = (c - at) ** 2 / ((c - a) * (c - b)), (at - b) ** 2 / ((d - b) * (c - b))
+    first = (c - at) ** 2 / ((c - a) * (c - b))
+    last = (at - b) ** 2 / ((d - b) * (c - b))
     values = np.zeros((len(at), count))
     for offset, weight in enumerate((first, 1 - first - last, last)):
         values[np.arange(len(at)), (span + offset) % count] = weight
@@ -56,7 +57,8 @@ def closed_spline(points: Floats) -> Floats:
         raise DrawingError("An outline needs at least three different points.")
     chords = np.hypot(*(np.roll(points, -1, axis=0) - points).T)
     ends = np.cumsum(chords)
-    middles, period = ends - chords / 2, float(ends[-1])
+    middles = ends - chords / 2
+    period = float(ends[-1])
     spaced = [middles[0]]
     for middle in middles[1:]:
         if min(middle - spaced[-1], period + middles[0] - middle) >= KNOT_SPACING:

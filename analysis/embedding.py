@@ -81,14 +81,16 @@ class Encoder:
         import torch  # optional
 
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
-        options, sets = {"interpolate_pos_encoding": True} if resizes else {}, {}
+        options = {"interpolate_pos_encoding": True} if resizes else {}
+        sets = {}
         for side in SIDES:
             planes = self.normalization.planes(crop(rgb, mask, side))
             batch = torch.from_numpy(planes[None].copy()).to(self.model.dtype)
             with torch.inference_mode():
                 hidden = self.model(pixel_values=batch, output_hidden_states=True, **options).hidden_states
             layers = [pooled(hidden[(len(hidden) - 1) * sixths // 6][0].float().numpy()) for sixths in (4, 5, 6)]
-            sets[f"{side} last"], sets[f"{side} three"] = layers[-1][:2].ravel(), np.hstack(layers).ravel()
+            sets[f"{side} last"] = layers[-1][:2].ravel()
+            sets[f"{side} three"] = np.hstack(layers).ravel()
         return sets
 
 

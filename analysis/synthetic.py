@@ -6,7 +6,10 @@ import numpy as np
 from analysis.arrays import Floats, Mask, Rgb
 
 SKINS = ((224, 176, 156), (206, 160, 150), (214, 168, 132))
-BROWN, DARK, VEIL, OCHRE = (138, 88, 58), (58, 36, 30), (98, 104, 126), (156, 116, 70)
+BROWN = (138, 88, 58)
+DARK = (58, 36, 30)
+VEIL = (98, 104, 126)
+OCHRE = (156, 116, 70)
 
 
 def texture(random: np.random.Generator, shape: tuple[int, int], cells: int) -> Floats:
@@ -24,7 +27,8 @@ def synthetic_lesion(seed: int, diagnosis: str, site: int = 0, shape: tuple[int,
     random = np.random.default_rng(seed)
     wildness = float(np.clip(random.normal(0.7 if diagnosis == "melanoma" else 0.25, 0.2), 0, 1))
     y, x = (np.indices(shape, np.float32) - np.array(shape, np.float32)[:, None, None] / 2) / shape[0]
-    dy, dx = y - random.normal(0, 0.03), (x - random.normal(0, 0.04)) / random.uniform(0.9, 1.35)
+    dy = y - random.normal(0, 0.03)
+    dx = (x - random.normal(0, 0.04)) / random.uniform(0.9, 1.35)
     depth = 1 - np.hypot(dy, dx) / random.uniform(0.19, 0.3)
     depth += (0.04 + 0.1 * wildness) * texture(random, shape, 6) + 0.025 * texture(random, shape, 22)
     inside = np.clip(depth * 9 + 0.5, 0, 1)

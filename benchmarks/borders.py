@@ -30,10 +30,8 @@ def overlap_selector(measured: Measured, train: Flags) -> Scorer:
 
 def paper_selector(measured: Measured, train: Flags) -> Scorer:
     """Case 3, on overlap-derived grades and the paper's 57 features."""
-    features, jaccard = (
-        measured.features[train, : len(THIRTEEN), : len(PAPER_FEATURES)],
-        measured.jaccard[train, : len(THIRTEEN)],
-    )
+    features = measured.features[train, : len(THIRTEEN), : len(PAPER_FEATURES)]
+    jaccard = measured.jaccard[train, : len(THIRTEEN)]
     found = ~np.isnan(features[..., 0])
     forest = fit_paper_forest(features[found], jaccard[found] >= GOOD_ENOUGH, 500, 0)
     return lambda rows: forest.predict_proba(known_columns(rows[:, : len(PAPER_FEATURES)]))[:, 1]
@@ -41,7 +39,8 @@ def paper_selector(measured: Measured, train: Flags) -> Scorer:
 
 def chosen(measured: Measured, images: Flags, scorer: Scorer, algorithms: int) -> Floats:
     features = measured.features[images, :algorithms]
-    found, scores = ~np.isnan(features[..., 0]), np.full(features.shape[:2], -1.0)
+    found = ~np.isnan(features[..., 0])
+    scores = np.full(features.shape[:2], -1.0)
     scores[found] = scorer(features[found])
     return measured.jaccard[images][np.arange(len(scores)), scores.argmax(axis=1)]
 
@@ -77,7 +76,8 @@ def speed(folder: Path) -> str:
 
 
 def measure(data: Path, scratch: Path) -> str:
-    isic, folder = measure_folder(data / "isic2017"), data / "ham10000-sample"
+    isic = measure_folder(data / "isic2017")
+    folder = data / "ham10000-sample"
     listed = read_csv(folder / "HAM10000_metadata.csv")
     masks = folder / "HAM10000_segmentations_lesion_tschandl"
     ham = measure_all(
@@ -87,7 +87,8 @@ def measure(data: Path, scratch: Path) -> str:
         ]
     )
     acral = np.array([row["localization"] in ("hand", "foot", "acral") for row in listed])
-    folds, every = dataset.folds(len(isic.jaccard)), np.ones(len(listed), bool)
+    folds = dataset.folds(len(isic.jaccard))
+    every = np.ones(len(listed), bool)
     scored = [folds == fold for fold in range(1, dataset.FOLDS)]  # fold 0 served to choose the segmenters' settings
 
     def cross_validated(fit: Callable[[Measured, Flags], Scorer], algorithms: int) -> Floats:
@@ -107,7 +108,7 @@ def measure(data: Path, scratch: Path) -> str:
         "**`auto`**": auto,
         "`selector-choice`": choice,
         "`auto`, but that choice for the least sure 15%": tuple(map(np.where, surest, auto, choice)),
-        "The paper's selector, over its 13": (
+        "The published selector, over its 13": (
             cross_validated(paper_selector, len(THIRTEEN)),
             chosen(ham, every, paper_selector(isic, folds >= 0), len(THIRTEEN)),
         ),

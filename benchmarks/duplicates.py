@@ -21,7 +21,8 @@ def flagged_in(site: Any, *folders: Path) -> set[frozenset[str]]:
 
 
 def measure(data: Path, scratch: Path) -> str:
-    photos, copies = data / "isic2017" / "images", data / "near-duplicates"
+    photos = data / "isic2017" / "images"
+    copies = data / "near-duplicates"
     (mirrored := scratch / "mirrored").mkdir()
     for path in copies.glob("*.jpg"):
         cv2.imwrite(str(mirrored / path.name), cv2.flip(cv2.imread(str(path)), 1))  # type: ignore[arg-type]

@@ -32,20 +32,23 @@ def exports(site: Any, data: Path, database: str) -> list[list[str]]:
     site.run("freeze", "big", "all", *CLASSES)
     inflate(site, "results")
     inflate(site, "grading_round", 25_000)
-    server, analyst, grader, rows = site.serve(), site.api("analyst", "big"), site.api("grader", "big"), []
+    server = site.serve()
+    analyst = site.api("analyst", "big")
+    grader = site.api("grader", "big")
+    rows = []
 
     def download(file_type: str, filters: str = "") -> int:
-        url, headers = (
-            f"{analyst.url}exports/features.{file_type}?run=wide{filters}",
-            {"Authorization": f"Token {analyst.token}"},
-        )
+        url = f"{analyst.url}exports/features.{file_type}?run=wide{filters}"
+        headers = {"Authorization": f"Token {analyst.token}"}
         with requests.get(url, headers=headers, stream=True, timeout=60) as response:
             response.raise_for_status()
             return sum(part.count(b"\n") for part in response.iter_content(2**20))
 
     for file_type in ("csv", "parquet"):
         download(file_type, "&split=1")
-        stop, waits, small = threading.Event(), list[float](), peak_megabytes(server)
+        stop = threading.Event()
+        waits = list[float]()
+        small = peak_megabytes(server)
         grading = threading.Thread(target=keep_grading, args=(grader, stop, waits))
         grading.start()
         start = time.perf_counter()

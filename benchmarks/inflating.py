@@ -36,7 +36,8 @@ def candidates(study: Study, count: str) -> None:
 
 def copy_rows(model: Any, times: int, **changed: str) -> None:
     """`changed` has SQL for the columns that differ in copy number `n`."""
-    table, fields = model._meta.db_table, [field.column for field in model._meta.concrete_fields]
+    table = model._meta.db_table
+    fields = [field.column for field in model._meta.concrete_fields]
     values = ", ".join(changed.get(column, f'"{column}"') for column in fields)
     numbers = f"WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {times - 1})"
     columns = ", ".join(f'"{column}"' for column in fields)
@@ -88,15 +89,18 @@ def results(study: Study) -> None:
 
 
 def grading_round(study: Study, items: str) -> None:
-    selection, graders = rounds.Selection(limit=int(items) // 10), [User.objects.get(username="grader")]
+    selection = rounds.Selection(limit=int(items) // 10)
+    graders = [User.objects.get(username="grader")]
     options = {"graders": graders, "grades_per_item": 1, "algorithms": list(BUILT_IN)[:10], "selection": selection}
     print(rounds.create_round(user=COMMAND_LINE, study=study, name="long", kind="borders", **options).items.count())  # type: ignore[arg-type]
 
 
 def variables(study: Study, count: str) -> None:
     """That many images with 40 variables, a tenth of whose values are missing. They share one picture."""
-    random, first = np.random.default_rng(0), study.images.values()[0]
-    site, choices = study.sites.earliest("pk"), ["first choice", "second choice", "third choice"]
+    random = np.random.default_rng(0)
+    first = study.images.values()[0]
+    site = study.sites.earliest("pk")
+    choices = ["first choice", "second choice", "third choice"]
     levels = {"image": range(30), "lesion": range(30, 35), "patient": range(35, 40)}
     for of, numbers in levels.items():
         for n in numbers:

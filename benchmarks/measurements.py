@@ -49,14 +49,16 @@ def our_seconds(folder: Path, names: list[str]) -> float:
 
 
 def measure(data: Path, scratch: Path) -> str:
-    folder, python = data / "isic2017", peer_python(scratch / "peer")
+    folder = data / "isic2017"
+    python = peer_python(scratch / "peer")
     every_photo = sorted((folder / "images").iterdir())
     photos = every_photo[::EVERY]
     files = [own for photo in photos for own in (photo, next((folder / "masks").glob(f"{photo.stem}_seg*")))]
     printed = [
         subprocess.check_output([python, "-c", PEER, how, *files], text=True).split() for how in ("whole", "crop")
     ]
-    count, (whole, cropped) = printed[0][0], (float(own[1]) for own in printed)
+    count = printed[0][0]
+    (whole, cropped) = (float(own[1]) for own in printed)
     ours = our_seconds(folder, [photo.stem for photo in photos])
     command = cost(install(scratch / "home"), "measure", folder, "-o", scratch / "measured.csv")
     return figures(

@@ -61,7 +61,8 @@ def inflate(site: Any, *arguments: object) -> str:
 
 def paper_cohort(site: Any, data: Path) -> None:
     """The study `isic` with the 226 images of the reference splits, frozen as `paper`."""
-    splits, folder = data / "reference" / "isic2017-splits.csv", data / "isic2017"
+    splits = data / "reference" / "isic2017-splits.csv"
+    folder = data / "isic2017"
     names = {row["image"] for row in read_csv(splits)}
     site.run(
         "ingest", "isic", folder / "metadata.csv", *(path for path in folder.rglob("ISIC_*") if path.name[:12] in names)

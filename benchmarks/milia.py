@@ -26,7 +26,10 @@ def interval(values: Floats, positive: Flags) -> str:
 
 
 def simulation(folder: Path, names: list[str]) -> list[tuple[str, str, str]]:
-    features, labels, lesions, kept = [], [], [], []
+    features = []
+    labels = []
+    lesions = []
+    kept = []
     full_size = (pair for name in names if max((pair := dataset.load(folder, name))[1].shape) == 1024)
     for number, (rgb, lesion) in enumerate(full_size):
         for planting in range(PLANTINGS):
@@ -36,7 +39,9 @@ def simulation(folder: Path, names: list[str]) -> list[tuple[str, str, str]]:
             labels += list(nearest_mark(found.places, cysts, lesion.shape) >= 0)
             lesions += [number] * len(found.places)
             kept += list(nearest_mark(cysts, found.places, lesion.shape) >= 0)
-    rows, is_cyst, train = np.array(features), np.array(labels), np.array(lesions) % 2 == 0
+    rows = np.array(features)
+    is_cyst = np.array(labels)
+    train = np.array(lesions) % 2 == 0
     model, _ = fit_selected(rows[train], is_cyst[train], np.array(lesions)[train], 0.05)
     unseen = auc(model.predict(rows[~train]), is_cyst[~train])
     return [
@@ -65,23 +70,23 @@ def measure(data: Path, scratch: Path) -> str:
     # The untrained rule and the artifact masks were worked out on fold 0, so it is not scored.
     unseen = [name for name, fold in zip(every, dataset.folds(len(every)), strict=True) if fold]
     names = [name for name in unseen if name in present]
-    scores, seconds = [], []
+    scores = []
+    seconds = []
     for name in names:
         rgb, lesion = dataset.load(folder, name)
         start = time.process_time()
         scores.append(untrained_image_score(detect(rgb, lesion, Settings()).features))
-        seconds += [time.process_time() - start] * (lesion.shape == (768, 1024))
-    values, positive, groups = (
-        np.array(scores),
-        np.array([present[n] for n in names]),
-        np.array([preparation[n] for n in names]),
-    )
+        if lesion.shape == (768, 1024):
+            seconds.append(time.process_time() - start)
+    values = np.array(scores)
+    positive = np.array([present[n] for n in names])
+    groups = np.array([preparation[n] for n in names])
     subsets = {"all": groups != "", **{group: groups == group for group in sorted(set(groups))}}
     real = [
         (
             f"Real images, {name} ({positive[own].sum()} of {own.sum()} with cysts): AUC, 95% interval",
             interval(values[own], positive[own]),
-            "0.70" * (name == "all"),
+            ("0.70" if name == "all" else ""),
         )
         for name, own in subsets.items()
     ]

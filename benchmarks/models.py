@@ -40,7 +40,8 @@ def measure(data: Path, scratch: Path) -> str:
         for study in ("isic", "ham"):
             site.run("user", "analyst", "--study", study, "--role", "analyst")
         site.serve()
-        reference, ham = site.api("analyst", "isic")("runs/plain/"), site.api("analyst", "ham")
+        reference = site.api("analyst", "isic")("runs/plain/")
+        ham = site.api("analyst", "ham")
         runs = {name: ham(f"runs/{name}/") for name in (*VARIANTS, "dermatologists")}
         compared = ham("comparison/?run=dermatologists&run=plain&run=embedded")["rows"]
     less = {

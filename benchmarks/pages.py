@@ -45,7 +45,8 @@ WHERE excluded = '' ORDER BY image_id LIMIT 1"""
 
 
 def write_scores(site: Any, path: Path) -> None:
-    random, labels = np.random.default_rng(0), dict(site.sql("SELECT code, label FROM studies_cohortmember"))
+    random = np.random.default_rng(0)
+    labels = dict(site.sql("SELECT code, label FROM studies_cohortmember"))
     [(tested,)] = site.sql("SELECT CAST(test AS text) FROM studies_split")
     lines = (f"{code},{0.7 * random.random() + 0.3 * labels[code]}" for code in json.loads(tested))
     path.write_text("\n".join(["image,score", *lines]))

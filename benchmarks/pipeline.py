@@ -22,7 +22,8 @@ def size(folder: Path) -> int:
 
 
 def measure(data: Path, scratch: Path) -> str:
-    folder, site = data / "isic2017", install(scratch / "home")
+    folder = data / "isic2017"
+    site = install(scratch / "home")
     site.run("migrate")
     before = decoding_seconds(folder)
     steps = [

@@ -12,7 +12,8 @@ Y, X = np.indices((2 * REACH + 1, 2 * REACH + 1)) - REACH
 
 def ellipse(random: np.random.Generator, radius: float, stretch: float) -> Floats:
     """0 at a center that is off the pixel grid, and 1 on the ellipse."""
-    angle, (y, x) = random.uniform(0, np.pi), (axis - random.uniform(-0.5, 0.5) for axis in (Y, X))
+    angle = random.uniform(0, np.pi)
+    (y, x) = (axis - random.uniform(-0.5, 0.5) for axis in (Y, X))
     return np.hypot((x * np.cos(angle) + y * np.sin(angle)) / stretch, y * np.cos(angle) - x * np.sin(angle)) / radius
 
 
@@ -37,19 +38,22 @@ def scale(random: np.random.Generator) -> Floats:
 
 def plant(rgb: Rgb, lesion: Mask, seed: tuple[int, ...]) -> tuple[Rgb, Integers]:
     """The image with hair, up to 5 cysts, 5 bubbles and 5 flakes, saved as a JPEG; and the cysts' (x, y)."""
-    random, haired = np.random.default_rng(seed), rgb.copy()
+    random = np.random.default_rng(seed)
+    haired = rgb.copy()
     add_hair(haired, random, 6)
     room = lesion & (haired == rgb).all(axis=2)
     room = cv2.erode(room.view(np.uint8), np.ones((21, 21), np.uint8))
     room[:REACH] = room[-REACH - 1 :] = room[:, :REACH] = room[:, -REACH - 1 :] = 0
-    light, cysts = haired / 255, []
+    light = haired / 255
+    cysts = []
     for shape in [cyst, bubble, scale] * 5:
         if len(free := np.argwhere(room)):
             y, x = free[random.integers(len(free))].tolist()
             cv2.circle(room, (x, y), 30, (0,), cv2.FILLED)
             tint = (1, 1, random.uniform(0.85, 1))
             light[y - REACH : y + REACH + 1, x - REACH : x + REACH + 1] += shape(random)[..., None] * tint
-            cysts += [(x, y)] * (shape is cyst)
+            if shape is cyst:
+                cysts.append((x, y))
     saved = cv2.imencode(".jpg", (light.clip(0, 1) * 255).astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[
         1
     ]

@@ -29,7 +29,8 @@ REQUESTS = 5
 
 
 def timed(data: Path, home: Path, server: str | None) -> list[str]:
-    urls, cells = [f"/studies/big/{page}" for page in PAGES.values()], []
+    urls = [f"/studies/big/{page}" for page in PAGES.values()]
+    cells = []
     with install(home, server) as site:
         site.run("ingest", "big", min((data / "isic-cli-download").glob("*.jpg")))
         site.run("user", "owner", "--study", "big", "--role", "owner")

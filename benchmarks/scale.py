@@ -14,7 +14,8 @@ from analysis.arrays import Rgb
 from benchmarks.measuring import CLASSES, cost, install, table
 
 SIZES = (10_000, 100_000)
-ROWS, COLUMNS = 96, 128
+ROWS = 96
+COLUMNS = 128
 
 
 def small_lesion(random: np.random.Generator) -> Rgb:
@@ -30,7 +31,8 @@ def small_lesion(random: np.random.Generator) -> Rgb:
 def write_folder(folder: Path, count: int) -> None:
     """Two images to a patient."""
     folder.mkdir()
-    random, lines = np.random.default_rng(count), ["image,patient,age,dx"]
+    random = np.random.default_rng(count)
+    lines = ["image,patient,age,dx"]
     for number in range(count):
         cv2.imwrite(str(folder / f"photo{number}.jpg"), small_lesion(random))
         lines.append(f"photo{number},p{number // 2},{20 + number // 2 % 60},{'nevus' if number % 3 else 'melanoma'}")
@@ -40,7 +42,8 @@ def write_folder(folder: Path, count: int) -> None:
 @contextmanager
 def watching_locks(database: Path) -> Iterator[list[float]]:
     """Yields the seconds that each try of another writer had to wait."""
-    waits, done = [0.0], threading.Event()
+    waits = [0.0]
+    done = threading.Event()
 
     def keep_trying() -> None:
         with closing(sqlite3.connect(database, timeout=0, isolation_level=None)) as connection:
@@ -63,7 +66,8 @@ def watching_locks(database: Path) -> Iterator[list[float]]:
 
 
 def measure(data: Path, scratch: Path) -> str:
-    rows, per_image = [], []
+    rows = []
+    per_image = []
     for count in SIZES:
         write_folder(folder := scratch / f"photos-{count}", count)
         site = install(scratch / f"home-{count}")

@@ -5,7 +5,8 @@ from pathlib import Path
 from benchmarks.measuring import table
 from tests.analysis.simulation import SCENARIOS, error_rates
 
-TRIALS, SEED = 4000, 2027
+TRIALS = 4000
+SEED = 2027
 
 
 def measure(data: Path, scratch: Path) -> str:

@@ -11,7 +11,8 @@ from playwright.sync_api import sync_playwright
 from benchmarks.measuring import figures, inflate, install, large_study
 from tests.browser.person import BROWSER_FLAGS, Person
 
-PRESSES, PAUSE_MS = 300, 150
+PRESSES = 300
+PAUSE_MS = 150
 # The clock stops after the first frame that holds the next item.
 STOPWATCH = """() => {
     window.waits ??= [];

@@ -11,7 +11,8 @@ def measure(data: Path, scratch: Path) -> str:
         paper_cohort(site, data)
         inflate(site, "copies", 3)
         site.run("freeze", "isic", "threefold", *CLASSES)
-        site.env["CELERY_BROKER_URL"], seconds = redis.url, []
+        site.env["CELERY_BROKER_URL"] = redis.url
+        seconds = []
         for count in (1, 2):
             site.start("worker", "--processes", 1)
             wait_until(lambda count=count: len(site.sql("SELECT 1 FROM studies_worker")) == count)

@@ -19,7 +19,7 @@ NEEDS_NO_DATABASE = {"check", "makemigrations", "measure", "migrate", "predict",
 OVERVIEW = """\
 usage: dermastudy COMMAND [options]    (COMMAND --help says more)
 
-  demo        make a synthetic study, run the color experiment and serve it
+  demo        make a synthetic study that shows what dermastudy does, and serve it
   serve       serve the site
   worker      work on queued jobs
   ingest      read folders, zips, images, masks and tables into a study

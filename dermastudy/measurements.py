@@ -17,7 +17,8 @@ def measure(rgb: Any, mask: Any) -> dict[str, float]:
     `rgb` is an upright sRGB photo, as uint8 (rows, columns, 3). `mask` is (rows, columns), and not 0 on the lesion.
     Both are reduced to a long side of 1024 pixels, as in a study. A value that cannot be told is NaN.
     """
-    rgb, mask = np.ascontiguousarray(rgb), np.ascontiguousarray(mask) != 0
+    rgb = np.ascontiguousarray(rgb)
+    mask = np.ascontiguousarray(mask) != 0
     if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
         raise ValueError(f"The photo has to be uint8 (rows, columns, 3), and is {rgb.dtype} {rgb.shape}.")
     if mask.shape != rgb.shape[:2]:

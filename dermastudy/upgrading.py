@@ -27,7 +27,8 @@ def is_outdated(executor: MigrationExecutor) -> bool:
 def upgrading() -> Iterator[bool]:
     """Yields whether there is anything to migrate."""
     with taking_turns(settings.HOME, "setup"):
-        executor, copy = MigrationExecutor(connection), settings.HOME / COPY
+        executor = MigrationExecutor(connection)
+        copy = settings.HOME / COPY
         outdated = is_outdated(executor)
         # One that is there already is from an attempt that failed halfway, and so is the one to keep.
         if outdated and executor.loader.applied_migrations and connection.vendor == "sqlite" and not copy.exists():

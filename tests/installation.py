@@ -5,7 +5,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import psycopg
@@ -16,6 +18,28 @@ from tests.servers import free_port, listening, new_database, wait_until
 
 ROOT = Path(__file__).parent.parent
 PASSWORD = "correct horse battery"
+SQLITE = "dermastudy.sqlite3"
+
+
+def migrate(home, **variables):
+    environment = os.environ | {"DERMASTUDY_HOME": home, "DJANGO_SETTINGS_MODULE": "dermastudy.settings"} | variables
+    subprocess.run([*Installation.program, "migrate", "--skip-checks", "-v0"], env=environment, cwd=ROOT, check=True)
+
+
+@cache
+def migrated(server):
+    """The name of an empty database there, to be copied."""
+    url = new_database(server)
+    with tempfile.TemporaryDirectory() as home:
+        migrate(home, DATABASE_URL=url)
+    return url.rpartition("/")[2]
+
+
+@cache
+def migrated_sqlite():
+    with tempfile.TemporaryDirectory() as home:
+        migrate(home, DATABASE_URL="")
+        return Path(home, SQLITE).read_bytes()
 
 
 class Installation:
@@ -44,8 +68,10 @@ class Installation:
         home.mkdir(parents=True, exist_ok=True)
         self.log = home.with_name(f"{home.name}.log")
         if postgres:
-            self.env["DATABASE_URL"] = new_database(postgres)
-            self.run("migrate")
+            self.env["DATABASE_URL"] = new_database(postgres, template=migrated(postgres))
+        elif self.env["DJANGO_SETTINGS_MODULE"] == "tests.settings":
+            (home / SQLITE).touch(mode=0o600)
+            (home / SQLITE).write_bytes(migrated_sqlite())
 
     def command(self, *arguments):
         return [*self.program, *map(str, arguments)]
@@ -84,9 +110,7 @@ class Installation:
 
     def sql(self, query):
         url = self.env.get("DATABASE_URL")
-        with closing(
-            psycopg.connect(url) if url else sqlite3.connect(self.home / "dermastudy.sqlite3", timeout=20)
-        ) as connection:
+        with closing(psycopg.connect(url) if url else sqlite3.connect(self.home / SQLITE, timeout=20)) as connection:
             cursor = connection.execute(query)
             rows = cursor.fetchall() if cursor.description else []
             connection.commit()

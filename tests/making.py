@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.contrib.auth.models import User
@@ -36,6 +37,7 @@ from studies.readers.starting import start_reading
 from studies.runs import lifecycle
 from studies.runs.trained.training import start_training
 from tests.installation import PASSWORD, ROOT
+from tests.snapshots import built_once
 from workers.execution import work_off_queue as drain
 
 DATA = ROOT.parent / "shared" / "data"
@@ -140,6 +142,7 @@ def outcomes(upload):
     return {(i.path, i.row) if i.row else i.path: (i.outcome, i.message) for i in upload.items.all()}
 
 
+@built_once
 def filled_study(count=16, slug="pilot", shape=SHAPE):
     study = new_study(slug)
     ingest(study, study_files(count, shape))
@@ -229,3 +232,7 @@ def authenticator_code(key, steps_ahead=0):
     """By RFC 6238, from another implementation than the one that checks it."""
     app = TOTP(base64.b32decode(key), 6, SHA1(), 30)
     return app.generate(time.time() + 30 * steps_ahead).decode()
+
+
+def as_parameters(methods):
+    return [pytest.param(name, marks=pytest.mark.deployment if name == "embedding" else ()) for name in methods]

@@ -16,7 +16,7 @@ from tests import making
 from tests.installation import ROOT, Installation
 from tests.servers import new_database
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.both_databases]
 RELEASE = "b3958af"
 RUNS = ("first", "cysts", "selector", "mine", "borders")
 TABLES = [

@@ -14,11 +14,13 @@ from studies.models import Embedding, Notice, Round, SendBack
 from studies.runs import lifecycle
 from studies.runs.trained.model import Model
 from tests import making
+from tests.snapshots import built_once
 
 SECRET = "MRN12345"
 TRIANGLE = [[[30.0, 20.0], [100.0, 30.0], [60.0, 80.0]]]
 
 
+@built_once
 def build_world():
     study = making.new_study()
     study.synthetic = True

@@ -37,7 +37,8 @@ def train_network(fold: int, data: Path, images: Array, masks: Array, features: 
 
 
 def train_networks(data: Path, steps: int) -> None:
-    images, masks = [], []
+    images = []
+    masks = []
     for rgb, mask in (dataset.load(*pair) for pair in dataset.everything(data)):
         images.append(cv2.resize(rgb, STORED, interpolation=cv2.INTER_AREA))
         masks.append(cv2.resize(mask.astype(np.float32), STORED, interpolation=cv2.INTER_AREA) > 0.5)

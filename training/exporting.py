@@ -36,7 +36,8 @@ class Shipped(nn.Module):
         """The map; and each plane's mean and spread within the lesion, and its mean all over."""
         logits, _, stages = self.network(x)
         probability = logits.sigmoid()
-        weights, found = probability + 0.002, []
+        weights = probability + 0.002
+        found = []
         for planes in stages[:STAGES]:
             weights = functional.avg_pool2d(weights, 2)
             values, share = planes.flatten(2), weights.flatten(2)  # OpenCV 5.0 cannot broadcast over planes
@@ -69,7 +70,8 @@ def leveled(rgb: Rgb, random: np.random.Generator) -> Rgb:
 
 def projection(statistics: Floats) -> tuple[Floats, Floats]:
     """Weights and biases, from (lesions, VIEWS, statistics)."""
-    mean, spread = statistics.mean((0, 1)), statistics.std((0, 1)) + 1e-3
+    mean = statistics.mean((0, 1))
+    spread = statistics.std((0, 1)) + 1e-3
     scaled = (statistics - mean) / spread
     total, within = (np.cov(own.reshape(-1, len(mean)).T) for own in (scaled, scaled - scaled.mean(1, keepdims=True)))
     ratios, axes = scipy.linalg.eigh(total, within + RIDGE * np.eye(len(mean)))
@@ -79,7 +81,8 @@ def projection(statistics: Floats) -> tuple[Floats, Floats]:
 
 @torch.no_grad()
 def fit_descriptor(shipped: Shipped, examples: Iterable[tuple[Rgb, Mask]]) -> None:
-    random, statistics = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    statistics = []
     for rgb, mask in examples:
         views = np.stack([network_input(varied_close_up(rgb, mask[::4, ::4].copy(), random)) for _ in range(VIEWS)])
         statistics.append(shipped.statistics(torch.from_numpy(views))[1].numpy())
@@ -89,7 +92,8 @@ def fit_descriptor(shipped: Shipped, examples: Iterable[tuple[Rgb, Mask]]) -> No
 
 def export(shipped: Shipped, path: Path) -> None:
     """Its kernels are stored as float16, which halves the file."""
-    buffer, example = io.BytesIO(), torch.zeros(1, 6, SIDE, SIDE)
+    buffer = io.BytesIO()
+    example = torch.zeros(1, 6, SIDE, SIDE)
     shipped = shipped.eval().to(memory_format=torch.contiguous_format)
     torch.onnx.export(shipped, (example,), buffer, dynamo=False, opset_version=13, output_names=OUTPUTS)
     model = onnx.load_from_string(buffer.getvalue())

@@ -4,11 +4,9 @@ import csv
 import io
 import zipfile
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
-from django.conf import settings
 
 from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import Recipe
@@ -19,12 +17,11 @@ from studies.exports.query import Query
 from studies.exports.run_tables import own_table
 from studies.formats.sections import Note
 from studies.images.details import edit_image
-from studies.intake import uploads
 from studies.models import Cohort, Run, State, Study
 from studies.runs import lifecycle, summaries
 from studies.runs.context import RunContext
 from workers.execution import work_off_queue
-from workers.synthetic import write_synthetic
+from workers.synthetic import upload_synthetic
 
 IMAGES = 14
 OPPOSITE = {True: "nevus", False: "melanoma"}
@@ -41,15 +38,8 @@ def check(name: str, parameters: Mapping[str, Any]) -> None:
 
 
 def synthetic_study() -> Study:
-    study, folder = create_study(user=COMMAND_LINE, slug="contract", synthetic=True), settings.HOME / "photos"
-    folder.mkdir()
-    write_synthetic(folder, IMAGES)
-    upload = uploads.open_upload(user=COMMAND_LINE, study=study, site=None)
-    files: list[Any] = [(path.name, partial(path.open, "rb")) for path in folder.iterdir()]
-    uploads.add_files(user=COMMAND_LINE, upload=upload, files=files)
-    for step in (uploads.preview_upload, uploads.confirm_upload):
-        step(user=COMMAND_LINE, upload=upload)
-        work_off_queue()
+    study = create_study(user=COMMAND_LINE, slug="contract", synthetic=True)
+    upload_synthetic(study, IMAGES, lambda _: work_off_queue())
     return study
 
 
@@ -67,7 +57,8 @@ def finished(run: Run) -> Run:
 
 def check_report(run: Run) -> None:
     context: RunContext[Any] = RunContext(run)
-    method, result = context.method, run.results.filter(excluded="").earliest("pk")
+    method = context.method
+    result = run.results.filter(excluded="").earliest("pk")
     assert run.headline is not None, "it has no main result"
     assert any(not isinstance(section, Note) for section in method.report(context, {})), "its report is empty"
     assert method.overlay_legend(context, result), "its overlay has no legend"

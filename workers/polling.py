@@ -9,7 +9,8 @@ from django.db import connection
 from studies.models import Job, State
 from workers.execution import execute
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.3
+SHORTEST_PAUSE = 0.01
+LONGEST_PAUSE = 0.3
 
 
 def poll(scope: dict[str, int] | None) -> None:

@@ -15,7 +15,8 @@ def check_segmenter(segmenter: Segmenter) -> None:
     assert isinstance(segmenter.version, str) and 0 < len(segmenter.version) <= 60, "its version is up to 60 characters"
     rgb, truth = synthetic_lesion(3, "nevus", 0, (384, 512))
     scene = Scene(rgb.copy())
-    before, found = scene.small.copy(), segment(scene, segmenter).mask
+    before = scene.small.copy()
+    found = segment(scene, segmenter).mask
     assert found is not None, "it finds no border on a plain lesion"
     assert (found.shape, found.dtype) == (truth.shape, bool), "its mask is bool, the size of `small` or of `rgb`"
     assert overlap_scores(found, truth)["precision"] > 0.5, "most of its border of a plain lesion is skin"

@@ -9,8 +9,15 @@ from analysis.arrays import Array, Floats, Mask, Rgb
 from analysis.borders.scene import fill_holes
 
 SHAPE = (
-    *("centroid_x", "centroid_y", "centroid_distance", "perimeter", "area"),
-    *("scaled_centroid_distance", "compactness", "size_mm", "size_ratio"),
+    "centroid_x",
+    "centroid_y",
+    "centroid_distance",
+    "perimeter",
+    "area",
+    "scaled_centroid_distance",
+    "compactness",
+    "size_mm",
+    "size_ratio",
 )
 STATISTICS = [f"{plane}_{statistic}" for statistic in ("mean", "sd") for plane in ("red", "green", "blue", "gray")]
 REGIONS = ("inside", "outside", "outer_rim", "inner_rim", "overlap_rim", "rim_difference")
@@ -56,7 +63,8 @@ class BorderMeasurer:
         )
         apart = np.maximum(depth, distance)
         near = apart <= rim
-        outer, inner = self.statistics(near & ~inside, box), self.statistics(near & inside, box)
+        outer = self.statistics(near & ~inside, box)
+        inner = self.statistics(near & inside, box)
         whole = self.statistics(inside, box), self.statistics(~mask, (slice(None), slice(None)))
         return np.concatenate([*whole, outer, inner, self.statistics(apart <= 0.75 * rim, box), np.abs(outer - inner)])
 

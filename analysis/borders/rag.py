@@ -48,7 +48,8 @@ def fisher_distance(first: list[float], second: list[float]) -> float:
 
 def merge_regions(labels: Integers, lab: Floats, threshold: float) -> Integers:
     """Merge across the lightest edge until it is heavier than `threshold`. Labels run from 0 without gaps."""
-    flat, colors = labels.ravel(), lab.reshape(-1, 3).astype(np.float64)
+    flat = labels.ravel()
+    colors = lab.reshape(-1, 3).astype(np.float64)
     sums = np.column_stack([np.bincount(flat, w) for w in (None, *colors.T, (colors**2).sum(axis=1))]).tolist()
     count = len(sums)
     adjacent = ((labels[:, 1:], labels[:, :-1]), (labels[1:], labels[:-1]))
@@ -99,7 +100,8 @@ def stages(scene: Scene, settings: Settings) -> Stages:
     regions = merge_regions(superpixels, lab, settings.merge_below)
     sizes = np.bincount(regions.ravel())
     contrast = (np.bincount(regions.ravel(), 255 - scene.likeness.ravel()) / sizes)[regions]
-    skin_level, lesion_level = np.median(contrast[scene.skin]), np.percentile(contrast[scene.radius < 0.6], 97)
+    skin_level = np.median(contrast[scene.skin])
+    lesion_level = np.percentile(contrast[scene.radius < 0.6], 97)
     lesion = contrast > skin_level + settings.lesion_contrast * (lesion_level - skin_level)
     return Stages(filtered, superpixels, regions, lesion)
 

@@ -164,10 +164,8 @@ class Scene:
         weight[0] = 0
         chosen = weight >= 0.25 * weight.max()
         if several:
-            sizes, rim = (
-                np.bincount(pieces.ravel()),
-                cv2.erode(self.field.view(np.uint8), disk(3), borderValue=(0,)) == 0,
-            )
+            sizes = np.bincount(pieces.ravel())
+            rim = cv2.erode(self.field.view(np.uint8), disk(3), borderValue=(0,)) == 0
             chosen |= (sizes >= 0.15 * sizes[weight.argmax()]) & (np.bincount(pieces[rim], minlength=count) == 0)
         chosen[0] = False
         kept = chosen.take(pieces)

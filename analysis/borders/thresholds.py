@@ -17,8 +17,10 @@ def huang_level(histogram: Integers) -> int:
     """The last dark level that leaves the two classes least fuzzy (Huang and Wang), by Shannon's function."""
     present = np.flatnonzero(histogram)
     cuts = np.arange(present[0], present[-1])
-    count, total = np.cumsum(histogram), np.cumsum(histogram * LEVELS)
-    dark, bright = total[cuts] / count[cuts], (total[-1] - total[cuts]) / (count[-1] - count[cuts])
+    count = np.cumsum(histogram)
+    total = np.cumsum(histogram * LEVELS)
+    dark = total[cuts] / count[cuts]
+    bright = (total[-1] - total[cuts]) / (count[-1] - count[cuts])
     means = np.rint(np.where(cuts[:, None] >= LEVELS, dark[:, None], bright[:, None]))
     member = np.clip(1 / (1 + np.abs(LEVELS - means) / np.ptp(present)), 1e-9, 1 - 1e-9)
     fuzziness = -member * np.log(member) - (1 - member) * np.log(1 - member)
@@ -27,11 +29,13 @@ def huang_level(histogram: Integers) -> int:
 
 def shanbhag_level(histogram: Integers) -> int:
     """The last dark level at which both classes hold most nearly the same fuzzy information (Shanbhag)."""
-    present, share = np.flatnonzero(histogram), histogram / histogram.sum()
+    present = np.flatnonzero(histogram)
+    share = histogram / histogram.sum()
     through = np.cumsum(share)
 
     def imbalance(cut: int) -> float:
-        dark, bright = through[cut], 1 - through[cut]
+        dark = through[cut]
+        bright = 1 - through[cut]
         of_dark = share[1 : cut + 1] @ np.log(1 - through[:cut] / (2 * dark)) / (2 * dark)
         of_bright = share[cut + 1 :] @ np.log(1 - (1 - through[cut + 1 :]) / (2 * bright)) / (2 * bright)
         return abs(of_dark - of_bright)
@@ -84,7 +88,8 @@ def pct(scene: Scene) -> Mask:
     pixels = scene.even.reshape(-1, 3)
     axes = np.linalg.eigh(np.cov(pixels.T))[1]
     components = np.ascontiguousarray((pixels @ axes.astype(np.float32)).T)
-    boxes, ranges = [np.arange(len(pixels))], [np.ptp(components, axis=1)]
+    boxes = [np.arange(len(pixels))]
+    ranges = [np.ptp(components, axis=1)]
     for _ in range(7):
         widest, axis = divmod(int(np.argmax(ranges)), 3)
         box = boxes.pop(widest)

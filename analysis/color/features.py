@@ -27,7 +27,8 @@ def color_features(
     row_words = columns // 64 + 1  # at least one spare column, so that neighbors never wrap to the next row
     margin = ((0, 1), (0, row_words * 64 - columns))
     hits = melanoma_bits(np.pad(bins, margin, mode="edge"), labellings)
-    layers, results = Layers(mask), list[Floats]()
+    layers = Layers(mask)
+    results = list[Floats]()
     for chosen, group in groupby(wanted, key=lambda setting: setting[0]):
         hit = hits[chosen]
         regions = np.array([to_words(np.pad(layers.region(offset, area), margin)) for _, offset, area in group])
@@ -39,7 +40,8 @@ def color_features(
         pairs = sum(
             overlaps(hit & own, mask) for own, mask in zip(later_neighbors(hit, row_words), inner, strict=False)
         )
-        percent, ratio = 100 * count / np.maximum(population(regions), 1), 2 * pairs / np.maximum(sum(by_direction), 1)
+        percent = 100 * count / np.maximum(population(regions), 1)
+        ratio = 2 * pairs / np.maximum(sum(by_direction), 1)
         results.extend(np.stack([percent.T, ratio.T], axis=2))
     return results
 

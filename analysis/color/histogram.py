@@ -7,7 +7,8 @@ import numpy as np
 
 from analysis.arrays import Integers, Rgb
 
-MELANOMA, BENIGN = 1, -1
+MELANOMA = 1
+BENIGN = -1
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ def extrapolate(labels: Integers, rule: Extrapolation) -> Integers:
     occupied = np.unravel_index(np.flatnonzero(labels != 0), labels.shape)
     if not len(occupied[0]):
         return labels
-    low, high = [int(axis.min()) for axis in occupied], [int(axis.max()) for axis in occupied]
+    low = [int(axis.min()) for axis in occupied]
+    high = [int(axis.max()) for axis in occupied]
     for reach in range(1, rule.rounds + 1):
         box = labels[tuple(slice(max(a - reach, 0), b + reach + 1) for a, b in zip(low, high, strict=True))]
-        melanoma, benign = neighbor_counts(box == MELANOMA), neighbor_counts(box == BENIGN)
+        melanoma = neighbor_counts(box == MELANOMA)
+        benign = neighbor_counts(box == BENIGN)
         lead = melanoma - benign
         one_sided = np.minimum(melanoma, benign) == 0
         decided = one_sided | (lead >= rule.melanoma_margin) | (lead <= -rule.benign_margin)

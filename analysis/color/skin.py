@@ -32,7 +32,8 @@ def surrounding_skin(rgb: Rgb, mask: Mask, rule: SkinRule) -> Skin | None:
     from_lit_pixels = bool(np.count_nonzero(skin) * 100 < rule.min_percent * np.count_nonzero(lit))
     if from_lit_pixels:
         skin = lit
-    count, wanted = np.count_nonzero(skin), rule.area_multiple * np.count_nonzero(mask)
+    count = np.count_nonzero(skin)
+    wanted = rule.area_multiple * np.count_nonzero(mask)
     if count == 0:
         return None
     if count > wanted:

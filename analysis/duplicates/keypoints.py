@@ -64,8 +64,10 @@ def agreeing_matches(first: Array, second: Array) -> int:
     if min(len(first), len(second)) < LEAST_MATCHES:
         return 0
     similarity = unit_vectors(first["descriptor"]) @ unit_vectors(second["descriptor"]).T
-    own, best = np.arange(len(first)), similarity.argmax(axis=1)
-    mutual, nearest = similarity.argmax(axis=0)[best] == own, 1 - similarity[own, best]
+    own = np.arange(len(first))
+    best = similarity.argmax(axis=1)
+    mutual = similarity.argmax(axis=0)[best] == own
+    nearest = 1 - similarity[own, best]
     similarity[own, best] = -1
     runner_up = np.minimum(similarity.max(axis=1), similarity.max(axis=0)[best])  # in the image that has fewer alike
     kept = mutual & (nearest < RATIO**2 * (1 - runner_up))

@@ -97,12 +97,14 @@ def calibration_slope(cases: Cases) -> Estimate | None:
     None where the scores separate the classes or do not vary, since the slope is then infinite or undefined.
     """
     odds = scipy.special.logit(cases.scores.clip(SUREST, 1 - SUREST))
-    positives, negatives = odds[cases.positive], odds[~cases.positive]
+    positives = odds[cases.positive]
+    negatives = odds[~cases.positive]
     if not (
         len(positives) and len(negatives) and positives.min() < negatives.max() and negatives.min() < positives.max()
     ):
         return None
-    design, fit = np.column_stack([np.ones(len(odds)), odds]), np.zeros(2)
+    design = np.column_stack([np.ones(len(odds)), odds])
+    fit = np.zeros(2)
     weights = 1 / np.bincount(cases.images)[cases.images]
     for _ in range(50):
         fitted = scipy.special.expit(design @ fit)
@@ -112,7 +114,8 @@ def calibration_slope(cases: Cases) -> Estimate | None:
         if np.abs(step).max() < 1e-10:
             break
     groups = np.unique(cases.groups, return_inverse=True)[1]
-    group_pulls, group_bends = np.zeros((groups.max() + 1, 2)), np.zeros((groups.max() + 1, 2, 2))
+    group_pulls = np.zeros((groups.max() + 1, 2))
+    group_bends = np.zeros((groups.max() + 1, 2, 2))
     np.add.at(group_pulls, groups, pulls)
     np.add.at(group_bends, groups, bends)
     shifts = (np.linalg.pinv(bends.sum(axis=0) - group_bends) @ group_pulls[..., None])[:, 1, 0]

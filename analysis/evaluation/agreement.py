@@ -38,7 +38,8 @@ def resampled(parts: Floats, images: Integers, figure: Callable[[Floats], Floats
     np.add.at(sums, index, parts)
     drawn = np.vstack([part @ sums for part in np.array_split(draws(int(count)), 10)])
     with np.errstate(invalid="ignore", divide="ignore"):
-        value, others = float(figure(sums.sum(axis=0, keepdims=True))[0]), figure(drawn)
+        value = float(figure(sums.sum(axis=0, keepdims=True))[0])
+        others = figure(drawn)
     if not np.isfinite(value):
         return None
     if count < 2 or not np.isfinite(others).any():
@@ -59,7 +60,8 @@ def cohen_kappa(first: Integers, second: Integers, images: Integers, distances: 
 
 def krippendorff_alpha(counts: Integers, images: Integers, distances: Floats) -> Estimate | None:
     """`counts` is (items, levels). Items with one answer say nothing, and any other number will do."""
-    images, counts = images[paired := counts.sum(axis=1) > 1], counts[paired]
+    images = images[paired := counts.sum(axis=1) > 1]
+    counts = counts[paired]
     apart = ((counts @ distances) * counts).sum(axis=1) / (counts.sum(axis=1) - 1)
 
     def alpha(sums: Floats) -> Floats:
@@ -76,7 +78,8 @@ def complete(counts: Integers) -> Integers:
 
 def fleiss_kappa(counts: Integers, images: Integers) -> Estimate | None:
     """Over the `complete` items."""
-    images, counts = images[rows := complete(counts)], counts[rows]
+    images = images[rows := complete(counts)]
+    counts = counts[rows]
     agreeing = (counts * (counts - 1)).sum(axis=1) / (counts.sum(axis=1) - 1)
 
     def kappa(sums: Floats) -> Floats:

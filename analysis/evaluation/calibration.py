@@ -12,12 +12,11 @@ FOLDS = 5
 
 def stratified_folds(classes: Integers, groups: Integers, seed: int) -> Integers:
     """Each group goes whole to the fold that has the fewest of its main class so far."""
-    order, members = (
-        np.random.default_rng(seed).permutation(np.unique(groups)),
-        np.zeros((groups.max() + 1, classes.max() + 1)),
-    )
+    order = np.random.default_rng(seed).permutation(np.unique(groups))
+    members = np.zeros((groups.max() + 1, classes.max() + 1))
     np.add.at(members, (groups, classes), 1)
-    held, fold_of = np.zeros((FOLDS, members.shape[1])), np.zeros(len(members), int)
+    held = np.zeros((FOLDS, members.shape[1]))
+    fold_of = np.zeros(len(members), int)
     for group in order[np.argsort(-members[order].sum(axis=1), kind="stable")]:
         fold_of[group] = np.lexsort((held.sum(axis=1), held[:, members[group].argmax()]))[0]
         held[fold_of[group]] += members[group]
@@ -40,11 +39,13 @@ def fit_calibration(scores: Floats, classes: Integers, are_chances: bool) -> tup
 
     His softened targets keep the slope finite where the classes lie apart.
     """
-    sizes, values = np.bincount(classes), evidence(scores, are_chances)
+    sizes = np.bincount(classes)
+    values = evidence(scores, are_chances)
     doubt = 1 / (sizes[classes, None] + 2)
     targets = np.where(np.eye(len(sizes), dtype=bool)[classes], 1 - doubt, doubt / (len(sizes) - 1))
     targets /= sizes[classes, None] * len(sizes) if scores.ndim == 2 else len(classes)
-    center, spread = values.mean(), values.std() or 1.0
+    center = values.mean()
+    spread = values.std() or 1.0
 
     def loss(guess: Floats) -> float:
         return float(-(targets * log_chances(calibrated(scores, are_chances, *unscaled(guess)))).sum())

@@ -7,7 +7,8 @@ from analysis.arrays import Flags, Floats
 
 def auc(values: Floats, positive: Flags) -> float | None:
     """The Mann–Whitney area under the ROC curve, ties counting half; None without both classes."""
-    positives, negatives = values[positive], np.sort(values[~positive])
+    positives = values[positive]
+    negatives = np.sort(values[~positive])
     if not len(positives) or not len(negatives):
         return None
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
@@ -20,8 +21,10 @@ def balanced_threshold(values: Floats, positive: Flags, grid: Floats | None = No
     The grid ascends from no more than the lowest value. Without one, the values themselves serve, and the
     closest balance on either side counts: with tied scores, as of a yes-or-no model, only "all positive" would be ≥ 0.
     """
-    either_side, grid = grid is None, np.unique(values) if grid is None else grid
-    positives, negatives = np.sort(values[positive]), np.sort(values[~positive])
+    either_side = grid is None
+    grid = np.unique(values) if grid is None else grid
+    positives = np.sort(values[positive])
+    negatives = np.sort(values[~positive])
     true_positives = len(positives) - np.searchsorted(positives, grid)
     gap = true_positives * len(negatives) - np.searchsorted(negatives, grid) * len(positives)
     return float(grid[np.argmin(np.abs(gap) if either_side else np.where(gap >= 0, gap, gap.max() + 1))])

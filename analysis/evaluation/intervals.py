@@ -84,7 +84,8 @@ def measure_auc(cases: Cases) -> Measured | None:
     shares = placements(cases)
     if not (ranked := ~np.isnan(shares)).any():
         return None
-    positives, negatives = ranked & cases.positive, ranked & ~cases.positive
+    positives = ranked & cases.positive
+    negatives = ranked & ~cases.positive
     units = min(cases.units(positives), cases.units(negatives))
     images = min(cases.count(positives), cases.count(negatives))
     with np.errstate(invalid="ignore"):
@@ -92,7 +93,8 @@ def measure_auc(cases: Cases) -> Measured | None:
     if cases.design is Design.RANDOM:
         return Measured(float(np.nanmean(by_set)), by_set, units, images)
     pairs = np.bincount(cases.sets, positives) * np.bincount(cases.sets, negatives)
-    weights, parts = pairs / pairs.sum(), np.zeros(len(shares))
+    weights = pairs / pairs.sum()
+    parts = np.zeros(len(shares))
     for number in np.flatnonzero(pairs):
         for side in (positives, negatives):
             own = side & (cases.sets == number)
@@ -118,7 +120,8 @@ def critical_value(freedom: float) -> float:
 
 def wilson(share: float, count: float, freedom: float = np.inf) -> Estimate:
     spread = critical_value(freedom) ** 2 / count
-    middle, margin = share + spread / 2, np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    middle = share + spread / 2
+    margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     low, high = np.clip([(middle - margin) / (1 + spread), (middle + margin) / (1 + spread)], 0, 1)
     return Estimate(share, min(float(low), share), max(float(high), share))
 
@@ -127,7 +130,8 @@ def interval(cases: Cases, measured: Measured | None) -> Estimate | None:
     """Of a figure from 0 to 1. Near either end, and for counted shares, Wilson's on the effective number of cases."""
     if measured is None:
         return None
-    value, (error, freedom) = measured.value, standard_error(cases, measured)
+    value = measured.value
+    (error, freedom) = standard_error(cases, measured)
     if error < 1e-12 or measured.units < 2:
         return wilson(value, measured.units)
     counted = measured.binary and cases.design is not Design.RANDOM
@@ -152,7 +156,8 @@ def difference(cases: Cases, reference: Measured | None, other: Measured | None)
         error = float(np.hypot(error, 1 / paired.images))
     if error < 1e-12:
         return Difference(paired.value)
-    t, margin = paired.value / error, critical_value(freedom) * error
+    t = paired.value / error
+    margin = critical_value(freedom) * error
     tail = scipy.special.ndtr(-abs(t)) if np.isinf(freedom) else scipy.special.stdtr(freedom, -abs(t))
     p = mcnemar(paired) if paired.binary and paired.normal and cases.design is not Design.RANDOM else float(2 * tail)
     return Difference(paired.value, max(paired.value - margin, -1), min(paired.value + margin, 1), t, p)

@@ -14,7 +14,8 @@ def overlap_scores(found: Mask | None, truth: Mask) -> dict[str, float]:
     if found is None or not found.any():
         return dict.fromkeys(SCORES, 0.0)
     both, called, lesion = (int(np.count_nonzero(mask)) for mask in (found & truth, found, truth))
-    neither, skin = truth.size - called - lesion + both, truth.size - lesion
+    neither = truth.size - called - lesion + both
+    skin = truth.size - lesion
     jaccard = both / (called + lesion - both)
     return {
         "dice": 2 * both / (called + lesion),

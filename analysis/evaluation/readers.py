@@ -31,9 +31,12 @@ def wins(ratings: Floats, others: Floats) -> Floats:
 
 def jackknifed_auc(ratings: Floats, positive: Flags, groups: Integers) -> Floats:
     """The AUC, and then the AUC without each group. A missing rating is NaN, and is left out."""
-    count, rated = groups.max() + 1, ~np.isnan(ratings)
-    high, low = rated & positive, rated & ~positive
-    won, lost = wins(ratings[high], ratings[low]), high.sum() - wins(ratings[low], ratings[high])
+    count = groups.max() + 1
+    rated = ~np.isnan(ratings)
+    high = rated & positive
+    low = rated & ~positive
+    won = wins(ratings[high], ratings[low])
+    lost = high.sum() - wins(ratings[low], ratings[high])
     taken = np.bincount(groups[high], won, count) + np.bincount(groups[low], lost, count)
     highs, lows = (np.bincount(groups[side], minlength=count) for side in (high, low))
     for group in np.flatnonzero(highs * lows):  # their pairs with each other were taken twice
@@ -51,20 +54,24 @@ def contrast(first: Floats, second: Floats | None, positive: Flags, groups: Inte
         first, second = np.where(np.isnan(first + second), np.nan, [first, second])
     if not (rated := ~np.isnan(first).all(axis=0)).any():
         return None
-    positive, groups = positive[rated], np.unique(groups[rated], return_inverse=True)[1]
+    positive = positive[rated]
+    groups = np.unique(groups[rated], return_inverse=True)[1]
     aucs = np.array([jackknifed_auc(own[rated], positive, groups) for own in first])
     if second is not None:
         aucs -= [jackknifed_auc(own[rated], positive, groups) for own in second]
     aucs = aucs[np.isfinite(aucs).all(axis=1)]
     if (readers := len(aucs)) < 2:
         return Contrast(float(aucs[0, 0]), 1) if readers else None
-    value, count = float(aucs[:, 0].mean()), aucs.shape[1] - 1
+    value = float(aucs[:, 0].mean())
+    count = aucs.shape[1] - 1
     covariances = np.cov(aucs[:, 1:]) * (count - 1) ** 2 / count
     between = aucs[:, 0].var(ddof=1) / readers
     variance = between + max(covariances[~np.eye(readers, dtype=bool)].mean(), 0)
     if variance < 1e-20:
         return Contrast(value, readers)
     df = float(min((readers - 1) * (variance / max(between, 1e-20)) ** 2, 1e9))
-    margin, f = critical_value(df) * float(np.sqrt(variance)), float(value**2 / variance)
-    low, high = max(value - margin, 0 if second is None else -1), min(value + margin, 1)
+    margin = critical_value(df) * float(np.sqrt(variance))
+    f = float(value**2 / variance)
+    low = max(value - margin, 0 if second is None else -1)
+    high = min(value + margin, 1)
     return Contrast(value, readers, low, high, f, df, float(scipy.special.fdtrc(1, df, f)))

@@ -50,14 +50,16 @@ def regression(c: float, **options: Any) -> Any:
 
 def fit_logistic(features: Floats, positive: Flags, c: float) -> Linear:
     """With an L2 penalty of strength 1 / c on standardized features."""
-    center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
+    center = features.mean(axis=0)
+    spread = np.maximum(features.std(axis=0), 1e-9)
     model = regression(c).fit((features - center) / spread, positive)
     return Linear(center, spread, model.coef_[0], float(model.intercept_[0]))
 
 
 def fit_multinomial(features: Floats, classes: Integers, c: float) -> Linear:
     """Likewise, for three classes or more, which weigh the same."""
-    center, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-9)
+    center = features.mean(axis=0)
+    spread = np.maximum(features.std(axis=0), 1e-9)
     model = regression(c, class_weight="balanced").fit((features - center) / spread, classes)
     return Linear(center, spread, model.coef_.T, model.intercept_)
 
@@ -73,8 +75,10 @@ def fit_tuned(
 
     A wide model fits its training rows perfectly, so a threshold has to be chosen on held-out scores.
     """
-    fold, sizes = inner_folds(groups, seed), np.bincount(classes)
-    is_binary, options = len(sizes) == 2, list(product(range(len(sets)), strengths))
+    fold = inner_folds(groups, seed)
+    sizes = np.bincount(classes)
+    is_binary = len(sizes) == 2
+    options = list(product(range(len(sets)), strengths))
 
     def fit(features: Floats, own: Integers, c: float) -> Linear:
         return fit_logistic(features, own == 0, c) if is_binary else fit_multinomial(features, own, c)
@@ -112,7 +116,8 @@ def clustered_variances(design: Floats, fitted: Floats, positive: Flags, weights
     """
     penalty = np.diag([1.0] * len(weights) + [0.0])
     order = np.argsort(groups, kind="stable")
-    rows, spread = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1), fitted * (1 - fitted)
+    rows = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    spread = fitted * (1 - fitted)
     bends = np.array([(design[own].T * spread[own]) @ design[own] for own in rows])
     pulls = np.array([design[own].T @ (positive[own] - fitted[own]) for own in rows])
     information = bends.sum(axis=0) + penalty
@@ -128,7 +133,8 @@ def fit_selected(
 
     Returns the model, and the chi-square and p of each column kept. A unit L2 penalty keeps separable data finite.
     """
-    kept, freedom = list(range(features.shape[1])), max(len(np.unique(groups)) - 1, 1)
+    kept = list(range(features.shape[1]))
+    freedom = max(len(np.unique(groups)) - 1, 1)
     while True:
         model = fit_logistic(features[:, kept], positive, 1.0)
         design = np.column_stack([(features[:, kept] - model.center) / model.spread, np.ones(len(features))])
@@ -138,7 +144,11 @@ def fit_selected(
         if p.max() < stay or len(kept) == 1:
             break
         del kept[int(chi_square.argmin())]
-    center, spread, weights = np.zeros(features.shape[1]), np.ones(features.shape[1]), np.zeros(features.shape[1])
-    center[kept], spread[kept], weights[kept] = model.center, model.spread, model.weights
+    center = np.zeros(features.shape[1])
+    spread = np.ones(features.shape[1])
+    weights = np.zeros(features.shape[1])
+    center[kept] = model.center
+    spread[kept] = model.spread
+    weights[kept] = model.weights
     table = {column: (float(x), float(y)) for column, x, y in zip(kept, chi_square, p, strict=True)}
     return Linear(center, spread, weights, model.intercept), table

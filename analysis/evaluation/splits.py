@@ -16,18 +16,21 @@ class SplitError(ValueError):
 
 def grouped_split(labels: Integers, groups: Integers, test_share: float, random: np.random.Generator) -> Flags:
     """Which items are on the test side: as near to `test_share` of each class as whole groups allow."""
-    classes, group_index = np.unique(labels, return_inverse=True)[1], np.unique(groups, return_inverse=True)[1]
+    classes = np.unique(labels, return_inverse=True)[1]
+    group_index = np.unique(groups, return_inverse=True)[1]
     sizes = np.zeros((group_index.max() + 1, classes.max() + 1), int)
     np.add.at(sizes, (group_index, classes), 1)
     totals = sizes.sum(axis=0)
     quota = np.maximum(np.floor(totals * test_share + 0.5), 1)
     for _ in range(TRIES):
-        taken, chosen = np.zeros_like(totals), np.zeros(len(sizes), bool)
+        taken = np.zeros_like(totals)
+        chosen = np.zeros(len(sizes), bool)
         for group in random.permutation(len(sizes)):
             grown = taken + sizes[group]
             closer = (np.abs(quota - grown) / quota).sum() < (np.abs(quota - taken) / quota).sum()
             if (closer or sizes[group][taken == 0].any()) and (grown < totals).all():
-                taken, chosen[group] = grown, True
+                taken = grown
+                chosen[group] = True
             if (taken >= quota).all():
                 break
         if taken.all():
@@ -37,7 +40,8 @@ def grouped_split(labels: Integers, groups: Integers, test_share: float, random:
 
 def training_share(positive: Flags, train: Flags, percent: int, seed: Sequence[int]) -> Flags:
     """A seeded `percent` of each class's training items, rounded up. Smaller shares lie within larger ones."""
-    random, kept = np.random.default_rng(seed), np.zeros_like(train)
+    random = np.random.default_rng(seed)
+    kept = np.zeros_like(train)
     for side in (train & positive, train & ~positive):
         order = random.permutation(np.flatnonzero(side))
         kept[order[: -(-len(order) * percent // 100)]] = True

@@ -24,7 +24,8 @@ class Scaling:
     @classmethod
     def of(cls, values: Floats) -> "Scaling":
         with warnings.catch_warnings(action="ignore"):  # of a column that no row has
-            center, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+            center = np.nanmean(values, axis=0)
+            spread = np.nanstd(values, axis=0)
         return cls(np.nan_to_num(center), np.where(spread > 1e-9, spread, np.inf))
 
     def apply(self, values: Floats) -> Floats:

@@ -9,7 +9,8 @@ from analysis.arrays import Floats
 from analysis.measurements.meanings import DIAMETERS, LAB, NOT_SHRINKING, RATIO, SHARE, Meaning
 from analysis.measurements.view import View, blurred
 
-ANGLES, RADII = 72, 32
+ANGLES = 72
+RADII = 32
 ABCD = "The ABCD rule: Stolz et al. 1994, Eur. J. Dermatol. 4, 521"
 AXES = {"least": "the axis where it is least", "most": "the axis where it is most", "mean": "all axes, averaged"}
 # A point at angle number n has its mirror image, about the axis at half of angle number 2k, at number 2k − n.

@@ -28,7 +28,8 @@ NAMED = {
 }
 NAMED_LAB = cv2.cvtColor(np.array([list(NAMED.values())], np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
 LEAST_SHARE = 0.05
-BIN_WIDTH, LEAST_IN_BIN = 16, 0.00125
+BIN_WIDTH = 16
+LEAST_IN_BIN = 0.00125
 
 
 def for_planes(name: str, definition: str, unit: str = LAB, source: str = CIE) -> dict[str, Meaning]:
@@ -131,7 +132,8 @@ def absolute(view: View, percentiles: Floats) -> Iterator[tuple[str, float]]:
 
 
 def together(pixels: Floats, lightnesses: Floats) -> Iterator[tuple[str, float]]:
-    chroma, mean = np.hypot(pixels[1], pixels[2]), pixels.mean(axis=1)
+    chroma = np.hypot(pixels[1], pixels[2])
+    mean = pixels.mean(axis=1)
     yield "chroma_mean", chroma.mean()
     yield "chroma_sd", chroma.std()
     yield "hue_mean", np.degrees(np.arctan2(mean[2], mean[1]))

@@ -9,7 +9,8 @@ from analysis.measurements.asymmetry import ABCD
 from analysis.measurements.meanings import COUNT, LAB, RATIO, Meaning
 from analysis.measurements.view import DIAMETER, View, mean_of
 
-OCTANTS, STEPS = 8, 9  # the sectors' edges are tried at STEPS angles, so that none is special
+OCTANTS = 8
+STEPS = 9  # the sectors' edges are tried at so many angles, so that none is special
 BAND = 0.03 * DIAMETER
 ABRUPT = 2.0
 PER_PERCENT = "L* per 1% of the diameter"

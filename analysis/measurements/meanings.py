@@ -13,7 +13,11 @@ EVERY_CHANGE = "rotation, mirroring, resizing"
 NOT_SHRINKING = "rotation, mirroring, enlarging"
 QUARTER_TURNS = "quarter turns, mirroring, resizing"  # it depends on the frame, which other turns change
 
-SHARE, RATIO, COUNT, LAB, DIAMETERS = "share from 0 to 1", "ratio", "count", "CIELAB units", "lesion diameters"
+SHARE = "share from 0 to 1"
+RATIO = "ratio"
+COUNT = "count"
+LAB = "CIELAB units"
+DIAMETERS = "lesion diameters"
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ def measure(view: View) -> Iterator[tuple[str, float]]:
         sizes = np.abs(steps)
         surviving.append((np.minimum(np.abs(cv2.blur(steps, window)), sizes).sum() + 1) / (sizes.sum() + 1))
     yield "photo_blur", max(surviving)
-    small, field = view.scene.small, view.field
+    small = view.scene.small
+    field = view.field
     yield "photo_lightness", cv2.mean(cv2.cvtColor(small, cv2.COLOR_RGB2Lab), field.view(np.uint8))[0] * 100 / 255
     brightest = np.maximum.reduce(cv2.split(small))[field]
     yield "overexposed_share", mean_of(brightest >= 250)

@@ -79,7 +79,8 @@ def measure(view: View) -> Iterator[tuple[str, float]]:
 
 def of_hull(points: Floats) -> Iterator[tuple[str, float]]:
     hull = cv2.convexHull(points)[:, 0]
-    area, perimeter = np.float64(cv2.contourArea(points)), np.float64(cv2.arcLength(points, True))
+    area = np.float64(cv2.contourArea(points))
+    perimeter = np.float64(cv2.arcLength(points, True))
     diameter = 2 * np.sqrt(area / np.pi)
     yield "circularity", 4 * np.pi * area / perimeter**2
     yield "solidity", area / cv2.contourArea(hull)

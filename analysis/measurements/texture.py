@@ -162,12 +162,15 @@ def cooccurrence(gray: Array, region: Mask, distance: int) -> Iterator[tuple[str
 
 def local_patterns(lightness: Floats, region: Mask) -> Iterator[tuple[str, float]]:
     rows, columns = lightness.shape
-    padded, codes = np.pad(lightness + 1e-3, 2, mode="edge"), np.zeros(lightness.shape, np.uint8)
+    padded = np.pad(lightness + 1e-3, 2, mode="edge")
+    codes = np.zeros(lightness.shape, np.uint8)
     for bit, (down, right) in enumerate(NEIGHBORS):
         neighbor = padded[2 + 2 * down :, 2 + 2 * right :][:rows, :columns]
         codes |= (neighbor >= lightness).view(np.uint8) << bit
-    shares, code = np.bincount(codes[region], minlength=256) / np.count_nonzero(region), np.arange(256, dtype=np.uint8)
-    adjoin, lighter = np.bitwise_count(code ^ ((code >> 1) | (code << 7))) <= 2, np.bitwise_count(code)
+    shares = np.bincount(codes[region], minlength=256) / np.count_nonzero(region)
+    code = np.arange(256, dtype=np.uint8)
+    adjoin = np.bitwise_count(code ^ ((code >> 1) | (code << 7))) <= 2
+    lighter = np.bitwise_count(code)
     for name, (low, high) in PATTERNS.items():
         yield f"local_pattern_{name}", shares[adjoin & (low <= lighter) & (lighter <= high)].sum()
     yield "local_pattern_irregular", shares[~adjoin].sum()
@@ -178,9 +181,11 @@ def of_curvature(view: View) -> Iterator[tuple[str, float]]:
         xx, yy, xy = (
             cv2.Sobel(level, -1, *order, scale=sigma**2 / 4)[view.interior] for order in ((2, 0), (0, 2), (1, 1))
         )
-        middle, apart = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+        middle = (xx + yy) / 2
+        apart = np.hypot((xx - yy) / 2, xy)
         for shade, sign in (("dark", 1), ("light", -1)):
-            strong, weak = sign * middle + apart, sign * middle - apart
+            strong = sign * middle + apart
+            weak = sign * middle - apart
             yield f"{shade}_dots_{size}", log_size(np.maximum(weak, 0))
             yield f"{shade}_lines_{size}", log_size(np.maximum(strong - np.abs(weak), 0))
 

@@ -48,7 +48,8 @@ class View:
     """The box around the lesion, scaled so that the lesion has DIAMETER. Planes are float32, and masks are bool."""
 
     def __init__(self, rgb: Rgb, mask: Mask) -> None:
-        self.photo, self.whole_mask = rgb, mask
+        self.photo = rgb
+        self.whole_mask = mask
         self.whole_area = int(np.count_nonzero(mask))
         diameter = 2 * np.sqrt(self.whole_area / np.pi)
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))

@@ -27,7 +27,8 @@ class Detection:
 
 def detect(rgb: Rgb, lesion: Mask, settings: Settings, hair: Mask | None = None) -> Detection:
     """A drawn `hair` mask replaces the automatic one."""
-    scale, shape = SIDE / max(lesion.shape), lesion.shape
+    scale = SIDE / max(lesion.shape)
+    shape = lesion.shape
     if scale != 1:
         rgb = cv2.resize(rgb, [max(round(n * scale), 1) for n in shape[::-1]], interpolation=cv2.INTER_CUBIC)
         lesion = resize_mask(lesion, rgb.shape)
@@ -87,7 +88,8 @@ def brightest_per_block(blue: Floats, usable: Mask, block: int) -> Integers:
 
 def best_of_neighbors(places: Integers, merit: Floats, reach: int) -> Flags:
     """Which places have no better one within `reach` that is itself kept."""
-    order, kept = np.argsort(-merit, kind="stable"), np.ones(len(places), bool)
+    order = np.argsort(-merit, kind="stable")
+    kept = np.ones(len(places), bool)
     for better, worse in sorted(scipy.spatial.KDTree(places[order]).query_pairs(reach, p=np.inf)):
         if kept[order[better]]:
             kept[order[worse]] = False

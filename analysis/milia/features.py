@@ -15,8 +15,14 @@ NEIGHBORHOOD = 61
 MARGIN = NEIGHBORHOOD // 2 + 6  # room around the lesion for any patch
 
 TABLE_1 = (
-    *("star_size", "first_correlation", "star_minus_surround", "center_mean", "center_variance"),
-    *("rise_time", "shape_correlation", "equalized_correlation"),
+    "star_size",
+    "first_correlation",
+    "star_minus_surround",
+    "center_mean",
+    "center_variance",
+    "rise_time",
+    "shape_correlation",
+    "equalized_correlation",
 )
 SHAPE = ("area", "perimeter", "roundness", "solidity", "major_axis", "minor_axis", "eccentricity", "elongation")
 RINGS = tuple(f"ring_difference_{ring}" for ring in range(1, 6))
@@ -73,7 +79,8 @@ def rise_time(profile: Floats) -> float:
 def shape_analysis(patch: Floats) -> tuple[float, float, list[float]]:
     """The second and the equalized correlation, and the SHAPE features, in pixels before enlargement."""
     size = len(patch)
-    zoom, middle = ENLARGEMENT[size], size * ENLARGEMENT[size] // 2
+    zoom = ENLARGEMENT[size]
+    middle = size * ENLARGEMENT[size] // 2
     large = cv2.resize(patch, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     smooth = cv2.resize(cv2.blur(patch, (3, 3)), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
     low, high, *_ = cv2.minMaxLoc(smooth)
@@ -86,8 +93,10 @@ def shape_analysis(patch: Floats) -> tuple[float, float, list[float]]:
         (pieces == pieces[middle, middle]).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
     )[0][0]
     m = cv2.moments(outline)
-    area, perimeter = m["m00"], cv2.arcLength(outline, True)
-    mean, gap = (m["mu20"] + m["mu02"]) / 2, math.hypot((m["mu20"] - m["mu02"]) / 2, m["mu11"])
+    area = m["m00"]
+    perimeter = cv2.arcLength(outline, True)
+    mean = (m["mu20"] + m["mu02"]) / 2
+    gap = math.hypot((m["mu20"] - m["mu02"]) / 2, m["mu11"])
     major, minor = (4 * math.sqrt(max(mean + sign * gap, 0) / area) for sign in (1, -1))
     axes = (major, minor) if major - minor >= 2 * zoom else ((major + minor) / 2,) * 2
     angle = math.degrees(math.atan2(2 * m["mu11"], m["mu20"] - m["mu02"]) / 2)
@@ -106,8 +115,10 @@ def describe(around: Surroundings, places: Integers, sizes: Integers, correlatio
     if not len(places):
         return np.zeros((0, len(FEATURES)))
     x, y = places.T
-    center, smooth = patches(around.blue, places, SIZES[0]), cv2.blur(around.blue, (3, 3))
-    core, spots = smooth[y, x], smooth - cv2.blur(around.blue, (17, 17))
+    center = patches(around.blue, places, SIZES[0])
+    smooth = cv2.blur(around.blue, (3, 3))
+    core = smooth[y, x]
+    spots = smooth - cv2.blur(around.blue, (17, 17))
     rivals = np.partition(patches(spots, places, NEIGHBORHOOD)[:, radii(NEIGHBORHOOD) > 11], -60)[:, -60]
     columns = {
         "star_size": sizes,
@@ -129,7 +140,8 @@ def star_features(around: Surroundings, x: int, y: int, size: int, core: float) 
     """The features of the patch that a star's own template covers. `core` is the mean of its central 3×3."""
     box = slice(y - size // 2, y + size // 2 + 1), slice(x - size // 2, x + size // 2 + 1)
     patch = around.blue[box].copy()
-    profile, color = rings(size) @ patch.ravel(), rings(size) @ around.color[box].reshape(-1, 3) / 255
+    profile = rings(size) @ patch.ravel()
+    color = rings(size) @ around.color[box].reshape(-1, 3) / 255
     red, green, blue = color[:3].mean(axis=0) - color[-1]
     second, equalized, shape = shape_analysis(patch)
     return {

@@ -7,7 +7,8 @@ from analysis.arrays import Floats, Integers, Mask
 from analysis.milia.features import FEATURES
 
 BEST_FEW = 3
-RAGGED_BELOW, RAGGED_TO_HALVE = 0.75, 10  # in roundness, and in candidates
+RAGGED_BELOW = 0.75  # in roundness
+RAGGED_TO_HALVE = 10  # candidates
 MARK_REACH = 6 / 1024  # of the long side
 
 

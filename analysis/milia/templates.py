@@ -43,7 +43,8 @@ def correlations(windows: Floats, size: int) -> tuple[Floats, Floats]:
     Every weighting here is separable, so each mean at all shifts is two matrix products.
     """
     count, side, _ = windows.shape
-    steps, offsets = side - size + 1, np.arange(size, dtype=np.float32) - size // 2
+    steps = side - size + 1
+    offsets = np.arange(size, dtype=np.float32) - size // 2
     bell = np.exp(-0.5 * (offsets / (size / 5)) ** 2)
     flat, ramp, star = (
         np.array([np.pad(line / size, (step, steps - 1 - step)) for step in range(steps)])
@@ -57,7 +58,8 @@ def correlations(windows: Floats, size: int) -> tuple[Floats, Floats]:
     def by_window(values: Floats) -> Floats:
         return values.reshape(steps, count, steps).swapaxes(0, 1).reshape(count, steps**2)
 
-    template, mean = np.outer(bell, bell), means(flat, flat)
+    template = np.outer(bell, bell)
+    mean = means(flat, flat)
     covariance = (means(star, star) - mean * template.mean()) / template.std()
     variance = means(flat, flat, rows * rows) - mean**2
     # A slope is orthogonal to the template, so it adds to the variance alone.

@@ -45,8 +45,12 @@ def invite(*, user: Actor, study: Study, role: str, site: Site | None = None, en
     return _new_token(study=study, role=role, site=site, ends_on=ends_on, created_by=account_of(user))
 
 
+def join_path(token: str) -> str:
+    return reverse("join", args=[token])
+
+
 def link_of(token: str) -> str:
-    return settings.SITE_URL + reverse("join", args=[token])
+    return settings.SITE_URL + join_path(token)
 
 
 def mail_invitation(token: str, address: str) -> None:

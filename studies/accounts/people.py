@@ -97,7 +97,8 @@ def set_end(*, user: Actor, membership: Membership, ends_on: date | None, seen: 
             raise Refusal("Another owner sets the end of your own role.")
         check_end(ends_on)
         check_another_owner(membership)
-        before, membership.ends_on = described(membership), ends_on
+        before = described(membership)
+        membership.ends_on = ends_on
         membership.save(update_fields=["ends_on"])
         audit.record(membership.study, user, "role changed", membership.user.username, before, described(membership))
 

@@ -34,7 +34,8 @@ def issue_token(*, user: Actor, account: User, name: str = "", read_only: bool =
 
 
 def note_use(token: AuthToken) -> TokenDetails:
-    details, now = TokenDetails.objects.get_or_create(token=token)[0], timezone.now()
+    details = TokenDetails.objects.get_or_create(token=token)[0]
+    now = timezone.now()
     if details.last_used_at is None or details.last_used_at < now - USE_NOTED_EVERY:
         TokenDetails.objects.filter(pk=details.pk).update(last_used_at=now)
     return details

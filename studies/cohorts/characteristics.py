@@ -33,7 +33,7 @@ def characteristics(cohort: Cohort) -> list[Table]:
     tables = [table("Table 1. The cohort by class", members, by_class, ["site"], frozen)]
     if len(sites := sorted({own["site"] for own in members})) > 1:
         tables.append(
-            table("Table 1, by site", members, columns("site", sites), ["class"] * bool(cohort.classes), frozen)
+            table("Table 1, by site", members, columns("site", sites), (["class"] if cohort.classes else []), frozen)
         )
     return tables
 

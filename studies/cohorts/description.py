@@ -48,7 +48,8 @@ def flow(cohort: Cohort, run: Run | None, testing: Testing | None) -> list[FlowS
     others = cohort.exclusions.filter(step=None).values_list("reason").annotate(count=Count("pk"))
     by_reason = [*lost_to_rules(cohort), *others.order_by("-count", "reason")]
     losses = [(f"Excluded: {reason}", count) for reason, count in by_reason]
-    losses += [("Erased since, on withdrawn consent", cohort.withdrawn)] if cohort.withdrawn else []
+    if cohort.withdrawn:
+        losses.append(("Erased since, on withdrawn consent", cohort.withdrawn))
     members = cohort.members.count()
     by_run = run.results.exclude(excluded="").values_list("excluded").annotate(Count("pk")) if run else ()
     dropped = [(f"Excluded by the run: {reason}", count) for reason, count in by_run]
@@ -57,7 +58,8 @@ def flow(cohort: Cohort, run: Run | None, testing: Testing | None) -> list[FlowS
         FlowStep("In the cohort", members, dropped),
     ]
     analyzed = members - sum(count for _, count in dropped)
-    steps += [FlowStep("Analyzed", analyzed, [])] if dropped else []
+    if dropped:
+        steps.append(FlowStep("Analyzed", analyzed, []))
     if testing and testing.tested.total() < analyzed:
         reasons = {"Never on a test side": testing.never_tested, "Given no score": testing.unscored}
         steps[-1].losses.extend((reason, count) for reason, count in reasons.items() if count)
@@ -89,7 +91,8 @@ def flow_diagram(run: Run, testing: Testing | None) -> Figure:
 
 def site_table(cohort: Cohort) -> Table:
     members = list(cohort.members.values_list("metadata__site", "class_number", "group_number"))
-    names, counts = class_names(cohort), Counter((str(site), label) for site, label, _ in members)
+    names = class_names(cohort)
+    counts = Counter((str(site), label) for site, label, _ in members)
     groups = Counter(str(site) for site, _ in {(site, group) for site, _, group in members})
     rows = [[site, *(counts[site, label] for label in names), groups[site]] for site in sorted(groups)]
     total = ["All", *(sum(own == label for _, own, _ in members) for label in names), len({g for _, _, g in members})]
@@ -102,10 +105,12 @@ def describe(cohort: Cohort) -> str:
 
 
 def describe_members(cohort: Cohort) -> str:
-    recipe, members = cohort.recipe, Counter(cohort.members.values_list("class_number", flat=True))
+    recipe = cohort.recipe
+    members = Counter(cohort.members.values_list("class_number", flat=True))
     counts = get_text_list([f"{members[number]:,} of {name}" for number, name in class_names(cohort).items()], "and")
     size = f"{members.total():,} images" + (f" ({counts})" if cohort.classes else "")
-    size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent," if cohort.withdrawn else ""
+    if cohort.withdrawn:
+        size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent,"
     borders = f"{cohort.borders} borders" if cohort.has_borders else "no borders"
     sentences = [f"The cohort held {size} with {borders}, at a long side of at most 1024 pixels."]
     if where := recipe.get("where"):
@@ -133,12 +138,8 @@ def protection(cohort: Cohort) -> str:
     """What kept related images on one side, and for how many."""
     members = list(cohort.members.values_list("metadata", "pixel_hash"))
     known = Counter("patient" if own["patient"] else "lesion" if own["lesion"] else "" for own, _ in members)
-    clauses = {
-        "patient": "by patient for the {} with a patient id",
-        "lesion": "by lesion for the {} with only a lesion id",
-        "": "only by a search for duplicate pictures for the {} with neither id",
-    }
-    counted = [text.format(images(known[kind])) for kind, text in clauses.items() if known[kind]]
+    means = {"patient": "patient id", "lesion": "lesion id", "": "a search for duplicate pictures alone"}
+    counted = [f"by {text} ({images(known[kind])})" for kind, text in means.items() if known[kind]]
     sentences = [f"Related images were kept on one side {get_text_list(counted, 'and')}."] if counted else []
     if known["lesion"] or known[""]:
         sentences.append("Without a patient id, one person's images may lie on both sides.")

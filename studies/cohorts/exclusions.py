@@ -20,7 +20,8 @@ def exclusions(
     listed: splits.SplitsFile | None,
 ) -> dict[int, str]:
     """For each image, the first reason that leaves it out, or nothing."""
-    recipe, lost = checked.recipe, set(damage.unreadable(study.images.all()).values_list("pk", flat=True))
+    recipe = checked.recipe
+    lost = set(damage.unreadable(study.images.all()).values_list("pk", flat=True))
     by_step = [inclusion.reason(rule.stored(), had_value=had) for rule in checked.rules for had in (False, True)]
 
     def first_reason(image: Image) -> str:

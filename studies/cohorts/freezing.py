@@ -180,13 +180,14 @@ def new_cohort(
         borders=checked.recipe.borders,
         seed=checked.recipe.seed,
         recipe=recipe,
-        warnings=warnings + [inclusion.MIXED] * inclusion.is_mixed(members),
+        warnings=warnings + ([inclusion.MIXED] if inclusion.is_mixed(members) else []),
         created_by=account_of(user),
     )
 
 
 def draw_splits(population: splits.Population, recipe: Recipe, why: str) -> tuple[list[Split], list[str]]:
-    fewest, random = 1 if recipe.test_only else MIN_GROUPS, np.random.default_rng(recipe.seed)
+    fewest = 1 if recipe.test_only else MIN_GROUPS
+    random = np.random.default_rng(recipe.seed)
     population.check_size(fewest, why)
     if recipe.per_class:
         population = population.sample(recipe.per_class, random)

@@ -35,7 +35,8 @@ def failed_steps(study: Study, parsed: Sequence[Rule]) -> dict[int, int]:
 
 def beyond_one_per(unit: str, images: Sequence[Image], seed: int) -> list[Image]:
     """All but one image of each lesion or patient, which is drawn at random. One with no id stands alone."""
-    taken, surplus = set(), []
+    taken = set()
+    surplus = []
     for index in np.random.default_rng([seed, 1]).permutation(len(images)):
         image = images[index]
         key = visits.person_of(image) if unit == "patient" else image.lesion or image
@@ -69,7 +70,8 @@ def tally(*, user: Actor, study: Study, where: Iterable[str], one_per: str = "")
     """In one pass over the study's images."""
     rights.require_role(user, study, rights.RESEARCHERS)
     parsed = rules.parse(user, study, where, identifying=False)
-    passed, kind = 2 * len(parsed), rules.stored_text("values", "image_type")
+    passed = 2 * len(parsed)
+    kind = rules.stored_text("values", "image_type")
     by_kind = [
         When(Q(lookups.Exact(kind, variables.DERMOSCOPIC)), then=passed + 1),
         When(Q(lookups.IsNull(kind, False)), then=passed + 2),

@@ -107,7 +107,8 @@ def read_file(user: Actor, data: bytes, images: list[Image]) -> SplitsFile:
     parts: dict[int, dict[Image, str]] = defaultdict(dict)
     spelled: dict[Image, str] = {}
     for row in read_split_table(data, "part", "splits"):
-        image, part = names.find(row), PARTS.get(row.values[0].casefold())
+        image = names.find(row)
+        part = PARTS.get(row.values[0].casefold())
         spelled[image] = row.image
         if part is None:
             raise row.error(f"the part is {row.values[0][:100]!r}, and must be train, validation or test.")
@@ -122,7 +123,9 @@ def from_file(
     file: SplitsFile, reasons: dict[int, str], population: Population, certain: dict[int, int]
 ) -> tuple[list[Split], list[str]]:
     """`certain` groups images without the duplicate flags that nobody has confirmed."""
-    made, warnings, spelled = [], {}, file.spelled
+    made = []
+    warnings = {}
+    spelled = file.spelled
     if unusable := [image for image in spelled if reasons[image.pk]]:
         why = "; ".join(sorted({reasons[image.pk] for image in unusable}))
         warnings[""] = f"{len(unusable)} of the file's images are left out ({why})."

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Container
 from itertools import count
+from typing import Any
+
+from django.db.models import QuerySet
 
 from studies.core.errors import Refusal
 
@@ -17,3 +20,13 @@ def check_name(name: str, what: str, longest: int = 60) -> None:
 
 def numbered(stem: str, taken: Container[str]) -> str:
     return next(name for name in (f"{stem}-{number}" for number in count(1)) if name not in taken)
+
+
+def next_name(stem: str, rows: QuerySet[Any]) -> str:
+    """A numbered one that none of these has."""
+    return numbered(stem, set(rows.values_list("name", flat=True)))
+
+
+def free_name(wanted: str, rows: QuerySet[Any]) -> str:
+    """It is numbered only if one of these has it."""
+    return next_name(wanted, rows) if rows.filter(name=wanted).exists() else wanted

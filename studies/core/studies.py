@@ -37,7 +37,8 @@ def create_study(*, user: Actor, slug: str, title: str = "", description: str = 
 def describe_study(*, user: Actor, study: Study, title: str, description: str) -> None:
     rights.require_role(user, study, rights.OWNERS)
     stored = Study.objects.filter(pk=study.pk)
-    before, after = stored.values("title", "description").get(), {"title": title, "description": description}
+    before = stored.values("title", "description").get()
+    after = {"title": title, "description": description}
     if before != after:
         stored.update(**after)
         audit.record(study, user, "study edited", study.slug, before, after)

@@ -82,7 +82,8 @@ def recent(slot: Slot, schema: Any, work: Callable[[], T], *, fresh: bool) -> Re
     """
     last_event = slot.study.audit_events.aggregate(last=Max("pk"))["last"]
     stamp = partial(stamp_of, slot.study, last_event)
-    began, found = stamp(), slot.find()
+    began = stamp()
+    found = slot.find()
     if found and not fresh:
         is_stale = found.stamp != began or found.created_at < timezone.now() - TRUSTED_FOR
         return Recent(adapter(schema).validate_json(bytes(found.data)), is_stale)

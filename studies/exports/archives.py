@@ -48,14 +48,16 @@ def cohort_tables(query: Query) -> dict[str, Table]:
 
 
 def cohort_archive(query: Query) -> Iterator[bytes]:
-    cohort, tables = study_tables.cohort_of(query), cohort_tables(query)
+    cohort = study_tables.cohort_of(query)
+    tables = cohort_tables(query)
     tables["splits"] = study_tables.splits(query, with_withheld=False)  # only images that the zip holds
     if len(cohort.classes) > 1:
         tables["scores"] = study_tables.scores_template(query)
 
     def files() -> Iterator[File]:
         yield from data_files(cohort, tables, {})
-        members, problems = cohort.members.filter(image__rejected=""), []
+        members = cohort.members.filter(image__rejected="")
+        problems = []
         access.note_download(
             query.study, query.user, f"download of the cohort {cohort}", members.values_list("code", flat=True)
         )
@@ -93,7 +95,8 @@ def manuscript(query: Query) -> Iterator[bytes]:
     query = replace(query, cohort=run.cohort, splits=())
     tables = cohort_tables(query) | {"exclusions": study_tables.exclusions(query)}
     tables |= {"metrics": run_tables.metrics(query), "features": run_tables.features(query)}
-    tables |= {"baselines": run_tables.baselines(query)} if run_tables.has_baselines(context) else {}
+    if run_tables.has_baselines(context):
+        tables |= {"baselines": run_tables.baselines(query)}
     lacking = []
     for name in context.method.tables:
         try:

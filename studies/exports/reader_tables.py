@@ -120,7 +120,7 @@ def manuscript(query: Query) -> Iterator[bytes]:
         fields = ("item__image__code", "question", "grader", "item__arm", "item__purpose", "adjudication", "mask")
         names = dict(readings.grades.values_list("grader", "grader__username").distinct())
         for code, question, reader, arm, purpose, ruled, mask in paged(marks, *fields, size=200):
-            folder = "-".join(filter(None, (names[reader], slugify(arm), purpose, "adjudicator" * ruled)))
+            folder = "-".join(filter(None, (names[reader], slugify(arm), purpose, ("adjudicator" if ruled else ""))))
             yield f"marks/{folder}/{code}_attribute_{question}.png", [bytes(mask)]
 
     return zip_stream(files())

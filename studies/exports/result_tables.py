@@ -41,24 +41,28 @@ def predictions(query: Query) -> Table:
         raise Refusal("Only a run that classifies images has predictions.")
     if context.many_classes:
         return class_predictions(context)
-    values, thresholds = summaries.scores_of(context, series).values, summaries.thresholds_of(series)
+    values = summaries.scores_of(context, series).values
+    thresholds = summaries.thresholds_of(series)
 
     def rows() -> Iterator[list[Any]]:
         for split, row in np.argwhere(~np.isnan(values)).tolist():
-            score, member = float(values[split, row]), context.members[row]
+            score = float(values[split, row])
+            member = context.members[row]
             yield [split + 1, member.code, score, int(score >= thresholds[split]), int(bool(member.label))]
 
     return from_rows({"split": int, "image": str, "score": float, "call": int, "label": int}, rows())
 
 
 def class_predictions(context: RunContext[Any]) -> Table:
-    names, count = context.run.cohort.classes, len(context.splits)
+    names = context.run.cohort.classes
+    count = len(context.splits)
     calls = summaries.scores_of(context, series_of(CALL, count)).values
     scores = np.array([summaries.values_of(context, series_of(SCORE, count, **{"class": name})) for name in names])
 
     def rows() -> Iterator[list[Any]]:
         for split, row in np.argwhere(~np.isnan(calls)).tolist():
-            call, own = int(calls[split, row]), scores[:, split, row].tolist()
+            call = int(calls[split, row])
+            own = scores[:, split, row].tolist()
             yield [split + 1, context.members[row].code, own[call], names[call], names[context.classes[row]], *own]
 
     columns: dict[str, type] = {"split": int, "image": str, "score": float, "call": str, "class": str}
@@ -73,7 +77,8 @@ def comparison(query: Query) -> Table:
     if not query.compared:
         raise Refusal("Name at least two runs. The first is the reference.")
     reference = finished_run(query)
-    found, rows = compare([(reference, query.series), *query.compared], with_baselines=False), []
+    found = compare([(reference, query.series), *query.compared], with_baselines=False)
+    rows = []
     for (run, _), row in zip(query.compared, found.rows, strict=True):
         if row.not_paired:
             raise Refusal(f"{run} cannot be compared with {reference}. {row.not_paired}")

@@ -96,7 +96,8 @@ def wide_features(columns: list[Column], settings: dict[str, type], images: Iter
     for index, c in enumerate(columns):
         key = (c.split, *(c.setting.get(name) for name in settings))
         places.setdefault(key, [-1] * len(names))[names.index(c.feature)] = index
-    fixed, sources = np.array(list(places), object), np.array(list(places.values()), int)
+    fixed = np.array(list(places), object)
+    sources = np.array(list(places.values()), int)
 
     def pages() -> Iterator[Page]:
         for code, values in images if places else ():

@@ -115,9 +115,12 @@ def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, s
 
 def variable_table(query: Query) -> Table:
     """The codebook of `images`."""
+    listed = list(variables.catalog(query.study).values())
+    if doubt_column(listed):
+        listed.append(rules.DOUBT)
     rows = (
         [own.name, own.title, own.type, own.of, own.unit, own.low, own.high, " | ".join(own.options), int(own.required)]
-        for own in variables.catalog(query.study).values()
+        for own in listed
     )
     texts = dict.fromkeys(("name", "label", "type", "of", "unit"), str)
     return from_rows(texts | {"low": float, "high": float, "choices": str, "required": int}, rows)

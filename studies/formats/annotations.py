@@ -119,7 +119,8 @@ def from_coco(document: dict[str, Any]) -> Iterator[Drawing]:
     photos = {photo["id"]: photo for photo in document["images"]}
     drawings: dict[Any, Drawing] = {}
     for part in document["annotations"]:
-        photo, outline = photos[part["image_id"]], part.get("segmentation")
+        photo = photos[part["image_id"]]
+        outline = part.get("segmentation")
         shape = int(photo["height"]), int(photo["width"])
         drawing = drawings.setdefault(part["image_id"], Drawing(str(photo["file_name"]), shape))
         if isinstance(outline, dict):
@@ -169,12 +170,14 @@ def from_label_studio(task: dict[str, Any]) -> Iterator[Drawing]:
     """A task with no outline gives an empty drawing, which still tells whose the masks of that task are."""
     texts = [text for text in task["data"].values() if isinstance(text, str)]
     address = task.get("file_upload") or next((text for text in texts if suffix(text) in PICTURES), texts[0])
-    photo, number = unquote(re.split(r"[/=]", address)[-1]), str(task.get("id", ""))
+    photo = unquote(re.split(r"[/=]", address)[-1])
+    number = str(task.get("id", ""))
     done = [own for own in task["annotations"] if not own.get("was_cancelled") and sized_parts(own)]
     if not done:
         yield Drawing(photo, NOTHING_DRAWN, task=number)
     for annotation in done:
-        parts, who = sized_parts(annotation), annotation.get("completed_by")
+        parts = sized_parts(annotation)
+        who = annotation.get("completed_by")
         shape = int(parts[0]["original_height"]), int(parts[0]["original_width"])
         drawing = Drawing(photo, shape, task=number)
         if len(done) > 1:
@@ -194,16 +197,20 @@ def sized_parts(annotation: dict[str, Any]) -> list[dict[str, Any]]:
 
 def brush_runs(packed: list[int], shape: Shape) -> Mask:
     """Label Studio's stream of bits: a header, then runs that repeat one RGBA byte or list several."""
-    bits, place = "".join(f"{byte:08b}" for byte in bytes(packed)), 0
+    bits = "".join(f"{byte:08b}" for byte in bytes(packed))
+    place = 0
 
     def take(count: int) -> int:
         nonlocal place
         place += count
         return int(bits[place - count : place], 2)
 
-    size, width = take(32), take(5) + 1
+    size = take(32)
+    width = take(5) + 1
     length_widths = [take(4) + 1 for _ in range(4)]
-    values, lengths, done = [], [], 0
+    values = []
+    lengths = []
+    done = 0
     while done < size:
         repeats = take(1)
         length = take(length_widths[take(2)]) + 1

@@ -25,7 +25,8 @@ def open_zip(file: IO[bytes], most_bytes: int = limits.ZIP_BYTES) -> zipfile.Zip
     except ZIP_ERRORS:
         raise Refusal("The file is damaged or incomplete. Copy it again from its source.") from None
     entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-    expanded, packed = sum(entry.file_size for entry in entries), file.seek(0, 2)
+    expanded = sum(entry.file_size for entry in entries)
+    packed = file.seek(0, 2)
     if len(entries) > limits.FILES:
         raise Refusal(f"The zip is over the limit of {limits.FILES:,} files.")
     if expanded > most_bytes:

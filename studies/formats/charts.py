@@ -31,7 +31,8 @@ def percent_bars(
     y_label: str,
 ) -> None:
     """Mean and SD over splits. `series[name][group]` holds a fraction for each split."""
-    axes, width = plain_axes(figure, x_label, y_label), 0.8 / len(series)
+    axes = plain_axes(figure, x_label, y_label)
+    width = 0.8 / len(series)
     for index, (name, by_group) in enumerate(series.items()):
         mean, sd = 100 * np.array([mean_and_sd(values) for values in by_group], float).T
         places = np.arange(len(groups)) - 0.4 + width * (index + 0.5)
@@ -50,7 +51,8 @@ def roc_curves(figure: Any, curves: Mapping[str, Sequence[Floats]]) -> None:
     axes = plain_axes(figure, "1 − specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], color="#cccccc", lw=1)
     for index, (label, own) in enumerate((label, own) for label, own in curves.items() if len(own)):
-        mean, color = np.mean(own, axis=0), (COLORS[0], COLORS[1], COLORS[4], COLORS[5])[index % 4]
+        mean = np.mean(own, axis=0)
+        color = (COLORS[0], COLORS[1], COLORS[4], COLORS[5])[index % 4]
         axes.plot([0, *FALSE_POSITIVE_RATES], [0, *mean], color=color, linestyle=LINES[index], label=label)
         if index == 0 and len(own) > 1:
             sd = np.std(own, axis=0, ddof=1)
@@ -70,7 +72,8 @@ def ranked_bars(figure: Any, values: Mapping[str, float], x_label: str) -> None:
 def calibration(figure: Any, bins: Sequence[tuple[float, Estimate]], y_label: str) -> None:
     axes = plain_axes(figure, "Mean score", y_label)
     axes.plot([0, 1], [0, 1], color="#cccccc", lw=1)
-    scores, shares = [score for score, _ in bins], [share.value for _, share in bins]
+    scores = [score for score, _ in bins]
+    shares = [share.value for _, share in bins]
     errors = np.array([reach(share) for _, share in bins]).T
     axes.errorbar(scores, shares, errors, color=COLORS[0], marker="o", capsize=2, elinewidth=0.8, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))
@@ -90,6 +93,7 @@ def flow(figure: Any, steps: Sequence[tuple[str, Sequence[str]]]) -> None:
         if gap:
             axes.annotate("", (0.22, top + gap - 1.3), (0.22, top + 1.2), arrowprops=arrow)
         if lines:
-            middle, plain = top + gap / 2, box | {"facecolor": "white", "edgecolor": COLORS[5]}
+            middle = top + gap / 2
+            plain = box | {"facecolor": "white", "edgecolor": COLORS[5]}
             axes.annotate("", (0.43, middle), (0.215, middle), arrowprops=arrow)
             axes.text(0.445, middle, "\n".join(lines), va="center", fontsize=9, bbox=plain)

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from studies.formats.pictures import begins_like_a_picture
 from studies.models import Border, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 PICTURE_TYPES = "jpg jpeg jpe jfif mpo png bmp gif tif tiff webp avif jp2 heic heif hif dcm dicom"
 PICTURES = {f".{name}" for name in PICTURE_TYPES.split()}
 UNREAD_TYPES = "cr2 cr3 nef arw dng orf raf rw2 raw psd jxl svs ndpi czi nii nrrd mha npy roi"
@@ -103,7 +104,7 @@ def classify(path: str, head: Callable[[], bytes] = bytes, *, marks: bool = Fals
         item.kind = Kind.ANSWER
         rename(item, ATTRIBUTE.sub("", image_name(path)))
     elif NO_LESION_BORDER.search(path):
-        cure = " With --answers ROUND it is kept as a mark." * bool(structure_in(path))
+        cure = " With --answers ROUND it is kept as a mark." if structure_in(path) else ""
         item.report(Outcome.IGNORED, f"A mask, but not of a lesion's border.{cure}")
     elif ILLUSTRATION.search(path):
         item.report(Outcome.IGNORED, "A photo with its mask painted over it.")

@@ -4,7 +4,8 @@ import re
 
 from PIL import Image
 
-START, END = b"\xff\xd8", b"\xff\xd9"
+START = b"\xff\xd8"
+END = b"\xff\xd9"
 JFIF = b"\xff\xe0\0\x10JFIF\0\1\1\0\0\1\0\1\0\0"
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 SCAN = 0xDA
@@ -21,9 +22,11 @@ def has_usual_channels(image: Image.Image) -> bool:
 
 def bare(data: bytes) -> bytes | None:
     """No EXIF, comment, thumbnail or trailer. None for a file with parts that are neither picture nor metadata."""
-    kept, position = [START, JFIF], len(START)
+    kept = [START, JFIF]
+    position = len(START)
     while marker := MARKER.search(data, position):
-        start, kind = marker.start(), marker[0][1]
+        start = marker.start()
+        kind = marker[0][1]
         if marker[0] == END:
             return b"".join([*kept, END])
         position = marker.end() + max(int.from_bytes(data[start + 2 : start + 4]), 2)

@@ -3,7 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
-CVAT, LABELME = ("labelmap.txt",), ("label_names.txt", "class_names.txt")
+CVAT = ("labelmap.txt",)
+LABELME = ("label_names.txt", "class_names.txt")
 
 
 def is_legend(path: str) -> bool:

@@ -6,7 +6,8 @@ MEGAPIXELS = 150
 ZIP_BYTES = 500 * 10**9
 ZIP_DIRECTORY_BYTES = 100 * 10**6
 # No photos compress this well, so a zip that does both is a bomb.
-ZIP_RATIO, ZIP_RATIO_FROM_BYTES = 100, 4 * 10**9
+ZIP_RATIO = 100
+ZIP_RATIO_FROM_BYTES = 4 * 10**9
 TABLE_ROWS = 1_000_000
 TABLE_COLUMNS = 1000
 

@@ -100,10 +100,12 @@ def read_mask(data: bytes, kind: str) -> tuple[bytes, dict[str, Any]]:
     marked = ~marked if is_inverted else marked
     notes = [INVERTED] if is_inverted and is_lesion else []
     if is_lesion and (inside := filled_outline(marked)) is not None:
-        marked, notes = inside, [FILLED]
+        marked = inside
+        notes = [FILLED]
     frame = Upload.MaskFrame.UPRIGHT if orientation != 1 else ""
     encoded, facts = described(resize_mask(marked, working_shape(marked.shape)), marked.shape, kind, frame, notes)
-    facts |= {"colors": colors} if colors else {}
+    if colors:
+        facts |= {"colors": colors}
     reaches_edge = edge_share(marked) > (0 if is_inverted else CLEAR_OF_EDGE)
     return encoded, facts | {"unsure": is_lesion and reaches_edge and not marked.all(), "inverted": bool(is_inverted)}
 
@@ -214,7 +216,8 @@ def is_the_lesion(marked: Mask, rgb: Rgb) -> bool:
 
 
 def in_frame(data: bytes, facts: dict[str, Any], image: Image) -> bytes:
-    shape, upright = tuple(facts["shape"]), (image.height, image.width)
+    shape = tuple(facts["shape"])
+    upright = (image.height, image.width)
     frames: dict[str, bytes] = {}
     if shape == upright:
         frames[Upload.MaskFrame.UPRIGHT] = data

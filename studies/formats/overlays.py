@@ -8,12 +8,15 @@ import numpy as np
 from analysis.arrays import Array, Mask, Rgb
 from studies.models import Border
 
-SOLID, DASHED, EDGE = (255, 236, 120), (90, 230, 255), (20, 20, 20)
+SOLID = (255, 236, 120)
+DASHED = (90, 230, 255)
+EDGE = (20, 20, 20)
 DASH = 16
 
 
 def draw_lines(rgb: Rgb, loops: Sequence[Array], dashed: bool) -> Rgb:
-    width, drawn = max(round(max(rgb.shape) / 500), 1), rgb.copy()
+    width = max(round(max(rgb.shape) / 500), 1)
+    drawn = rgb.copy()
     lines = (
         [loop[start : start + DASH * 5 // 8] for loop in loops for start in range(0, len(loop), DASH)]
         if dashed

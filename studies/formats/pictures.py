@@ -165,9 +165,11 @@ def open_dicom(data: bytes) -> Image.Image:
             raise Refusal(
                 f"The DICOM file is compressed as {decoder.UID.name}, which has no decoder here. {MORE_DECODERS}"
             )
-        values, bits = pixels.pixel_array(dataset, index=0), dataset.BitsStored
+        values = pixels.pixel_array(dataset, index=0)
+        bits = dataset.BitsStored
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            values, bits = pixels.apply_color_lut(values, dataset), dataset.RedPaletteColorLookupTableDescriptor[2]
+            values = pixels.apply_color_lut(values, dataset)
+            bits = dataset.RedPaletteColorLookupTableDescriptor[2]
     except (AttributeError, RuntimeError, InvalidDicomError):
         raise Refusal(f"The DICOM file has no image that the server's decoders can read. {MORE_DECODERS}") from None
     values = cv2.convertScaleAbs(values, alpha=255 / (2**bits - 1))

@@ -62,7 +62,8 @@ def read_sheet(data: bytes, score: Callable[[Cells], int], wanted: str) -> Sheet
     best, which, row = max(rated, default=(0, 0, 0))
     if not best:
         raise NoHeader(wanted, max((cells for top in tops for cells in top), key=len, default=[]))
-    header, rows = tops[-which][-row], list[tuple[int, Cells]]()
+    header = tops[-which][-row]
+    rows = list[tuple[int, Cells]]()
     folded = [cell.casefold() for cell in header]
     try:
         for number, cells in islice(enumerate(map(tidy, readings[-which]()), 1), 1 - row, None):
@@ -156,6 +157,7 @@ def number(text: str) -> float:
 
 def as_csv(sheet: Sheet) -> bytes:
     """The sheet alone, with each row at its own number."""
-    text, rows = io.StringIO(), {1: [] if sheet.headless else sheet.header, **dict(sheet.rows)}
+    text = io.StringIO()
+    rows = {1: [] if sheet.headless else sheet.header, **dict(sheet.rows)}
     csv.writer(text).writerows(rows.get(number, []) for number in range(1, max(rows) + 1))
     return text.getvalue().encode("utf-8-sig")

@@ -19,7 +19,8 @@ CONTENT_TYPES = {
     "zip": "application/zip",
 }
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-XLSX_ROWS, XLSX_COLUMNS = 1_048_575, 16_384
+XLSX_ROWS = 1_048_575
+XLSX_COLUMNS = 16_384
 PARQUET_GROUP_VALUES = 1_000_000
 
 
@@ -42,7 +43,8 @@ class Pipe(io.RawIOBase):
         return self.size
 
     def drain(self) -> bytes:
-        data, self.parts = b"".join(self.parts), []
+        data = b"".join(self.parts)
+        self.parts = []
         return data
 
 
@@ -71,7 +73,9 @@ def parquet_stream(table: Table) -> Iterator[bytes]:
     from pyarrow import parquet
 
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    schema, pipe, held = pa.schema([(name, types[kind]) for name, kind in table.columns.items()]), Pipe(), []
+    schema = pa.schema([(name, types[kind]) for name, kind in table.columns.items()])
+    pipe = Pipe()
+    held = []
     with parquet.ParquetWriter(pipe, schema) as writer:
         for page in table.pages:
             held.append(pa.record_batch(list(page), schema=schema))
@@ -88,7 +92,8 @@ def xlsx_bytes(table: Table) -> bytes:
     from openpyxl import Workbook  # slow to import
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    workbook, count = Workbook(write_only=True), 0
+    workbook = Workbook(write_only=True)
+    count = 0
     sheet = workbook.create_sheet()
 
     def cell(value: Any) -> Any:
@@ -127,7 +132,8 @@ def table_stream(table: Table, file_type: str) -> Iterator[bytes]:
 
 def zip_stream(files: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
     """The files, and a SHA256SUMS that `sha256sum -c` checks."""
-    pipe, sums = Pipe(), []
+    pipe = Pipe()
+    sums = []
     with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, parts in files:
             digest = hashlib.sha256()

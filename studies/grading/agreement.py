@@ -83,7 +83,8 @@ class Overall:
 
 def expected_answers(readings: Readings, question: Question, arm: str) -> int:
     """One from each person who was given the item, unless a condition kept the question from them."""
-    round_, given = readings.round, [own for own in readings.cases if own.arm == arm]
+    round_ = readings.round
+    given = [own for own in readings.cases if own.arm == arm]
     assigned = round_.assignments.filter(adjudication=False, item__arm=arm, item__purpose=Purpose.CASE)
     if round_.plan.get("imported"):
         total = len({own.item for own in given}) * len(readings.readers)
@@ -94,8 +95,10 @@ def expected_answers(readings: Readings, question: Question, arm: str) -> int:
 
 def overall(readings: Readings) -> Iterator[Overall]:
     for own in rated(readings):
-        levels, items = own.levels, {reading.item: reading.image for reading, _ in own.values}
-        rows, images = {item: row for row, item in enumerate(items)}, np.array(list(items.values()), int)
+        levels = own.levels
+        items = {reading.item: reading.image for reading, _ in own.values}
+        rows = {item: row for row, item in enumerate(items)}
+        images = np.array(list(items.values()), int)
         counts = np.zeros((len(items), len(levels.distances)), int)
         for reading, value in own.values:
             counts[rows[reading.item], levels.index[value]] += 1
@@ -118,7 +121,10 @@ def of_marks(readings: Readings, question: Question, arm: str) -> Overall:
     marks = readings.grades.filter(
         question=question.name, adjudication=False, item__arm=arm, item__purpose=Purpose.CASE
     )
-    dice, dice_images, counts, images = [], [], [], []
+    dice = []
+    dice_images = []
+    counts = []
+    images = []
     rows = sorted(paged(marks, "item__image", "mask", size=500), key=lambda row: row[0])
     for image, own in groupby(rows, lambda row: row[0]):
         masks = [decode_mask(mask) for _, mask in own]
@@ -129,7 +135,8 @@ def of_marks(readings: Readings, question: Question, arm: str) -> Overall:
             if areas[a] + areas[b]:
                 dice.append(2 * np.count_nonzero(masks[a] & masks[b]) / (areas[a] + areas[b]))
                 dice_images.append(image)
-    present, units = np.array(counts, int).reshape(-1, 2), np.array(images, int)
+    present = np.array(counts, int).reshape(-1, 2)
+    units = np.array(images, int)
     return Overall(
         question.name,
         arm,
@@ -176,7 +183,8 @@ def with_themselves(readings: Readings) -> Iterator[Pair]:
     first = {(own.reader, own.image, own.arm): own.answers for own in readings.cases}
     repeats = [own for own in readings.every if own.purpose == Purpose.REPEAT]
     for question in (own for own in readings.form.columns.values() if own.type not in ("text", "mark", "multiple")):
-        found, left_out = defaultdict(list), {None, *(own.value for own in question.choices if own.abstains)}
+        found = defaultdict(list)
+        left_out = {None, *(own.value for own in question.choices if own.abstains)}
         for own in repeats:
             a, b = (each.get(question.name) for each in (first.get((own.reader, own.image, own.arm), {}), own.answers))
             if a and b and left_out.isdisjoint((a, b)):

@@ -110,7 +110,8 @@ def was_clicked(assignment: Assignment) -> bool:
 def add_cyst(*, user: User, assignment: Assignment, x: int, y: int, request_id: UUID, undo: bool = False) -> None:
     """Mark a starry cyst in the assignment's image. The image's other graders get it as a candidate like any other."""
     rights.require(rights.assignments(user), assignment.pk)
-    round_, image = assignment.round, assignment.item.image
+    round_ = assignment.round
+    image = assignment.item.image
     if round_.kind != Round.Kind.CYSTS or assignment.adjudication:
         raise Refusal("Cysts are added while marking candidates.")
     if not (0 <= x < image.width and 0 <= y < image.height):

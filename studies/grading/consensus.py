@@ -30,7 +30,8 @@ def current_outcomes(item: RoundItem) -> tuple[dict[str, Outcome], bool]:
     """By question; and whether any is left in dispute."""
     if item.purpose != RoundItem.Purpose.CASE or item.assignments.filter(adjudication=False, done=False).exists():
         return {}, False
-    given, rulings = defaultdict(list), dict[str, Outcome]()
+    given = defaultdict(list)
+    rulings = dict[str, Outcome]()
     for name, value, grader, ruled in (
         item.grades.filter(current=True).order_by("pk").values_list("question", "value", "grader", "adjudication")
     ):

@@ -42,7 +42,8 @@ def keep_as_variable(*, user: Actor, round_: Round, question: str, name: str) ->
     )
     if not (values := dict(outcomes.values_list("item__image__code", "value"))):
         raise Refusal("No case has a consensus on that question yet.")
-    study, by_value = round_.study, defaultdict(list)
+    study = round_.study
+    by_value = defaultdict(list)
     known = variables.catalog(study).get(name)
     wanted = definition(round_, asked, {*values.values(), *(known.choices if known else ())})
     if known and known.label != wanted["label"]:

@@ -15,11 +15,12 @@ from studies.models import Assignment, Border, Consensus, Grade, Round, RoundIte
 
 def progress_table(round_: Round) -> Table:
     people = still_wanted(round_.assignments.all()).values("grader", "grader__username", "adjudication")
-    questions, rows = len(round_.form.content["questions"]) if round_.form else 1, []
+    questions = len(round_.form.content["questions"]) if round_.form else 1
+    rows = []
     counts = people.annotate(total=Count("pk"), finished=Count("pk", Q(done=True)))
     for row in counts.order_by("adjudication", "grader__username"):
         own = Grade.objects.filter(item__round=round_, grader=row["grader"], adjudication=row["adjudication"])
-        name = row["grader__username"] + " (adjudicator)" * row["adjudication"]
+        name = row["grader__username"] + (" (adjudicator)" if row["adjudication"] else "")
         rows.append([name, f"{row['finished']:,}", f"{row['total']:,}", decimal(pace(own, questions), 1)])
     return Table("Progress and pace", ["Person", "Done", "Assigned", "Median seconds"], rows, half=True)
 
@@ -36,13 +37,15 @@ def outcome_table(round_: Round) -> Table:
         "Agreed" if round_.form is None else "Answered by all": Exists(outcomes) if round_.form is None else Q(),
         "In dispute, with no adjudicator": Q(),
     }
-    left, rows = cases.filter(wanted_items()), []
+    left = cases.filter(wanted_items())
+    rows = []
     for state, holds in states.items():
         rows.append([state, left.filter(holds).count()])
         left = left.exclude(holds) if holds != Q() else left.none()
     rows = rows if rows[-1][1] else rows[:-1]
     if round_.kind == Round.Kind.BORDERS:
-        wrong, stale = Exists(outcomes.filter(value=WRONG_REFERENCE)), ~Q(reference=F("image__border"))
+        wrong = Exists(outcomes.filter(value=WRONG_REFERENCE))
+        stale = ~Q(reference=F("image__border"))
         rows.append(["Outcome: the manual border is wrong", cases.filter(wanted_items(), wrong).count()])
         rows.append(["Stale: the manual border was redrawn", cases.filter(stale, image__rejected="").count()])
     if rejected := cases.exclude(image__rejected="").count():

@@ -68,7 +68,8 @@ def sitting_of(user: User, round_: Round) -> Sitting:
 
 
 def queue(*, user: User, round_: Round) -> dict[str, Any]:
-    sitting, form = sitting_of(user, round_), form_of(round_)
+    sitting = sitting_of(user, round_)
+    form = form_of(round_)
     work = work_of(user, round_).filter(sitting=sitting.number)
     work = work.none() if round_.closed or sitting.opens_at else work
     upcoming = list(work.filter(done=False).order_by("position").values_list("pk", flat=True)[:QUEUE_LENGTH])
@@ -106,8 +107,10 @@ class BlindView:
         fields = ("item", "adjudication", "question", "value", "clicked", "item__image", "item__x", "item__y")
         for item, adjudication, question, value, clicked, image, x, y in given.values_list(*fields):
             self.answers[item, adjudication][question] = value
-            self.places[image] += [{"x": x, "y": y, "value": value}] if question == CYST and x is not None else []
-            self.clicked |= {item} if clicked else set()
+            if question == CYST and x is not None:
+                self.places[image].append({"x": x, "y": y, "value": value})
+            if clicked:
+                self.clicked |= {item}
 
     def of(self, assignment: Assignment) -> dict[str, Any]:
         item = assignment.item

@@ -30,7 +30,8 @@ class Reading:
 
 class Readings:
     def __init__(self, round_: Round) -> None:
-        self.round, self.form = round_, form_of(round_)
+        self.round = round_
+        self.form = form_of(round_)
 
     @property
     def grades(self) -> QuerySet[Grade]:

@@ -136,7 +136,8 @@ def create_round(
 
 def border_items(round_: Round, image_ids: list[int], algorithms: Sequence[str]) -> list[RoundItem]:
     """One item for each distinct mask. An algorithm that returned no border has nothing to grade."""
-    references, wanted = dict(Image.objects.filter(study=round_.study).values_list("pk", "border")), set(image_ids)
+    references = dict(Image.objects.filter(study=round_.study).values_list("pk", "border"))
+    wanted = set(image_ids)
     named = borders.latest(borders.lesion_borders().filter(image__study=round_.study, name__in=algorithms))
     items: dict[tuple[int, str], RoundItem] = {}
     for pk, image, name, digest in (
@@ -155,7 +156,8 @@ def deal(round_: Round) -> None:
     by_image = defaultdict(list)
     for pk, image in round_.items.order_by("image", "pk").values_list("pk", "image"):
         by_image[image].append(pk)
-    graders, hands = list(round_.graders.order_by("pk")), defaultdict(list)
+    graders = list(round_.graders.order_by("pk"))
+    hands = defaultdict(list)
     for turn, items in enumerate(random.Random(round_.seed).sample(list(by_image.values()), len(by_image))):
         for seat in range(round_.grades_per_item):
             hands[graders[(turn + seat) % len(graders)]].append(items)

@@ -17,7 +17,8 @@ from studies.models import Study
 from studies.models.image import IN_USE
 
 MOST_DIAGNOSES = 6
-WIDTH, HEIGHT = 600, 120
+WIDTH = 600
+HEIGHT = 120
 WAITING = "Rows or masks with no image"
 
 
@@ -115,8 +116,11 @@ def curve(user: User, study: Study) -> Curve | None:
     if not daily:
         return None
     days = sorted((date.fromisoformat(day), count) for day, count in daily)
-    total, span = sum(count for _, count in days), max((timezone.now().date() - days[0][0]).days, 0) + 1
-    top, reached, steps = max(total, study.target or 0), 0, [f"M0 {HEIGHT}"]
+    total = sum(count for _, count in days)
+    span = max((timezone.now().date() - days[0][0]).days, 0) + 1
+    top = max(total, study.target or 0)
+    reached = 0
+    steps = [f"M0 {HEIGHT}"]
     for day, count in days:
         reached += count
         steps.append(f"H{WIDTH * (day - days[0][0]).days / span:.1f}V{HEIGHT * (1 - reached / top):.1f}")

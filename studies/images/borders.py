@@ -11,6 +11,8 @@ from analysis.arrays import Mask
 from analysis.masks import encode_mask
 from studies.models import Border, Image, Study
 
+LOOKED_AT = 5000
+
 
 def mask_hash(encoded: bytes) -> str:
     return hashlib.sha256(encoded).hexdigest()[:32]
@@ -47,9 +49,16 @@ def automatic_border(image: Image) -> Border | None:
     return border if border and border.area else None
 
 
+def usual_borders(study: Study) -> str:
+    """The manual ones if most of its latest images have one, and else the automatic ones."""
+    manual: list[int | None] = list(study.images.order_by("-pk").values_list("border", flat=True)[:LOOKED_AT])
+    return Border.AUTO if manual.count(None) * 2 >= len(manual) else Border.MANUAL
+
+
 def border_names(study: Study) -> list[str]:
     """The algorithms and imports that have borders in the study."""
-    names, found = Border.objects.order_by("name").values_list("name", flat=True), []
+    names = Border.objects.order_by("name").values_list("name", flat=True)
+    found = []
     name: str | None = ""
     while name := names.filter(name__gt=name).first():  # by the index, which skips each name's other rows
         if name != Border.MANUAL and lesion_borders().filter(of_study(study), name=name).exists():

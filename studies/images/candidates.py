@@ -186,7 +186,8 @@ def chosen_borders(study: Study, image: Image, candidates: list[Border]) -> list
 
 def segment_images(study: Study, image_ids: list[int]) -> Save:
     images = Image.objects.filter(pk__in=image_ids)
-    computed, unreadable = {}, []
+    computed = {}
+    unreadable = []
     for image in list(images):
         try:
             computed[image.pk] = new_candidates(image)
@@ -219,7 +220,8 @@ def adopt_selector(*, user: Actor, study: Study, run: Run | None, seen: Seen = N
     now = {"selector": study.selector.run.name if study.selector else SHIPPED}
     if not own_changes(now, {"selector": run.name if run else SHIPPED}, seen):
         return compute_borders(user=user, study=study)
-    before, study.selector = selector_version(study), artifact
+    before = selector_version(study)
+    study.selector = artifact
     for batch_id in list(study.batches.filter(kind=Batch.Kind.BORDERS, state__in=ACTIVE).values_list("pk", flat=True)):
         batches.discard(batch_id, "The study's selector changed.")
     study.save(update_fields=["selector"])

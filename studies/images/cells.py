@@ -99,7 +99,8 @@ def read_number(variable: Variable, text: str, in_range: bool) -> float:
 
 
 def possible_dates(text: str) -> set[date]:
-    day, found = re.sub(r"[ T]\d\d?:\d\d.*", "", text), set()
+    day = re.sub(r"[ T]\d\d?:\d\d.*", "", text)
+    found = set()
     for pattern in (*DATE_FORMATS, *EITHER_WAY):
         with suppress(ValueError):
             found.add(datetime.strptime(day, pattern).date())

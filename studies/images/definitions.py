@@ -26,19 +26,26 @@ MOST_CHOICES = 500
 LIFE_EVENT = re.compile(r"birth|death|(^|_)(dob|born|died)(_|$)")
 # Columns of our own tables, and words that a table's header or a form gives another meaning.
 TAKEN = {
-    *("class", "label", "group", "width", "height", "borderarea", "doubt", "diagnosispath", "withheld", "split"),
-    *(
-        "part",
-        "score",
-        "grade",
-        "grader",
-        "withdrawal",
-        "fingerprints",
-        "seen",
-        "values",
-        "ignore",
-        "csrfmiddlewaretoken",
-    ),
+    "class",
+    "label",
+    "group",
+    "width",
+    "height",
+    "borderarea",
+    "doubt",
+    "diagnosispath",
+    "withheld",
+    "split",
+    "part",
+    "score",
+    "grade",
+    "grader",
+    "withdrawal",
+    "fingerprints",
+    "seen",
+    "values",
+    "ignore",
+    "csrfmiddlewaretoken",
     *(f"diagnosis{level}" for level in range(1, 6)),
 }
 
@@ -122,7 +129,8 @@ def check_change(study: Study, old: Variable, new: Variable) -> None:
         raise Refusal(f"{old} has values, so its type, its unit and what it is of can no longer change.")
     if new.type == Type.CHOICE and (gone := sorted(used - set(new.choices))):
         raise Refusal(f"The choice {gone[0]!r} is in use, so it has to stay.")
-    low, high = -math.inf if new.low is None else new.low, math.inf if new.high is None else new.high
+    low = -math.inf if new.low is None else new.low
+    high = math.inf if new.high is None else new.high
     if new.type == Type.NUMBER and not all(low <= float(value) <= high for value in used):
         raise Refusal(f"Some values of {old} lie outside that range.")
 
@@ -132,7 +140,8 @@ def define_variable(*, user: Actor, study: Study, name: str, seen: Seen = None, 
     """Make it, or change the given parts of it. `seen` is the definition that a form showed: empty for a new one."""
     rights.require_role(user, study, rights.OWNERS)
     lock(study)
-    known, old = variables.catalog(study), study.variables.filter(name=name).first()
+    known = variables.catalog(study)
+    old = study.variables.filter(name=name).first()
     standard = variables.built_in().get(name)
     before = old.definition() if old else {}
     start = before or ({"type": standard.type} if standard else {})
@@ -200,7 +209,8 @@ def forget_earlier_values(study: Study, name: str) -> None:
 
 def make_proposed(user: Actor, study: Study, definition: Mapping[str, Any]) -> bool:
     """For a column that an owner chose to keep, when its upload is confirmed. Returns whether it is new."""
-    new, old = Variable(study=study, **definition), study.variables.filter(name=definition["name"]).first()
+    new = Variable(study=study, **definition)
+    old = study.variables.filter(name=definition["name"]).first()
     if old is None:
         check(new, variables.catalog(study))
         new.save()

@@ -27,7 +27,8 @@ class Editor:
     """Changes one site's images, with their lesions' and patients' values."""
 
     def __init__(self, site: Site, catalog: Catalog) -> None:
-        self.variables, self.identities = catalog, Identities(site)
+        self.variables = catalog
+        self.identities = Identities(site)
         self.stated: dict[tuple[object, str], Any] = {}  # for lesions and patients, which images share
         self.touched: list[tuple[Image, Patient | None, Lesion | None]] = []
 
@@ -108,7 +109,8 @@ def pass_on_values(old: Patient | Lesion, new: Patient | Lesion) -> None:
 
 def wording(image: Image, pairs: Changes) -> Changes:
     """It goes with the diagnosis. Another spelling of the same one changes nothing."""
-    old, (before, after) = image.values.get(WORDING), pairs.get("diagnosis", ("", ""))
+    old = image.values.get(WORDING)
+    (before, after) = pairs.get("diagnosis", ("", ""))
     new = pairs.get(WORDING, (None, None))[1]
     if before != after:
         return {WORDING: (old, new)}
@@ -178,7 +180,8 @@ def edit_image(*, user: Actor, image: Image, cells: dict[str, str], seen: Seen =
     image, catalog = Image.objects.get(pk=image.pk), variables.catalog(image.study)
     if seen is not None:
         cells = own_changes(as_cells(image, catalog), cells, seen)
-    values, editor = read_cells(cells, catalog), Editor(image.site, catalog)
+    values = read_cells(cells, catalog)
+    editor = Editor(image.site, catalog)
     edits = {image: values}
     if values.get("patient") and "lesion" not in values:
         edits |= {other: {"patient": values["patient"]} for other in going_along(image)}

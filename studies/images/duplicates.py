@@ -73,7 +73,8 @@ def plan_signing(batch: Batch) -> list[list[int]]:
 
 def sign(study: Study, image_ids: list[int]) -> Save:
     """For images that no upload has looked at. One with no pixels left is recorded as damaged."""
-    seen, unreadable = {}, []
+    seen = {}
+    unreadable = []
     for image in list(Image.objects.filter(pk__in=image_ids)):
         try:
             seen[image] = looks.look_at(renditions.working_image(study.pk, image.pixel_hash))
@@ -117,7 +118,8 @@ def close_pairs(study: Study, image_ids: list[int]) -> set[tuple[int, int]]:
 
 def keypoints_of(study: Study, image_ids: set[int]) -> tuple[dict[int, Array], dict[int, bytes]]:
     """Also those of them that are not stored yet."""
-    found, new = {}, {}
+    found = {}
+    new = {}
     rows = Signature.objects.filter(image__in=image_ids).values_list("image", "image__pixel_hash", "keypoints")
     for pk, pixel_hash, data in list(rows):
         with suppress(renditions.Unreadable):

@@ -72,7 +72,8 @@ class Identities:
 
     def numbered_lesion(self, image: Image, patient_id: str, number: str) -> str:
         """The first patient to have a lesion of this number keeps it as it is."""
-        longer, pk = within_patient(patient_id, number), self.lesions.get(number)
+        longer = within_patient(patient_id, number)
+        pk = self.lesions.get(number)
         if self.lesions.get(longer) or self.tombstones.find(self.site, "lesion", number):
             return longer
         if pk is None:
@@ -97,7 +98,8 @@ class Identities:
         self.claimed[lesion.pk] = patient.pk
 
     def find(self, model: Any, ids: Ids, values: dict[str, Any], kind: str) -> Any:
-        source_id, link = values[kind], values.get(f"{kind}_link", "")
+        source_id = values[kind]
+        link = values.get(f"{kind}_link", "")
         if not source_id:
             return None
         if (pk := ids.get(source_id)) is None:

@@ -41,7 +41,9 @@ class Look:
     def auto(self, image: Image) -> Border:
         border = Border(image=image, source=Border.Source.ALGORITHM, name=Border.AUTO, version=VERSION)
         if self.area:
-            border.mask, border.mask_hash, border.area = self.border, borders.mask_hash(self.border), self.area
+            border.mask = self.border
+            border.mask_hash = borders.mask_hash(self.border)
+            border.area = self.area
         else:
             border.reason = self.border.decode()
         return border

@@ -36,7 +36,8 @@ OTHER_COLUMNS = {"image", "border", "split", "score", "call", "correct"}
 def installed() -> dict[str, Measurements]:
     from analysis.measurements import built_in  # slow to import
 
-    found, taken = {BUILT_IN: built_in.BUILT_IN}, {*built_in.MEANINGS, *OTHER_COLUMNS}
+    found = {BUILT_IN: built_in.BUILT_IN}
+    taken = {*built_in.MEANINGS, *OTHER_COLUMNS}
     for name, own in plugins.installed().of_kind(Measurements, {BUILT_IN}).items():
         if bad := [key for key in own.meanings if key in taken or not NAME.fullmatch(key)]:
             plugins.installed().refuse(name, f"{bad[0]!r} is taken, or is not of small letters, digits and underscores")
@@ -103,11 +104,13 @@ def values_at(
 ) -> list[float]:
     """Those that are not stored are computed, and added to `new_rows` for the caller to save."""
     stored = dict(Measurement.objects.filter(**vars(place)).values_list("source", "values")) if place else {}
-    pixels, found = cache(pixels), []
+    pixels = cache(pixels)
+    found = []
     for name, own in sets.items():
         if (values := stored.get(source := source_of(name, own))) is None:
             values = without_nan(take(name, own, *pixels()))
-            new_rows += [Measurement(source=source, values=values, **vars(place))] if place else []
+            if place:
+                new_rows.append(Measurement(source=source, values=values, **vars(place)))
         found += [np.nan if value is None else value for value in values]
     return found
 
@@ -120,7 +123,9 @@ def stored_pixels(study_id: int, place: Place) -> tuple[Rgb, Mask]:
 
 def measure_places(study_id: int, places: Iterable[Place]) -> tuple[dict[Place, list[float]], Save]:
     """An image whose files are lost is left out."""
-    sets, found, lost = installed(), {}, []
+    sets = installed()
+    found = {}
+    lost = []
     rows: list[Measurement] = []
     for place in places:
         try:

@@ -16,7 +16,8 @@ def carry(image: Image, identities: Identities) -> list[tuple[Patient | Lesion, 
     """To the site of `identities`. Returns its old records, each with the new one. Values leave with the last image."""
     old = image.known_patient, image.lesion
     new = identities.resolve(image, {kind: getattr(own, "source_id", "") for kind, own in zip(IDS, old, strict=True)})
-    image.site, (image.patient, image.lesion) = identities.site, new
+    image.site = identities.site
+    (image.patient, image.lesion) = new
     image.save(update_fields=["site", *IDS])
     pairs = [(before, after) for before, after in zip(old, new, strict=True) if before and after]
     for before, after in pairs:
@@ -42,7 +43,8 @@ def move_image(*, user: Actor, image: Image, site: Site, same_ids: bool = False)
     lock(image.study)
     if (current := image.study.images.filter(pk=image.pk).first()) is None:
         raise Conflict("The image has been deleted.")
-    image, old_site = current, current.site
+    image = current
+    old_site = current.site
     if site == old_site:
         return
     if site.images.filter(name_key=image.name_key).exists():

@@ -39,7 +39,8 @@ def import_dictionary(*, user: Actor, study: Study, data: bytes, of: str = varia
     check_file_size(len(data))
     wanted = "REDCap's columns Variable / Field Name and Field Type"
     sheet = read_sheet(data, lambda cells: {"name", "kind"} <= {KEYS.get(header_key(own)) for own in cells}, wanted)
-    keys, lines = [KEYS.get(header_key(header), "") for header in sheet.header], []
+    keys = [KEYS.get(header_key(header), "") for header in sheet.header]
+    lines = []
     for position, (_, cells) in enumerate(sheet.rows):
         field = dict.fromkeys(HEADERS, "") | dict(zip(keys, cells, strict=False))
         try:
@@ -60,7 +61,9 @@ def define(user: Actor, study: Study, definition: dict[str, Any]) -> str:
 
 
 def definitions(field: dict[str, str], of: str) -> Iterator[dict[str, Any]]:
-    name, kind, required = field["name"].lower(), field["kind"].lower(), field["required"].lower() == "y"
+    name = field["name"].lower()
+    kind = field["kind"].lower()
+    required = field["required"].lower() == "y"
     pairs = (choice.partition(",") for choice in field["choices"].split("|"))
     codes = {code.strip(): plain(text) for code, _, text in pairs if text} if kind != "calc" else {}
     standard = columns.ranks(columns.HEADERS).get(header_key(name), (name,))[0]

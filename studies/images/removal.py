@@ -49,8 +49,9 @@ class Uses:
         cohorts = self.members.order_by("cohort__name").values_list("cohort__name", flat=True).distinct()
         rounds = self.items.order_by("round__name").values_list("round__name", flat=True).distinct()
         found = [*(f"the cohort {name}" for name in cohorts), *(f"the round {name}" for name in rounds)]
-        found += ["borders that people drew or signed off"] * self.drawn.exists()
-        return found + ["an owner's rejection"] * self.rejected.exists()
+        if self.drawn.exists():
+            found.append("borders that people drew or signed off")
+        return found + (["an owner's rejection"] if self.rejected.exists() else [])
 
     def image_ids(self) -> set[int]:
         holders = (self.members, self.items, self.drawn)
@@ -84,7 +85,8 @@ def retire_images(user: Actor, study: Study, image_ids: Iterable[int]) -> None:
     for ids in chunks(image_ids, 500):
         images = list(study.images.filter(pk__in=ids, retired=False).only("code", "name_key"))
         for image in images:
-            image.retired, image.name_key = True, f"retired/{image.code.casefold()}"
+            image.retired = True
+            image.name_key = f"retired/{image.code.casefold()}"
         bulk.update(Image, images, ["retired", "name_key"])
         AuditEvent.objects.bulk_create(audit.event(study, user, "image retired", image.code) for image in images)
 

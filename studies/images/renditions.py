@@ -112,7 +112,8 @@ def former_selves(images: Iterable[Image]) -> list[Image]:
     """The renewed ones as their cohorts have them, unsaved."""
     found = [copy(image) for image in images if image.former_pixel_hash]
     for image in found:
-        image.pixel_hash, image.checksum = image.former_pixel_hash, ""
+        image.pixel_hash = image.former_pixel_hash
+        image.checksum = ""
     return found
 
 
@@ -143,7 +144,8 @@ class Checked:
 
 def check(twins: Sequence[Image]) -> Checked:
     """The renditions that these images share. Needs no database, so threads can do it."""
-    image, names = twins[0], stored_names(twins[0])
+    image = twins[0]
+    names = stored_names(twins[0])
     found = {name: data for name in names if (data := stored(image.study_id, image.pixel_hash, name)) is not None}
     if len(found) == len(names) and checksum(found) in {twin.checksum for twin in twins}:
         return Checked(found)

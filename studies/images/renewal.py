@@ -67,7 +67,8 @@ def renew(user: Actor, study: Study, image_id: int) -> None:
         return
     with suppress(Refusal):
         rgb = read_picture(storage.read(image.original)).rgb
-        pixels, files = pixel_hash(rgb), renditions.encode(rgb)
+        pixels = pixel_hash(rgb)
+        files = renditions.encode(rgb)
         with leftovers.writing(storage.rendition_keys(study.pk, [pixels])), transaction.atomic():
             lock(study)
             renditions.save(study.pk, pixels, files)

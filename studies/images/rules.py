@@ -32,7 +32,8 @@ ORDERED = {
     ">": lookups.GreaterThan,
     ">=": lookups.GreaterThanOrEqual,
 }
-LISTS, PRESENCE = ("in", "not in"), ("is known", "is missing")
+LISTS = ("in", "not in")
+PRESENCE = ("is known", "is missing")
 OPERATORS = ("=", "!=", *ORDERED, *LISTS, *PRESENCE)
 SPELLINGS = {"==": "=", "≥": ">=", "≤": "<=", "≠": "!="}
 GRAMMAR = re.compile(r"(\w+)\s*([<>=!]=|[<>=≥≤≠]|\b(?:not in|in|is known|is missing)\b)\s*(.*)", re.IGNORECASE)
@@ -115,7 +116,8 @@ def parse(user: Actor, study: Study, texts: Iterable[str], *, identifying: bool 
     given = [" ".join(text.split()) for text in texts if text.strip()]
     if len(given) > MOST_RULES or any(len(text) > LONGEST or "\0" in text for text in given):
         raise Refusal(f"Give up to {MOST_RULES} rules, each of up to {LONGEST:,} printable characters.")
-    known, parsed = available(user, study, identifying=identifying) if given else {}, []
+    known = available(user, study, identifying=identifying) if given else {}
+    parsed = []
     for text in given:
         try:
             parsed.append(parse_one(study, known, text))
@@ -139,7 +141,9 @@ def measurement(name: str) -> Variable | None:
 def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
     if not (parts := GRAMMAR.fullmatch(text)):
         raise Refusal(f"write a variable, one of {', '.join(OPERATORS)}, and a value, as in age >= 50.")
-    name, operator, rest = parts[1].lower(), SPELLINGS.get(parts[2], parts[2].lower()), parts[3]
+    name = parts[1].lower()
+    operator = SPELLINGS.get(parts[2], parts[2].lower())
+    rest = parts[3]
     if name not in known and name in variables.catalog(study):
         instead = f" Use {name}{DAYS}." if name + DAYS in known else ""
         raise Refusal(f"{name} could identify a patient, so nothing that an analyst sees may depend on it.{instead}")

@@ -122,7 +122,8 @@ def join(old: Any, new: Any) -> None:
         new.patient_id = new.patient_id or old.patient_id
     else:
         old.lesion_set.update(patient=new)
-    new.values, new.link = old.values | new.values, new.link or old.link
+    new.values = old.values | new.values
+    new.link = new.link or old.link
     new.save()
     if old.link:
         type(old).objects.filter(site__study=old.site.study_id, link=old.link).update(link=new.link)

@@ -11,7 +11,8 @@ from studies.core.errors import Refusal
 from studies.models import Image, Lesion, Patient, Study, Variable
 
 Catalog: TypeAlias = dict[str, Variable]
-Type, Of = Variable.Type, Variable.Of
+Type = Variable.Type
+Of = Variable.Of
 WORDING = "diagnosis_text"
 CONSENT = "publication_consent"
 DAYS = "_days"
@@ -88,10 +89,12 @@ def catalog(study: Study, proposed: Iterable[Mapping[str, Any]] = ()) -> Catalog
     for own in [*study.variables.order_by("pk"), *(Variable(**definition) for definition in proposed)]:
         if standard := built_in().get(own.name):
             found[own.name] = adapted = copy(standard)
-            adapted.codes, adapted.required = standard.codes | own.codes, own.required
+            adapted.codes = standard.codes | own.codes
+            adapted.required = own.required
         else:
             found[own.name] = own
-            found |= {own.name + DAYS: days_of(own)} if own.type == Type.DATE else {}
+            if own.type == Type.DATE:
+                found |= {own.name + DAYS: days_of(own)}
     return found
 
 
@@ -135,6 +138,8 @@ def as_text(value: Any) -> str:
 def meaning(variable: Variable) -> str:
     """For a codebook."""
     parts = [variable.title + (f", in {variable.unit}" if variable.unit else "")]
-    parts += [f"Of the {variable.of}"] if variable.of != Of.IMAGE else []
-    parts += [f"One of: {'; '.join(variable.options)}"] if variable.options else []
+    if variable.of != Of.IMAGE:
+        parts.append(f"Of the {variable.of}")
+    if variable.options:
+        parts.append(f"One of: {'; '.join(variable.options)}")
     return ". ".join(parts) + "."

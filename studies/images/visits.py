@@ -31,7 +31,8 @@ def count_days(images: QuerySet[Image], variables: Catalog, dropped: str = "") -
     dates = [variable for variable in variables.values() if variable.type == Type.DATE]
     if not dates and not dropped:
         return
-    by_person, changed = defaultdict(list), []
+    by_person = defaultdict(list)
+    changed = []
     for image in images.select_related("patient", "lesion__patient"):
         by_person[person_of(image)].append(image)
     counted = {dropped, *(variable.name + DAYS for variable in dates)}

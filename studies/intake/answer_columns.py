@@ -1,19 +1,51 @@
-"""What the columns of a table of readers' answers ask, where the round has no such question yet."""
+"""Which question each column of a table of readers' answers is for, and what a new one seems to ask."""
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from studies.core import diagnoses
-from studies.grading.forms.questions import OWN_COLUMNS, Question
+from studies.core.errors import Refusal
+from studies.formats.sheets import Sheet
+from studies.grading.forms.questions import NONE, OWN_COLUMNS, Question
 from studies.grading.forms.values import read_text
 from studies.images.cells import fits
+from studies.images.columns import header_key, is_blank
+from studies.images.definitions import name_for
 
 NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "lesion", "name", "date"}
 NO_QUESTION |= {"age", "sex", "body_site", "id"}
 ABSTENTION = re.compile(r"\?+|unsure|uncertain|not sure|(don.?t|do not) know|(cannot|can.?t)( \w+)?", re.IGNORECASE)
 MOST_CHOICES = 20
+PURPOSE = "purpose"  # in our own table of answers
+
+
+def is_missing(answer: str) -> bool:
+    """“None” is an answer."""
+    return is_blank(answer) and answer.casefold() != NONE
+
+
+def question_columns(
+    sheet: Sheet, free: list[int], asked: Mapping[str, Question], *, takes_new: bool
+) -> tuple[dict[int, str], list[dict[str, Any]]]:
+    """Of the `free` columns, those that answer a question, each with its name; and the questions that are new."""
+    known = {header_key(text): name for name, own in asked.items() for text in (own.label, name)}
+    columns: dict[int, str] = {}
+    new_questions = []
+    for index in (index for index in free if sheet.header[index]):
+        header = sheet.header[index]
+        name = known.get(header_key(header))
+        filled = [cell for cell in sheet.column(index) if not is_missing(cell)]
+        if name is None and takes_new and (new := likely_question(name_for(header), header, filled)):
+            new_questions.append(new)
+            name = new["name"]
+        if name in columns.values():
+            raise Refusal(f"Two columns answer {name}. Remove or rename one.")
+        if name or header_key(header) == PURPOSE:
+            columns[index] = name or PURPOSE
+    return columns, new_questions
 
 
 def as_choice(text: str) -> dict[str, Any]:

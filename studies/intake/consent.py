@@ -17,7 +17,9 @@ BY_NAME = f"{WITHDRAWN} If this name is now another patient's, send it with a ro
 
 class Consent:
     def __init__(self, upload: Upload, site: Site, tombstones: Tombstones) -> None:
-        self.study, self.site, self.tombstones = upload.study, site, tombstones
+        self.study = upload.study
+        self.site = site
+        self.tombstones = tombstones
         self.unplaced = upload.site is None
 
     def objection(self, key: str, items: list[UploadItem], image: Image | None, waiting_patient: str) -> str:
@@ -45,7 +47,8 @@ class Consent:
         if image:
             return MISTYPED if image.patient_id or (image.lesion and image.lesion.patient_id) else STILL_THERE
         for row, tombstone in rows.items():  # so that the row's photo is refused too, whenever it comes
-            row.withdrawal, row.name_fingerprint = tombstone, fingerprint(self.study, "name", key)
+            row.withdrawal = tombstone
+            row.name_fingerprint = fingerprint(self.study, "name", key)
         return WITHDRAWN
 
     def is_another_photo(self, key: str, items: list[UploadItem], tombstone: Withdrawal) -> bool:

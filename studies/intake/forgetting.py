@@ -16,7 +16,8 @@ from studies.intake.surroundings import setting_of
 from studies.intake.tables import read_table
 from studies.models import Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 SHORTEST_TELLING_ID = 4  # a shorter one turns up in file names by chance
 NAME_ERASED = "(name erased)"
 NOTHING_HELD: dict[str, object] = {
@@ -64,7 +65,9 @@ def rewrite_tables(upload: Upload, tables: Iterable[UploadItem]) -> None:
 
 def list_unknown_columns(upload: Upload) -> None:
     """Anew, from the tables that are left. What was taken for a refused table's header may have been a row."""
-    setting, upload.read_columns, unknown = setting_of(upload), {}, []
+    setting = setting_of(upload)
+    upload.read_columns = {}
+    unknown = []
     for item in held_tables(upload):
         with suppress(Refusal):
             table = read_table(received(item), setting, item.path)
@@ -82,7 +85,8 @@ def as_words(texts: Iterable[str]) -> re.Pattern[str]:
 
 def erase_from_paths(items: QuerySet[UploadItem], words: Collection[str]) -> None:
     """Folders, zips, tables and ignored files are often named after a patient."""
-    pattern, pictures = as_words(words), Q(kind__in=(Kind.IMAGE, Kind.MASK))
+    pattern = as_words(words)
+    pictures = Q(kind__in=(Kind.IMAGE, Kind.MASK))
     for path in list(items.values_list("path", flat=True).distinct()) if words else ():
         if pattern.search(plain := unicodedata.normalize("NFC", path)):
             folder, slash, name = plain.rpartition("/")  # the pictures that are left are other patients'

@@ -56,7 +56,8 @@ def rows_from_paths(upload: Upload, photos: list[UploadItem], rows: list[UploadI
     def stating(field: str) -> set[str]:
         return {row.name_key for row in rows if row.content is None or field in row.content}
 
-    with_diagnosis, with_lesion = stating("diagnosis"), stating("lesion")
+    with_diagnosis = stating("diagnosis")
+    with_lesion = stating("lesion")
     for photo in photos:
         content: dict[str, Any] = {}
         if photo in folders and photo.name_key not in with_diagnosis:

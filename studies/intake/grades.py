@@ -13,14 +13,14 @@ from studies.cohorts.split_tables import ImageNames
 from studies.core import rights
 from studies.core.actors import sender_of
 from studies.core.errors import Refusal
-from studies.core.names import numbered
+from studies.core.names import free_name
 from studies.formats.masks import in_frame
 from studies.grading import answers
 from studies.grading.forms.library import GRADE, form_of, save_form
 from studies.grading.forms.values import Given, read_answer
 from studies.grading.rounds import possible_graders
 from studies.images import borders, cells
-from studies.intake.layouts import PURPOSE, is_missing
+from studies.intake.answer_columns import PURPOSE, is_missing
 from studies.intake.recording import NOT_AS_PREVIEWED, TO_OVERWRITE
 from studies.models import Border, Change, Image, Role, Round, RoundItem, Upload, UploadItem
 
@@ -54,7 +54,8 @@ def record_grades(upload: Upload, items: list[UploadItem], *, confirmed: bool) -
 
 
 def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool) -> None:
-    method, value = item.content["method"].lower(), item.content["grade"]
+    method = item.content["method"].lower()
+    value = item.content["grade"]
     candidate = borders.lesion_borders().filter(image=image, name=method).order_by("pk").last()
     if image.border_id is None:
         raise Refusal("The image has no manual border for the grade to refer to.")
@@ -64,7 +65,8 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
         )
     if candidate.area is None:
         raise Refusal(f"{method} returned no border for this image, so there is nothing to grade.")
-    round_, grader = imported_round(upload, method), account_for(upload, item.content["grader"])
+    round_ = imported_round(upload, method)
+    grader = account_for(upload, item.content["grader"])
     entry = round_.items.get_or_create(
         image=image, candidate=candidate, reference_id=image.border_id, methods=[method]
     )[0]
@@ -74,7 +76,9 @@ def record_grade(upload: Upload, item: UploadItem, image: Image, confirmed: bool
 def record_answers(upload: Upload, item: UploadItem, image: Image, confirmed: bool) -> None:
     content = item.content
     round_ = answered_round(upload, content.get("structure", ""))
-    questions, given, problems = form_of(round_).by_name, {}, []
+    questions = form_of(round_).by_name
+    given = {}
+    problems = []
     for name, text in content["answers"].items():
         try:
             if name in questions and not (
@@ -159,7 +163,8 @@ def check_whole(round_: Round, values: dict[str, str]) -> None:
 
 def answered_round(upload: Upload, structure: str) -> Round:
     """One that was made by importing gains the questions that the upload brings."""
-    study, user = upload.study, sender_of(upload)
+    study = upload.study
+    user = sender_of(upload)
     round_ = study.rounds.filter(name=upload.answers).select_related("form").first()
     if round_ and (round_.form is None or round_.closed):
         raise Refusal(f"The round {round_} is closed, or is no reader study.")
@@ -169,9 +174,8 @@ def answered_round(upload: Upload, structure: str) -> Round:
     content: Any = record.content if record else {"title": upload.answers, "questions": []}
     mark = {"name": structure, "label": structure.replace("_", " ").capitalize(), "type": "mark", "required": False}
     known = {own["name"] for own in content["questions"]}
-    if new := [own for own in (*upload.new_questions, *[mark] * bool(structure)) if own["name"] not in known]:
-        taken = set(study.forms.values_list("name", flat=True))
-        name = record.name if record else numbered(upload.answers, taken) if upload.answers in taken else upload.answers
+    if new := [own for own in (*upload.new_questions, *([mark] if structure else [])) if own["name"] not in known]:
+        name = record.name if record else free_name(upload.answers, study.forms.all())
         content = content | {"questions": [*content["questions"], *new]}
         record = save_form(
             user=user, study=study, name=name, content=content, revision=record.revision if record else 0
@@ -188,9 +192,8 @@ def imported_round(upload: Upload, method: str) -> Round:
     rounds = upload.study.rounds
     round_ = rounds.filter(plan__imported=True, kind=Round.Kind.BORDERS).first()
     if round_ is None:
-        taken = set(rounds.values_list("name", flat=True))
         round_ = rounds.create(
-            name=numbered(ROUND_NAME, taken) if ROUND_NAME in taken else ROUND_NAME,
+            name=free_name(ROUND_NAME, rounds.all()),
             kind=Round.Kind.BORDERS,
             adjudicator=upload.created_by,
             grades_per_item=1,

@@ -24,7 +24,8 @@ class MaskRecorder:
     def add(self, image: Image, slot: str, data: bytes, area: int, file_hash: str) -> tuple[str, str]:
         """The outcome and its message. The mask that was imported last, sent again, does not undo a later drawing."""
         kind, _, name = slot.partition(":")
-        place, digest = (image.pk, kind, name), borders.mask_hash(data)
+        place = (image.pk, kind, name)
+        digest = borders.mask_hash(data)
         if self.last_imported.get(place) == digest:
             return Outcome.UNCHANGED, ""
         details = {"kind": kind, "name": name, "source": Border.Source.IMPORTED, "author": self.upload.created_by}

@@ -44,7 +44,8 @@ class Journal:
         """Before it changes. What it belongs to is watched too."""
         if record is not None and record not in self.before:
             self.before[record] = state(record)
-            self.made |= {record} if created else set()
+            if created:
+                self.made |= {record}
             for kind in ("patient", "lesion"):
                 self.watch(getattr(record, kind, None))
 
@@ -79,7 +80,9 @@ class Journal:
         Change.objects.bulk_create(self.changes)
 
     def note_difference(self, record: Record) -> None:
-        old, new, kind = self.before[record], state(record), str(record._meta.model_name)
+        old = self.before[record]
+        new = state(record)
+        kind = str(record._meta.model_name)
         changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         if changed or record in self.made:
             before, after = ({name: side.get(name) for name in changed} for side in (old, new))

@@ -14,7 +14,8 @@ from studies.intake.journal import Journal
 from studies.intake.surroundings import reachable_images
 from studies.models import Site, Upload, UploadItem, Waiting
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 PREFIXES = ("patient/", "lesion/")
 OF_A_LESION = ("diagnosis", "body_site", "size_mm")
 
@@ -23,7 +24,8 @@ def keys_of(ids: Mapping[str, Any]) -> list[str]:
     """Those that a row with these ids goes by, the most exact last. No image's name has a slash."""
     patient, lesion = ids.get("patient"), ids.get("lesion")
     keys = [patient and f"patient/{patient}", lesion and f"lesion/{lesion}"]
-    keys += [f"lesion/{within_patient(patient, lesion)}"] if patient and lesion else []
+    if patient and lesion:
+        keys.append(f"lesion/{within_patient(patient, lesion)}")
     return [name_key(key) for key in keys if key]
 
 
@@ -101,7 +103,8 @@ def spread(upload: Upload, rows: list[UploadItem]) -> Iterator[UploadItem]:
         details = details_in(row.content)
         for number, target in enumerate(own):
             each = copy(row) if number else row
-            each.name, each.name_key = target.name, name_key(target.name)
+            each.name = target.name
+            each.name_key = name_key(target.name)
             each.content = deepcopy(details) | ({"site": target.site} if target.site else {})
             each.site_name = each.content.get("site", "")
             if number:

@@ -12,13 +12,12 @@ from studies.core.diagnoses import spelling
 from studies.core.errors import Refusal
 from studies.core.studies import site_key
 from studies.formats import file_names
-from studies.formats.sheets import Cells, Sheet
-from studies.grading.forms.questions import NONE, Question
+from studies.formats.sheets import Sheet
+from studies.grading.forms.questions import Question
 from studies.images import cells, columns, variables
 from studies.images.columns import header_key, is_blank
-from studies.images.definitions import name_for
 from studies.images.variables import Catalog
-from studies.intake.answer_columns import likely_question
+from studies.intake.answer_columns import question_columns
 from studies.intake.photo_columns import Photos, photo_columns
 from studies.intake.public_sets import PublicSet, is_body_part, likely_headers, public_set
 from studies.models import UploadItem
@@ -32,9 +31,10 @@ KNOWN = {
     Kind.WITHDRAWAL: columns.ranks(columns.WITHDRAWAL_HEADERS),
 }
 LEVELS = [f"diagnosis{level}" for level in range(1, 6)]
-MAPPED, OF_THE_SET = -1000, -500  # ranks, which put these before the columns that a header alone gives
+# Ranks, which put these before the columns that a header alone gives.
+MAPPED = -1000
+OF_THE_SET = -500
 MOST_NEW_SITES = 30
-PURPOSE = "purpose"  # in our own table of answers
 SURELY_FEW_SITES = 6
 NO_CLINIC = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|yes|no|true|false")
 COUNTS_OR_SIZES = {"mm", "mis", "nevi", "naevi", "melanomas", "df", "sk", "ak"}
@@ -56,7 +56,9 @@ class Setting:
 
 class Layout:
     def __init__(self, sheet: Sheet, kind: Kind, setting: Setting, file_name: str = "") -> None:
-        self.sheet, self.header, self.setting = sheet, sheet.header, setting
+        self.sheet = sheet
+        self.header = sheet.header
+        self.setting = setting
         self.keys = [header_key(header) for header in sheet.header]
         self.variables = variables.editable(setting.catalog) if kind == Kind.ROW else {}
         self.public = public_set(sheet.header, file_name) if kind == Kind.ROW else PublicSet()
@@ -80,23 +82,11 @@ class Layout:
 
     def take_questions(self) -> None:
         asked = self.setting.questions or {}
-        known = {header_key(text): name for name, own in asked.items() for text in (own.label, name)}
-        for index in [index for index in self.free if self.header[index]]:
-            name, filled = known.get(self.keys[index]), [c for c in self.sheet.column(index) if not is_missing(c)]
-            if name is None and self.setting.takes_new_questions:
-                name = self.propose_question(index, filled)
-            if name in self.questions.values():
-                raise Refusal(f"Two columns answer {name}. Remove or rename one.")
-            if name or self.keys[index] == PURPOSE:
-                self.questions[index] = name or PURPOSE
-                self.free.remove(index)
-
-    def propose_question(self, index: int, cells: list[str]) -> str | None:
-        if (new := likely_question(name_for(self.header[index]), self.header[index], cells)) is None:
-            return None
-        self.new_questions.append(new)
-        self.notes.append(f"{self.header[index]!r} is a new question, of the type {new['type']}.")
-        return str(new["name"])
+        self.questions, self.new_questions = question_columns(
+            self.sheet, self.free, asked, takes_new=self.setting.takes_new_questions
+        )
+        self.free = [index for index in self.free if index not in self.questions]
+        self.notes += [f"{new['label']!r} is a new question, of the type {new['type']}." for new in self.new_questions]
 
     def known_headers(self, kind: Kind) -> dict[str, tuple[str, int]]:
         named = {header_key(name): (name, 0) for name in (*self.variables, *LEVELS)}
@@ -231,22 +221,3 @@ class Layout:
         found |= dict.fromkeys(self.marks, "a diagnosis's mark")
         known = (index for index in range(len(self.header)) if index not in self.free)
         return {self.header[index][:100]: found.get(index, "ignore") for index in known}
-
-
-def is_missing(answer: str) -> bool:
-    """“None” is an answer."""
-    return is_blank(answer) and answer.casefold() != NONE
-
-
-def is_a_row(header: Cells, sheet: Sheet, photos: Photos) -> bool:
-    """Whether what was taken for the header names a photo, or has the form of the names below it."""
-
-    def form(text: str) -> str:
-        return re.sub(r"\d+", "0", text)
-
-    for index, cell in enumerate(header):
-        is_named = cell and (photos.has(photos.key_in(cell)) or file_names.suffix(cell) in file_names.PICTURES)
-        is_alike = re.search(r"\d{3}", cell) and any(form(own[index]) == form(cell) for _, own in sheet.rows[:20])
-        if is_named or is_alike:
-            return True
-    return False

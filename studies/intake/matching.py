@@ -19,7 +19,8 @@ from studies.intake.surroundings import reachable_images, upload_variables
 from studies.jobs.pipeline import Save, save_all
 from studies.models import Border, Image, Site, Upload, UploadItem, Variable, Waiting, Withdrawal, codes
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 ONLY_MASKS = "An analyst sends lesion masks alone, each named by its image's code, as in a cohort's download."
 
 
@@ -96,13 +97,15 @@ def resolve_codes(upload: Upload, items: list[UploadItem]) -> dict[int, str]:
     sites = sites_by_key(upload.study)
     placed: dict[int, str] = {}
     for item in coded:
-        code, problem = item.name.upper(), ""
+        code = item.name.upper()
+        problem = ""
         stated = "" if upload.site or item.kind != Kind.ROW else site_key(item.site_name)
         is_border = item.kind == Kind.MASK and (not item.content or item.content["kind"] == Border.Kind.LESION)
         if upload.masks_only and not (code in found and is_border):
             problem = ONLY_MASKS
         elif code in erased:
-            problem, item.erased = WITHDRAWN, True
+            problem = WITHDRAWN
+            item.erased = True
         elif code in others:
             problem = "This is the code of another site's image."
         elif code in found and stated and found[code][1] not in (Site.DEFAULT, str(sites.get(stated))):
@@ -188,7 +191,8 @@ def link_shared_ids(upload: Upload, rows: list[UploadItem]) -> None:
 
 
 def refuse_shared_lesions(rows: list[UploadItem]) -> None:
-    patients, claims = defaultdict(set), []
+    patients = defaultdict(set)
+    claims = []
     for row in rows:
         if "lesion" in row.content and "patient" in row.content:
             lesion = row.site_name, id_in(row, "lesion")

@@ -21,7 +21,8 @@ from studies.intake.surroundings import photos_of, reachable_images
 from studies.jobs.pipeline import Save
 from studies.models import Border, Cohort, Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 OF_A_TASK = re.compile(r"/task-(\d+)/([^/]+)$")
 NO_TASKS = "Label Studio names a mask by its task's number. Send the project's JSON export in the same upload."
 
@@ -56,13 +57,17 @@ def settle_names(items: list[UploadItem], stored: dict[str, str], stored_names: 
 
 
 def leave_out(item: UploadItem, outcome: str, why: str) -> None:
-    item.kind, item.content, item.mask = Kind.OTHER, None, None
+    item.kind = Kind.OTHER
+    item.content = None
+    item.mask = None
     item.report(outcome, why)
 
 
 def heed_legend(items: list[UploadItem], path: str, data: bytes) -> None:
     """Refuses the masks beside it that mark something else, such as a ruler. CVAT writes each mask twice."""
-    legend, folder, refusals = read_legend(path, data), path[: path.rfind("/") + 1], {}
+    legend = read_legend(path, data)
+    folder = path[: path.rfind("/") + 1]
+    refusals = {}
     masks = [item for item in items if item.kind == Kind.MASK and item.content and item.path.startswith(folder)]
     masks = [item for item in masks if item.content["kind"] == Border.Kind.LESION]
     for item in (item for item in masks if "SegmentationObject" not in item.path):

@@ -18,7 +18,8 @@ from studies.intake.reading import received, save_items
 from studies.jobs.pipeline import Save
 from studies.models import Border, Image, Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 
 
 def read_pictures(upload: Upload, item_ids: list[int]) -> Save:

@@ -19,7 +19,8 @@ from studies.intake.recording import Recorder
 from studies.jobs.pipeline import Pipeline, Save, Stage
 from studies.models import Batch, Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 FILES_PER_JOB = 40
 NAMES_PER_JOB = 250
 

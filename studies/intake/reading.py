@@ -26,7 +26,8 @@ from studies.intake.tables import NothingNamed, Row, Table, read_table
 from studies.jobs.pipeline import Save
 from studies.models import Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 ROWS_PER_STEP = 4000
 OWN_CODEBOOK = "/codebook.csv"
 LOST = "The server's copy of this file is missing or damaged. Send it again."
@@ -68,10 +69,12 @@ def unpack(upload: Upload, item_id: int) -> Save | None:
         return None
     try:
         if item.kind == Kind.ANNOTATION:
-            members, what = drawn_masks(item, received(item)), "photo"
+            members = drawn_masks(item, received(item))
+            what = "photo"
         else:
             with leftovers.writing([item.file]):
-                members, what = store_members(upload, item), "file"
+                members = store_members(upload, item)
+                what = "file"
         item.report(Outcome.READ, f"{len(members):,} {what}{pluralize(members)}.")
     except NoAnnotations as reason:
         members = []
@@ -100,7 +103,8 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
             member = file_names.classify(
                 archives.member_name(entry), partial(archives.head, archive, entry), marks=bool(upload.answers)
             )
-            member.upload, member.path = upload, f"{item.path}/{member.path}"[-1000:]
+            member.upload = upload
+            member.path = f"{item.path}/{member.path}"[-1000:]
             members.append(member)
             try:
                 if member.kind == Kind.ARCHIVE:
@@ -115,7 +119,8 @@ def store_members(upload: Upload, item: UploadItem) -> list[UploadItem]:
 
 
 def drawn_masks(item: UploadItem, data: bytes) -> list[UploadItem]:
-    drawings, members = read_annotations(data), []
+    drawings = read_annotations(data)
+    members = []
     if len(drawings) > limits.FILES:
         raise Refusal(f"The file is over the limit of {limits.FILES:,} photos.")
     for drawing in drawings:
@@ -136,9 +141,12 @@ def drawn_masks(item: UploadItem, data: bytes) -> list[UploadItem]:
 
 
 def read_rows(upload: Upload, item_id: int) -> list[Save]:
-    item, setting = upload.items.get(pk=item_id), setting_of(upload)
+    item = upload.items.get(pk=item_id)
+    setting = setting_of(upload)
     rows: list[UploadItem] = []
-    unknown, read_as, questions = list[str](), dict[str, str](), list[dict[str, Any]]()
+    unknown = list[str]()
+    read_as = dict[str, str]()
+    questions = list[dict[str, Any]]()
     is_text = file_names.suffix(item.path) == ".txt"
     try:
         if upload.masks_only:
@@ -149,7 +157,9 @@ def read_rows(upload: Upload, item_id: int) -> list[Save]:
         if is_text and table.sheet.headless and not table.layout.states_diagnoses:
             raise NothingNamed([])
         rows = [row_item(item, table, row, setting.photos) for row in table.rows]
-        unknown, read_as, questions = table.unknown_columns, table.layout.read_as, table.layout.new_questions
+        unknown = table.unknown_columns
+        read_as = table.layout.read_as
+        questions = table.layout.new_questions
         item.report(Outcome.READ, summary(table))
     except NoHeader as refusal:
         if is_text or item.path.endswith(OWN_CODEBOOK):
@@ -187,9 +197,10 @@ def whole_lines(rows: list[UploadItem]) -> list[list[UploadItem]]:
 
 
 def summary(table: Table) -> str:
-    count, layout = len(table.sheet.rows), table.layout
+    count = len(table.sheet.rows)
+    layout = table.layout
     sentences = [f"{count:,} row{pluralize(count)}{f' of {layout.public.name}' if layout.public.name else ''}."]
-    sentences += ["It has no header."] * table.sheet.headless + layout.notes
+    sentences += (["It has no header."] if table.sheet.headless else []) + layout.notes
     pairs = {(row.values["patient"], row.values["lesion"]) for row in table.rows if "lesion_in_patient" in row.values}
     if len({lesion for _, lesion in pairs}) < len(pairs):
         sentences.append("Lesions are numbered within each patient.")

@@ -27,7 +27,9 @@ from studies.intake.row_values import Content, agreed_values, merged
 from studies.intake.surroundings import upload_variables
 from studies.models import AuditEvent, Change, Damage, Image, Site, Upload, UploadItem, Waiting
 
-Kind, Outcome, Flag = UploadItem.Kind, UploadItem.Outcome, UploadItem.Flag
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
+Flag = UploadItem.Flag
 ROW = "row"
 NOT_AS_PREVIEWED = "The study has changed since the preview. Upload this again to see what it would do now."
 TO_OVERWRITE = "tick “Change stored values” in the preview, or use --overwrite"
@@ -89,7 +91,9 @@ def pixels_of(image: Image) -> Rgb:
 
 class Recorder:
     def __init__(self, upload: Upload, site_name: str, items: list[UploadItem], *, confirmed: bool) -> None:
-        self.upload, self.user, self.confirmed = upload, sender_of(upload), confirmed
+        self.upload = upload
+        self.user = sender_of(upload)
+        self.confirmed = confirmed
         self.journal = Journal(upload)
         known_site = find_site(upload.study, site_name)
         self.site = known_site or create_site(user=self.user, study=upload.study, name=site_name)
@@ -231,7 +235,8 @@ class Recorder:
         if self.confirmed and self.shown[file.pk][0] != Outcome.ADDED:
             raise Refusal(NOT_AS_PREVIEWED)
         self.images[key] = image = Image(study=self.upload.study, site=self.site, name_key=key, **facts)
-        image.source_name, image.pixel_hash = file.name, file.pixel_hash
+        image.source_name = file.name
+        image.pixel_hash = file.pixel_hash
         image.original = self.originals.setdefault(image.original_hash, file.file)
         if file.look:
             self.looks[key] = looks.Look.from_bytes(file.look)
@@ -247,7 +252,9 @@ class Recorder:
             file.report(Outcome.CHANGED, MENDS)
 
     def record_rows(self, key: str, rows: list[UploadItem]) -> None:
-        earlier, image, sent = self.waiting[key].get(ROW), self.images.get(key), agreed_values(rows)
+        earlier = self.waiting[key].get(ROW)
+        image = self.images.get(key)
+        sent = agreed_values(rows)
         values = merged(row_values.without(earlier.content, sent.get("cleared", [])) if earlier else {}, sent)
         shared = [] if keyed_rows.is_keyed(key) else [self.keyed.get(own) for own in keyed_rows.keys_of(sent)]
         inherited = [row_values.without(keyed_rows.details_in(own), ["site"]) for own in shared if own]
@@ -292,7 +299,8 @@ class Recorder:
             raise Refusal(f"Different masks are for this image: {' and '.join(item.path for item in masks[:5])}.")
         source = masks[0] if masks else self.waiting[key][slot]
         facts = source.content | {"frame": source.content["frame"] or self.upload.mask_frame}
-        data, image = bytes(source.mask or b""), self.images.get(key)
+        data = bytes(source.mask or b"")
+        image = self.images.get(key)
         if image is None:
             return self.keep_waiting(key, slot, masks, facts, data)
         data, fitted = fit_mask(data, facts, image, partial(pixels_of, image))

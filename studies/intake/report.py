@@ -18,7 +18,8 @@ from studies.intake.recording import pixels_of
 from studies.intake.uploads import outcome_counts
 from studies.models import Image, Site, Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 
 
 def outcome_summary(upload: Upload) -> tuple[Table, list[str]]:
@@ -66,7 +67,8 @@ def new_borders(upload: Upload) -> QuerySet[UploadItem]:
 
 def border_picture(item: UploadItem) -> tuple[bytes, Image]:
     """A small JPEG of the mask on its photo, as it would be stored, and that image, which may be unsaved."""
-    upload, place = item.upload, {"name_key": item.name_key}
+    upload = item.upload
+    place = {"name_key": item.name_key}
     image = upload.study.images.filter(site__name=item.site_name, **place).first()
     sent = upload.items.filter(kind=Kind.IMAGE, site_name=item.site_name, content__isnull=False, **place).first()
     if image is None and sent:
@@ -75,7 +77,8 @@ def border_picture(item: UploadItem) -> tuple[bytes, Image]:
     image = image or upload.study.images.filter(site__name=Site.DEFAULT, **place).first()
     if image is None or upload.study.images.filter(pixel_hash=image.pixel_hash, rejected__gt="").exists():
         raise Refusal("Its photo cannot be shown.")
-    rgb, facts = pixels_of(image), item.content | {"frame": item.content["frame"] or upload.mask_frame}
+    rgb = pixels_of(image)
+    facts = item.content | {"frame": item.content["frame"] or upload.mask_frame}
     mask = decode_mask(fit_mask(bytes(item.mask or b""), facts, image, lambda: rgb)[0])
     small = renditions.reduced(rgb)
     return jpeg(draw_tinted(small, resize_mask(mask, small.shape))), image

@@ -14,8 +14,10 @@ REMARKS = ("values", "cleared", "coarse", "lesion_in_patient", "patient_link", "
 
 def merged(older: Content, newer: Content) -> Content:
     """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
-    values, own = older | newer, dict(newer.get("values", {}))
-    old, new = older.get("diagnosis", ""), newer.get("diagnosis", "")
+    values = older | newer
+    own = dict(newer.get("values", {}))
+    old = older.get("diagnosis", "")
+    new = newer.get("diagnosis", "")
     gives_way = newer.get("coarse") and old and not older.get("coarse") and not diagnoses.within(new, old)
     source = older if not new or diagnoses.within(old, new) or gives_way else newer
     if new and source is older:
@@ -41,7 +43,8 @@ def without(content: Content, fields: list[str]) -> Content:
 def agreed_values(rows: list[UploadItem]) -> Content:
     values: Content = {}
     for row in rows:
-        one_way, other_way = flat(merged(values, row.content)), flat(merged(row.content, values))
+        one_way = flat(merged(values, row.content))
+        other_way = flat(merged(row.content, values))
         if differing := [name for name in one_way if str(one_way[name]).casefold() != str(other_way[name]).casefold()]:
             raise Refusal(f"{places(rows[:10])} name this image and differ in {' and '.join(differing)}.")
         values = merged(values, row.content)

@@ -16,7 +16,8 @@ from studies.images import columns
 from studies.images.cells import decoded, is_missing
 from studies.images.columns import header_key, is_blank
 from studies.images.variables import WORDING
-from studies.intake.layouts import KNOWN, LEVELS, NEITHER_MARKED, OF_THE_SET, Layout, Setting, is_a_row
+from studies.intake.layouts import KNOWN, LEVELS, NEITHER_MARKED, OF_THE_SET, Layout, Setting
+from studies.intake.photo_columns import is_a_row
 from studies.intake.public_sets import image_type, likely_headers
 from studies.models import UploadItem
 
@@ -133,7 +134,10 @@ def listed_files(cell: str) -> list[str]:
 
 class RowReader:
     def __init__(self, layout: Layout, kind: Kind) -> None:
-        self.layout, self.kind, self.header, self.variables = layout, kind, layout.header, layout.variables
+        self.layout = layout
+        self.kind = kind
+        self.header = layout.header
+        self.variables = layout.variables
         self.fields = {name: own for name, own in layout.fields.items() if own and name not in ("image", *LEVELS)}
         self.levels = [index for level in LEVELS for index in layout.fields[level][:1]]
         self.parsers = {name: layout.parser(name) for name in (*self.fields, "image")}
@@ -166,7 +170,8 @@ class RowReader:
 
     def fill(self, row: Row, name: str, cells: Cells) -> None:
         """From the first of the field's columns that is filled in."""
-        variable, recodes = self.variables.get(name), self.recodes(row).get(name, {})
+        variable = self.variables.get(name)
+        recodes = self.recodes(row).get(name, {})
         texts = {index: recodes.get(cells[index].casefold(), cells[index]) for index in self.fields.get(name, ())}
         filled = [i for i, text in texts.items() if not (is_missing(variable, text) if variable else is_blank(text))]
         if not filled:
@@ -200,7 +205,8 @@ class RowReader:
         """Moves what has no column of its own to `values["values"]`."""
         values = row.values
         if "diagnosis" in values:
-            values |= {"coarse": True} if self.layout.public.coarse else {}
+            if self.layout.public.coarse:
+                values |= {"coarse": True}
             if "diagnosis" in values.get("cleared", ()):
                 values["cleared"].remove("diagnosis")
         apart = [name for name in values if name in self.variables and not self.variables[name].column]

@@ -37,7 +37,8 @@ from studies.models import (
 )
 from studies.models.job import ACTIVE
 
-Kind, Step = Change.Kind, Upload.Step
+Kind = Change.Kind
+Step = Upload.Step
 REFERENCES: dict[str, Any] = {"site_id": Site, "patient_id": Patient, "lesion_id": Lesion}
 UNDOABLE = (Step.APPLIED, Step.ABANDONED)
 
@@ -61,7 +62,7 @@ def sent_again(upload: Upload) -> list[str]:
     photos = later.filter(kind=UploadItem.Kind.IMAGE, outcome=UploadItem.Outcome.UNCHANGED)
     numbers = ", ".join(map(str, photos.order_by("upload").values_list("upload", flat=True).distinct()))
     count = photos.values("image").distinct().count()
-    return [f"Upload {numbers} had {count:,} of these photos too. To keep them, send them again."] * bool(count)
+    return [f"Upload {numbers} had {count:,} of these photos too. To keep them, send them again."] if count else []
 
 
 def check_nothing_was_taken_in(upload: Upload) -> None:
@@ -144,12 +145,13 @@ def undo_upload(*, user: Actor, upload: Upload, retire: bool = False) -> list[st
     undoing.undo(uses.image_ids() | set(later_changes(upload).values_list("image", flat=True)))
     upload.items.all().delete()
     upload.changes.all().delete()
-    upload.step, upload.read_columns = Step.UNDONE, {}
+    upload.step = Step.UNDONE
+    upload.read_columns = {}
     upload.save(update_fields=["step", "read_columns"])
     audit.record(study, user, "upload undone", upload, after=dict(undoing.done))
     lines = [f"{what}: {count:,}." for what, count in undoing.done.items() if count]
     kept = f"Left as they are, since they have changed again: {counted(undoing.kept, 'value')}."
-    return lines + remarks + [kept] * bool(undoing.kept)
+    return lines + remarks + ([kept] if undoing.kept else [])
 
 
 def check_undoable(upload: Upload) -> None:
@@ -175,7 +177,8 @@ def undo_grades(upload: Upload) -> int:
         if assignment is None or dict(now) != change.after:
             kept += 1
             continue
-        item, round_ = assignment.item, assignment.item.round
+        item = assignment.item
+        round_ = assignment.item.round
         answers.store(assignment, item, answers.as_given(item.grades.filter(pk__in=change.before["grades"])) or None)
         if change.created:
             Assignment.objects.filter(pk=assignment.pk).delete()
@@ -191,7 +194,9 @@ def undo_grades(upload: Upload) -> int:
 
 class Undoing:
     def __init__(self, user: Actor, upload: Upload) -> None:
-        self.user, self.upload, self.study = user, upload, upload.study
+        self.user = user
+        self.upload = upload
+        self.study = upload.study
         self.catalog = variables.catalog(self.study)
         self.done: Counter[str] = Counter()
         self.kept = 0
@@ -202,8 +207,10 @@ class Undoing:
         return list(self.upload.changes.filter(kind=kind, created=True).values_list(field or kind, flat=True))
 
     def undo(self, used: set[int]) -> None:
-        changes, added = self.upload.changes, set(self.created(Kind.IMAGE))
-        patients, lesions = self.created(Kind.PATIENT), self.created(Kind.LESION)
+        changes = self.upload.changes
+        added = set(self.created(Kind.IMAGE))
+        patients = self.created(Kind.PATIENT)
+        lesions = self.created(Kind.LESION)
         if not self.upload.journaled:
             patients, lesions = (list(added_images(self.upload).values_list(own, flat=True)) for own in details.IDS)
         masks = added_borders(self.upload)
@@ -228,10 +235,15 @@ class Undoing:
 
     def restore(self, change: Change, record: Any) -> None:
         """Each field that is still as the upload left it."""
-        now, wanted, handed_on = journal.state(record), {}, self.hand_on(change)
+        now = journal.state(record)
+        wanted = {}
+        handed_on = self.hand_on(change)
         for field, old in change.before.items():
             variable = self.catalog.get(field.removeprefix(VALUE_PREFIX)) if field.startswith(VALUE_PREFIX) else None
             if variable and variable.computed:
+                continue
+            if field == VALUE_PREFIX + variables.CONSENT and now.get(field) == "no":
+                self.done["Refusals of publication that stay, until an image's page changes them"] += 1
                 continue
             is_as_left = now.get(field) == change.after[field] and field not in handed_on
             if is_as_left and self.can_return(record, field, old):
@@ -255,7 +267,8 @@ class Undoing:
     def hand_on(self, change: Change) -> set[str]:
         """The fields that later uploads overwrote. Undoing those is to bring back what this one found."""
         later = self.later.filter(kind=change.kind, **{change.kind: getattr(change, change.kind)}, pk__gt=change.pk)
-        found, handed_on = dict(change.before), set()
+        found = dict(change.before)
+        handed_on = set()
         for theirs in later.order_by("pk") if self.has_later else ():
             for field in found.keys() & theirs.before.keys():
                 if (old := found.pop(field)) != theirs.before[field] == change.after[field]:

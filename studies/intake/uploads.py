@@ -32,7 +32,9 @@ from studies.intake.surroundings import upload_variables
 from studies.jobs import batches
 from studies.models import Batch, Border, Change, Cohort, Image, Site, Study, Upload, UploadItem, Waiting, codes
 
-Kind, Outcome, Step = UploadItem.Kind, UploadItem.Outcome, Upload.Step
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
+Step = Upload.Step
 Opener: TypeAlias = Callable[[], IO[bytes]]
 KEPT_UNCONFIRMED = timedelta(days=7)
 FILES_PER_STEP = 100  # all open at once
@@ -171,7 +173,8 @@ def open_checked(opener: Opener, item: UploadItem) -> IO[bytes]:
 
 
 def start(upload: Upload, kind: str, step: str) -> Batch:
-    upload.batch, upload.step = Batch.objects.create(study=upload.study, kind=kind), step
+    upload.batch = Batch.objects.create(study=upload.study, kind=kind)
+    upload.step = step
     upload.save()
     batches.advance(upload.batch)
     return upload.batch
@@ -200,7 +203,9 @@ def preview_upload(
         raise Refusal("The upload has no files.")
     upload.column_map |= column_map or {}
     upload.new_variables = [own for own in upload.new_variables if own["name"] in upload.column_map.values()]
-    upload.unknown_columns, upload.read_columns, upload.new_questions = [], {}, []
+    upload.unknown_columns = []
+    upload.read_columns = {}
+    upload.new_questions = []
     upload.items.filter(row__isnull=False, erased=False).delete()
     held_tables(upload).update(outcome="", message="")
     return start(upload, Batch.Kind.PREVIEW, Step.READING)
@@ -271,8 +276,12 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
     )
     upload.items.exclude(withdrawal=None, name_fingerprint="").update(withdrawal=None, name_fingerprint="")
     upload.items.filter(name_key="").update(patient_id="", lesion_id="")
-    upload.step, upload.holder = step, ""
-    upload.unknown_columns, upload.new_variables, upload.new_questions, upload.recodes = [], [], [], {}
+    upload.step = step
+    upload.holder = ""
+    upload.unknown_columns = []
+    upload.new_variables = []
+    upload.new_questions = []
+    upload.recodes = {}
     upload.read_columns = {} if step == Step.ABANDONED else upload.read_columns
     upload.save(
         update_fields=["step", "unknown_columns", "read_columns", "new_variables", "new_questions", "recodes", "holder"]

@@ -45,7 +45,8 @@ def advance(batch: Batch) -> None:
     batch.stage_count = len(pipeline.stages)
     following = pipeline.position(batch.stage_name) + 1 if batch.stage_name else 0
     for position, stage in enumerate(pipeline.stages[following:], following):
-        batch.stage, batch.stage_name = position, stage.name
+        batch.stage = position
+        batch.stage_name = stage.name
         shared = {"batch": batch, "stage": position, "stage_name": stage.name, "priority": pipeline.priority}
         payloads = stage.plan(pipeline.subject)
         if Job.objects.bulk_create(Job(number=n, payload=payload, **shared) for n, payload in enumerate(payloads)):
@@ -68,7 +69,9 @@ def start_once(user: Actor, study: Study, kind: str, action: str) -> Batch:
 
 def close(batch: Batch, state: State, error: str = "") -> None:
     batch.jobs.filter(state__in=ACTIVE).update(state=State.CANCELLED)
-    batch.state, batch.error, batch.finished_at = state, error, timezone.now()
+    batch.state = state
+    batch.error = error
+    batch.finished_at = timezone.now()
     batch.save()
     if batch.kind == Batch.Kind.RUN and state != State.CANCELLED:
         notices.notify(batch.run.created_by, batch.study, Notice.Kind.RUN)
@@ -93,7 +96,9 @@ def retry(*, user: Actor, batch: Batch) -> None:
         raise Refusal(f"Only failed or cancelled work can be retried, and this is {batch.state}.")
     if not batch.jobs.exclude(state=State.DONE).update(state=State.QUEUED, failures=0, error="", published_at=None):
         raise Refusal(f"This work cannot go on. {batch.error}")
-    batch.state, batch.error, batch.finished_at = State.QUEUED, "", None
+    batch.state = State.QUEUED
+    batch.error = ""
+    batch.finished_at = None
     batch.save()
     announce(batch.jobs.all())
     audit.record(batch.study, user, "work retried", batch)

@@ -21,7 +21,8 @@ from studies.management.files import walk
 from studies.management.parallel import Each
 from studies.models import Border, Image, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 READ = (Kind.IMAGE, Kind.MASK, Kind.ANNOTATION, Kind.ARCHIVE)
 
 
@@ -42,7 +43,8 @@ class LoosePhoto:
             raise Refusal(f"Its mask {unread[0].path} cannot be used. {unread[0].message}")
         if len({own.mask for own in self.masks}) > 1:
             raise Refusal(f"Different masks are for it: {' and '.join(own.path for own in self.masks[:5])}.")
-        data, facts = bytes(self.masks[0].mask or b""), self.masks[0].content
+        data = bytes(self.masks[0].mask or b"")
+        facts = self.masks[0].content
         height, width = picture.rgb.shape[:2]
         image = Image(height=height, width=width, orientation=picture.orientation)
         fitted, _ = fit_mask(data, facts | {"frame": facts["frame"] or self.mask_frame}, image, lambda: picture.rgb)

@@ -34,7 +34,8 @@ class PhotoTableCommand(PlainCommand):
             outcomes = each(partial(attempt, row_of), photos, "Measuring")
         done = []
         for photo, (values, remark) in zip(photos, outcomes, strict=True):
-            done += [(photo, values)] if values else []
+            if values:
+                done.append((photo, values))
             if not values:
                 problems.append(f"{photo.file}: {remark}")
             elif remark:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from studies.intake import recodes, report, uploads
 from studies.models import Upload, UploadItem
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 MOST_ALIKE = 10
 ALWAYS_NAMED = (Outcome.REFUSED, Outcome.CHANGED)
 PLURALS = {Kind.OTHER: "Other files", Kind.ANNOTATION: "Files of outlines"}

@@ -73,7 +73,8 @@ def pinned(result: FeatureResult) -> dict[str, Border]:
 
 def versions_read(context: RunContext) -> dict[str, str]:
     """Of the segmenters whose borders the run read."""
-    read, found = [pk for result in context.results for pk in result.inputs["borders"].values()], defaultdict(set)
+    read = [pk for result in context.results for pk in result.inputs["borders"].values()]
+    found = defaultdict(set)
     for ids in chunks(read, 5000):
         for name, version in Border.objects.filter(pk__in=ids).exclude(version="").values_list("name", "version"):
             found[f"segmenter {name}"].add(version)

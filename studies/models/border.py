@@ -13,7 +13,8 @@ from studies.models.schemas import SchemaField
 class Border(models.Model):
     """A mask in an image's working frame. It never changes: a redraw is a new row."""
 
-    MANUAL, AUTO = "manual", "auto"
+    MANUAL = "manual"
+    AUTO = "auto"
     CHOICE = "selector-choice"
 
     class Kind(models.TextChoices):

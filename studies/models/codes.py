@@ -7,7 +7,8 @@ ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # no look-alikes; the letter prefix
 
 
 def code(prefix: str) -> str:
-    number, base = secrets.randbelow(len(ALPHABET) ** 10), len(ALPHABET)
+    number = secrets.randbelow(len(ALPHABET) ** 10)
+    base = len(ALPHABET)
     return f"{prefix}-" + "".join(ALPHABET[number // base**place % base] for place in range(10))
 
 

@@ -130,7 +130,8 @@ class UploadItem(models.Model):
         ]
 
     def report(self, outcome: str, message: str = "") -> None:
-        self.outcome, self.message = outcome, message
+        self.outcome = outcome
+        self.message = message
 
 
 class Waiting(models.Model):

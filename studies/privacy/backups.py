@@ -28,7 +28,9 @@ from studies.privacy.database_copies import CLEAN, copy_rows, frozen_view, migra
 logger = logging.getLogger(__name__)
 
 FORMAT = 2
-MANIFEST, DATABASE, FILES = "manifest.json", "database.sqlite3", "files/"
+MANIFEST = "manifest.json"
+DATABASE = "database.sqlite3"
+FILES = "files/"
 TRIES = 3
 Problem = Damage.Problem
 
@@ -107,9 +109,11 @@ class Writer:
     def add_picture(self, twins: list[Image]) -> None:
         for image in twins:
             self.add_stored(image.original, image.original_hash, f"{image.code}: {Damage.ORIGINAL}")
-        checked, first = renditions.check(twins), twins[0]
+        checked = renditions.check(twins)
+        first = twins[0]
         for name in renditions.stored_names(first):
-            key, what = storage.rendition_key(first.study_id, first.pixel_hash, name), f"{first.code}: {name}"
+            key = storage.rendition_key(first.study_id, first.pixel_hash, name)
+            what = f"{first.code}: {name}"
             if data := (checked.good | checked.rebuilt).get(name):
                 self.add(FILES + key, io.BytesIO(data))
             else:
@@ -128,7 +132,9 @@ def write_zip(path: Path, folder: Path) -> Report:
         migrate(CLEAN)
         with frozen_view(folder) as source:
             copy_rows(source, CLEAN)
-        images, received, withdrawals = images_in(CLEAN), received_files(CLEAN), withdrawals_in(CLEAN)
+        images = images_in(CLEAN)
+        received = received_files(CLEAN)
+        withdrawals = withdrawals_in(CLEAN)
         early = set(early_renditions(CLEAN)) - image_keys(images)
     with zipfile.ZipFile(path, "w") as archive:
         writer = Writer(archive)

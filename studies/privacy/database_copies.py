@@ -17,7 +17,9 @@ from django.db.utils import ConnectionHandler
 from studies.core.immutability import erasing
 from studies.core.paging import paged
 
-SNAPSHOT, CLEAN = "snapshot", "clean"  # connection aliases
+# Connection aliases.
+SNAPSHOT = "snapshot"
+CLEAN = "clean"
 PAGE_ROWS = 200
 # Logins, login attempts, and rows about the processes of one installation.
 LEFT_OUT = {

@@ -134,7 +134,8 @@ def add_lesions(person: Person, rows: list[tuple[str, str, str]], images: list[I
     stated = {id_key(lesion_id) for _, patient_id, lesion_id in rows if patient_id and person.owns(patient_id, "")}
     shown = {image.lesion_id for image in images}
     patients = {patient.pk for patient in person.patients}
-    wanted, theirs = (person.lesion_ids | stated) - {""}, []
+    wanted = (person.lesion_ids | stated) - {""}
+    theirs = []
     for pk, text, patient in person.site.lesion_set.values_list("pk", "source_id", "patient"):
         if patient in patients or pk in shown or (patient is None and id_key(text) in wanted):
             theirs.append(pk)
@@ -206,7 +207,8 @@ def former_images(person: Person) -> QuerySet[Image]:
 
 def doubts(person: Person) -> list[Doubt]:
     """Images that erasing the person would leave, and that someone should look at."""
-    site, theirs = person.site, [image.pk for image in person.images]
+    site = person.site
+    theirs = [image.pk for image in person.images]
     stripped = set(map(without_zeros, person.patient_ids))
     namesakes = [pk for pk, text in site.patient_set.values_list("pk", "source_id") if without_zeros(text) in stripped]
     telling = as_words(text for text in person.patient_ids if len(text) >= SHORTEST_TELLING_ID)

@@ -169,7 +169,9 @@ def check_found(person: Person, left: list[Doubt], shown: Collection[str] | None
 
 def erase(user: Actor, person: Person, left: list[Doubt], tombstone: Withdrawal | None = None) -> Withdrawal:
     """In the caller's transaction, with the study locked. The files go once that has committed."""
-    site, study, images = person.site, person.site.study, person.images
+    site = person.site
+    study = person.site.study
+    images = person.images
     image_codes = [image.code for image in images]
     take_in_former_ids(person)
     tombstone = engrave(person, tombstone or earlier_tombstone(person))
@@ -216,7 +218,8 @@ def record_codes(before: object) -> list[str]:
 
 def engrave(person: Person, tombstone: Withdrawal | None) -> Withdrawal:
     """The person's tombstone, which may be an earlier one that grows."""
-    study, images = person.site.study, person.images
+    study = person.site.study
+    images = person.images
     if tombstone is None:
         code = next(map(str, [*person.patients, *person.lesions, *images]), codes.patient_code())
         tombstone = Withdrawal(site=person.site, code=code, image_codes=[], fingerprints=[])
@@ -253,7 +256,8 @@ def mark_cohorts_and_runs(images: list[Image]) -> None:
 
 def forget_uploads(person: Person) -> None:
     """Unfinished uploads go on without the person."""
-    site, theirs = person.site, UploadItem.objects.filter(pk__in=person.items)
+    site = person.site
+    theirs = UploadItem.objects.filter(pk__in=person.items)
     for upload in list(site.study.uploads.filter(step__in=Upload.OPEN)):
         own = theirs.filter(upload=upload)
         if upload.step == Upload.Step.APPLYING:

@@ -26,14 +26,18 @@ def record_withdrawals(upload: Upload, items: list[UploadItem]) -> None:
 
 
 def record_withdrawal(upload: Upload, row: dict[str, str]) -> tuple[str, str]:
-    study, user = upload.study, sender_of(upload)
+    study = upload.study
+    user = sender_of(upload)
     if not rights.has_role(user, study, rights.OWNERS):
         raise Refusal("Only owners apply a table of withdrawals.")
-    code, lists = row["withdrawal"].upper(), [row.get(column, "") for column in ("images", "fingerprints", "glances")]
+    code = row["withdrawal"].upper()
+    lists = [row.get(column, "") for column in ("images", "fingerprints", "glances")]
     if row["check"].lower() != check_of(study, row["their_site"], code, *lists):
         raise Refusal("This row is from another study, or has been changed or cut short. Export the table again.")
     site = find_site(study, row["their_site"]) or create_site(user=user, study=study, name=row["their_site"])
-    image_codes, marks, glances = lists[0].upper().split(), set(lists[1].lower().split()), lists[2].lower().split()
+    image_codes = lists[0].upper().split()
+    marks = set(lists[1].lower().split())
+    glances = lists[2].lower().split()
     tombstone = site.withdrawals.filter(code=code).first()
     person = person_known_by(site, image_codes, marks)
     if tombstone and marks <= set(tombstone.fingerprints) and not (person.images or person.patients):

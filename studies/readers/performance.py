@@ -25,14 +25,18 @@ RUN = "run "  # in front of its name, where it stands for an arm
 
 def named_class(cohort: Cohort, answer: str) -> int | None:
     """The place of the class that an answer names or falls under, or of the only one that falls under it."""
-    path, found, taken_in = diagnoses.find(answer), [], []
+    path = diagnoses.find(answer)
+    found = []
+    taken_in = []
     for number, name in enumerate(cohort.classes):
         own = [diagnoses.find(part) for part in name.split(" or ")]
-        own += (cohort.positive, cohort.negative)[number].split("|") if cohort.has_two_classes else []
+        if cohort.has_two_classes:
+            own += (cohort.positive, cohort.negative)[number].split("|")
         if answer.casefold() == name.casefold():
             return number
         found += [(len(wider), number) for wider in own if path and wider and diagnoses.within(path, wider)]
-        taken_in += [number] * any(path and narrower and diagnoses.within(narrower, path) for narrower in own)
+        if any(path and narrower and diagnoses.within(narrower, path) for narrower in own):
+            taken_in.append(number)
     return max(found)[1] if found else taken_in[0] if len(taken_in) == 1 else None
 
 
@@ -75,12 +79,16 @@ class Performance:
         if run and run.cohort.classes[:1] != cohort.classes[:1]:
             raise Refusal(f"{run} does not score {cohort.classes[0]}, the positive class of {cohort}.")
         self.scores = held_out_scores(run) if run else {}
-        self.readings, self.cohort, self.question, self.run = readings, cohort, usable[question], run
+        self.readings = readings
+        self.cohort = cohort
+        self.question = usable[question]
+        self.run = run
         in_round = {own.image for own in readings.cases}
         listed = cohort.members.order_by("pk").values_list("image", "class_number", "group_number")
         members = np.array([row for row in listed if row[0] in in_round], int).reshape(-1, 3)
         self.images, self.classes, self.groups = members.T
-        self.positive, self.outside = self.classes == 0, len(in_round) - len(members)
+        self.positive = self.classes == 0
+        self.outside = len(in_round) - len(members)
         self.names_classes = names_classes(self.question, cohort)
 
     @cached_property
@@ -150,7 +158,8 @@ class Performance:
         """Each two arms, and then each arm with the run."""
         if not self.cohort.has_two_classes:
             raise Refusal(f"AUCs are compared for two classes, and {self.cohort} has {len(self.cohort.classes)}.")
-        sides, listed = dict(self.ratings), list(combinations(self.ratings, 2))
+        sides = dict(self.ratings)
+        listed = list(combinations(self.ratings, 2))
         if self.run:
             sides[name := RUN + self.run.name] = np.tile(self.run_scores, (len(self.readings.readers), 1))
             listed += [(arm, name) for arm in self.ratings]

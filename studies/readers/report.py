@@ -35,7 +35,8 @@ def labeled(readings: Readings, name: str, arm: str) -> str:
 def agreement_table(readings: Readings) -> Table:
     found = list(agreement.overall(readings))
     names = {"fleiss_kappa": "Fleiss' kappa", "alpha": "Krippendorff's alpha"}
-    names |= {"dice": "Dice"} if any(own.dice for own in found) else {}
+    if any(own.dice for own in found):
+        names |= {"dice": "Dice"}
     rows = [
         [
             labeled(readings, own.question, own.arm),
@@ -54,7 +55,8 @@ def agreement_table(readings: Readings) -> Table:
 def cross_tables(rating: agreement.Rated) -> Iterator[Table]:
     """For the one question of a round of borders or cysts."""
     choices = [own for own in rating.question.choices if not own.abstains]
-    names, kappa = [own.label for own in choices], "Quadratic weighted kappa" if rating.question.ordered else "Kappa"
+    names = [own.label for own in choices]
+    kappa = "Quadratic weighted kappa" if rating.question.ordered else "Kappa"
     for pair in agreement.pairs(rating):
         counts = Counter(pair.answers)
         rows = [[a.label, *(counts[a.value, b.value] for b in choices)] for a in choices]
@@ -63,7 +65,8 @@ def cross_tables(rating: agreement.Rated) -> Iterator[Table]:
 
 
 def pair_tables(readings: Readings) -> Iterator[Table]:
-    ratings, count = list(agreement.rated(readings)), len(readings.readers)
+    ratings = list(agreement.rated(readings))
+    count = len(readings.readers)
     note = f"Cohen's kappa, with quadratic weights where answers have an order. {RESAMPLED}"
     if 0 < len(ratings) * count * (count - 1) / 2 <= MOST_PAIRS:
         rows = [
@@ -138,10 +141,10 @@ def accuracy_table(judged: Performance) -> Table:
     note = f"“{judged.question.label}” against the classes of {judged.cohort}, with 95% intervals."
     if not judged.names_classes:
         note += f" A yes, or a higher answer, is taken to speak for {judged.cohort.classes[0]}."
-        note += " The rates call it from the middle of the range up." * (
-            judged.cut is not None and judged.question.type != "yes-no"
-        )
-    note += f" Cases that are not in the cohort are left out: {judged.outside:,}." * bool(judged.outside)
+        if judged.cut is not None and judged.question.type != "yes-no":
+            note += " The rates call it from the middle of the range up."
+    if judged.outside:
+        note += f" Cases that are not in the cohort are left out: {judged.outside:,}."
     return Table("Each reader", ["Reader", *(FIGURES[name][0] for name in names), "Answered", "Missing"], rows, note)
 
 
@@ -189,15 +192,17 @@ def sections(round_: Round, judged: Performance | None = None) -> list[Section]:
 
 
 def methods_paragraph(readings: Readings) -> str:
-    round_, arms = readings.round, readings.round.plan.get("arms", ())
+    round_ = readings.round
+    arms = readings.round.plan.get("arms", ())
     images = len({own.image for own in readings.cases})
     sentences = [f"{len(readings.readers)} readers answered the form “{readings.form.title}” for {images:,} images."]
     if round_.plan.get("imported"):
         return f"{sentences[0]} Their answers were collected elsewhere. Missing answers were not filled in."
     sentences.append("They were not shown the diagnosis or each other's answers, and each had their own random order.")
     for arm in arms:
-        aids = [*["the clinical photo"] * arm.get("clinical", False), *arm.get("variables", ())]
-        aids += [f"the held-out score of the run {arm['run']}"] if arm.get("run") else []
+        aids = [*(["the clinical photo"] if arm.get("clinical", False) else []), *arm.get("variables", ())]
+        if arm.get("run"):
+            aids.append(f"the held-out score of the run {arm['run']}")
         sentences.append(f"The arm “{arm['name']}” showed {', '.join(['the photo', *aids])}.")
     if len(arms) > 1:
         days = round_.plan["wait_days"]

@@ -17,13 +17,18 @@ class Score(NamedTuple):
     threshold: float
 
 
+def can_aid_readers(context: RunContext[Any]) -> bool:
+    return bool(context.run.digest) and context.run.cohort.has_two_classes and not context.method.image_score
+
+
 def held_out_scores(run: Run) -> dict[int, Score]:
     """By image: its mean over the splits that tested it. One that none tested has no score."""
     context: RunContext[Any] = RunContext(run)
-    if not run.digest or context.method.image_score or not run.cohort.has_two_classes:
+    if not can_aid_readers(context):
         raise Refusal(f"{run} is no finished run that scores two classes.")
     series = chosen_series(context, None)
     values = summaries.scores_of(context, series).values
-    tested, cuts = ~np.isnan(values), np.broadcast_to(summaries.thresholds_of(series)[:, None], values.shape)
+    tested = ~np.isnan(values)
+    cuts = np.broadcast_to(summaries.thresholds_of(series)[:, None], values.shape)
     means = zip(context.members, *(mean_over_splits(own, tested)[0].tolist() for own in (values, cuts)), strict=True)
     return {member.image_id: Score(value, cut) for member, value, cut in means if not np.isnan(value)}

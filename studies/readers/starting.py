@@ -21,7 +21,9 @@ from studies.models.schemas import Arm
 from studies.readers.run_scores import held_out_scores
 
 Purpose = RoundItem.Purpose
-MOST_ARMS, MOST_ASSIGNMENTS, LONGEST_WAIT = 4, 500_000, 365
+MOST_ARMS = 4
+MOST_ASSIGNMENTS = 500_000
+LONGEST_WAIT = 365
 THE_TRUTH = ("diagnosis", "mel_")  # what such variables' names begin with. Only melanomas have the second
 
 
@@ -34,7 +36,8 @@ class Shown:
 
     def __init__(self, study: Study, arm: Arm, class_by: str) -> None:
         check_name(arm["name"], "an arm")
-        self.name, catalog = arm["name"][:40], variables.catalog(study)
+        self.name = arm["name"][:40]
+        catalog = variables.catalog(study)
         self.variables = [variables.find(catalog, name) for name in arm.get("variables", ())]
         if hidden := [
             own for own in self.variables if own.identifying or own.name.startswith(THE_TRUTH) or own.name == class_by
@@ -57,7 +60,8 @@ class Shown:
             (own.title, variables.as_text(variables.value_of(image, own)) or "not recorded") for own in self.variables
         ]
         if self.run:
-            (score, threshold), classes = self.scores[image.pk], self.run.cohort.classes
+            (score, threshold) = self.scores[image.pk]
+            classes = self.run.cohort.classes
             aids.append(
                 (f"Model's score for {classes[0]}", f"{score:.2f}, so it suggests {classes[score < threshold]}")
             )
@@ -94,7 +98,8 @@ def start_reading(
     repeats: int = 0,
 ) -> Round:
     """Every reader gets every case, unless `grades_per_item` says fewer. The limit counts cases, not practice."""
-    selection, arms = selection or rounds.Selection(), list(arms) or [{"name": "main"}]
+    selection = selection or rounds.Selection()
+    arms = list(arms) or [{"name": "main"}]
     each = grades_per_item or len(set(graders))
     round_ = rounds.open_round(user, study, name, graders, adjudicator, kind=Round.Kind.FORM, grades_per_item=each)
     if (
@@ -145,7 +150,8 @@ def dealt(round_: Round, items: list[RoundItem]) -> Iterator[Assignment]:
     arms = list(dict.fromkeys(item.arm for item in items))
     turns = {image: turn for turn, image in enumerate(dict.fromkeys(item.image_id for item in items))}
     for seat, reader in enumerate(readers):
-        order, hands = random.Random(f"{round_.seed}-{reader.pk}"), defaultdict(list)
+        order = random.Random(f"{round_.seed}-{reader.pk}")
+        hands = defaultdict(list)
         for item in items:
             if (
                 item.purpose == Purpose.PRACTICE

@@ -25,15 +25,18 @@ def baseline_values(context: RunContext, name: str, train: Flags) -> Floats:
         share = context.lesion_shares
         return share if (auc(share[train], positive[train]) or 0) >= 0.5 else -share
     # A site scores its share of positives on the training side, and an unseen site the overall share.
-    site, overall = context.site_numbers, positive[train].mean()
+    site = context.site_numbers
+    overall = positive[train].mean()
     return ((np.bincount(site, positive & train) + overall) / (np.bincount(site, train) + 1))[site]
 
 
 def baseline(context: RunContext, name: str, beside: Series | None = None) -> Scores:
     """Computed from the frozen cohort whenever it is wanted, on the images that the run scored."""
-    series, positive = beside or context.method.main_series(context), context.positive
+    series = beside or context.method.main_series(context)
+    positive = context.positive
     scored = ~np.isnan(scores_of(context, series).values) if series else context.test
-    values, metrics = np.full(context.test.shape, np.nan), dict[int, dict[str, float | None]]()
+    values = np.full(context.test.shape, np.nan)
+    metrics = dict[int, dict[str, float | None]]()
     for (number, train, test), own, has_score in zip(context.splits, values, scored, strict=True):
         metrics[number] = {}
         if len(np.unique(positive[train])) == 2 and (name != "size" or context.run.cohort.has_borders):

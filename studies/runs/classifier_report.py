@@ -63,14 +63,15 @@ def accuracy_table(context: RunContext, series: Series, overall: Summary) -> Tab
 
 
 def confusion_table(context: RunContext, cases: Cases) -> Table:
-    names, shared_out = class_names(context), cases.count() < len(cases.images)
+    names = class_names(context)
+    shared_out = cases.count() < len(cases.images)
     counts = accuracy.confusion(cases)
     rows = [[name, *(f"{n:,.{int(shared_out)}f}" for n in own)] for name, own in zip(names, counts, strict=True)]
-    note = shared_out * (
+    note = (
         "Each image counts once. If several splits tested it, it is shared out among their calls."
         " So rates from this table differ somewhat from the means over the test sides."
     )
-    return Table("Confusion matrix", ["Truth", *(f"Called {name}" for name in names)], rows, note)
+    return Table("Confusion matrix", ["Truth", *(f"Called {name}" for name in names)], rows, note if shared_out else "")
 
 
 def baseline_table(rivals: Mapping[str, Cases]) -> Table:
@@ -82,7 +83,8 @@ def baseline_table(rivals: Mapping[str, Cases]) -> Table:
 
 def test_curves(cases: Cases) -> list[Floats]:
     """One for each random split. Otherwise one, in which sites weigh as they do in the AUC."""
-    curves, pairs = [], []
+    curves = []
+    pairs = []
     for own in (cases.sets == number for number in np.unique(cases.sets)):
         if count := cases.positive[own].sum() * (~cases.positive[own]).sum():
             curves.append(roc_curve(cases.scores[own], cases.positive[own]))
@@ -99,7 +101,7 @@ def roc_figure(context: RunContext, rivals: Mapping[str, Cases]) -> Figure:
         charts.roc_curves(figure, curves)
 
     is_random = context.design is Design.RANDOM
-    return Figure("ROC curves", draw, "Means over the test sides, with one SD around the first." * is_random)
+    return Figure("ROC curves", draw, ("Means over the test sides, with one SD around the first." if is_random else ""))
 
 
 def calibration_figure(context: RunContext, cases: Cases) -> Figure:
@@ -127,9 +129,12 @@ def subgroup_table(context: RunContext, groups: Sequence[Summary]) -> Table:
 
 
 def mistakes(context: RunContext, series: Series, count: int = 12) -> Gallery:
-    values, names = summaries.scores_of(context, series).values, class_names(context)
-    tested, called = ~np.isnan(values), values >= summaries.thresholds_of(series)[:, None]
-    wrong, tries = (tested & (called != context.positive)).sum(axis=0), tested.sum(axis=0)
+    values = summaries.scores_of(context, series).values
+    names = class_names(context)
+    tested = ~np.isnan(values)
+    called = values >= summaries.thresholds_of(series)[:, None]
+    wrong = (tested & (called != context.positive)).sum(axis=0)
+    tries = tested.sum(axis=0)
     worst = [row for row in np.lexsort((tries, -wrong)) if wrong[row] and context.viewable[row]][:count]
     captions = [
         (context.members[r].code, f"{names[not context.positive[r]]}, wrong in {wrong[r]} of {tries[r]}") for r in worst

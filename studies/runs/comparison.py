@@ -91,7 +91,8 @@ def chosen_series(context: RunContext, number: int | None) -> Series:
 
 
 def entries(chosen: Sequence[Choice], with_baselines: bool) -> list[Entry]:
-    contexts, made = dict[int, RunContext](), []
+    contexts = dict[int, RunContext]()
+    made = []
     for run, number in chosen:
         context = contexts.setdefault(run.pk, RunContext(run))
         series = chosen_series(context, number)
@@ -150,10 +151,8 @@ def pair(reference: Entry, entry: Entry) -> Row:
     def paired_cases(series: Series, values: Floats) -> Cases:
         return summaries.cases_of(context, Scores(series, np.where(both, values, np.nan)))
 
-    first, second = (
-        paired_cases(reference.scores.series, reference.scores.values),
-        paired_cases(entry.scores.series, theirs),
-    )
+    first = paired_cases(reference.scores.series, reference.scores.values)
+    second = paired_cases(entry.scores.series, theirs)
     ours, other = (summaries.measure_main(context, cases) for cases in (first, second))
     if ours is None or other is None:
         raise Refusal("Too few test images were scored by both.")
@@ -168,9 +167,11 @@ def pair(reference: Entry, entry: Entry) -> Row:
     if ours.binary or reference.metric == "auc":
         row.share_test = intervals.share_test_name(first)
     either = tested_codes(reference, reference.scores.values) | tested_codes(entry, entry.scores.values)
-    row.test, row.splits = summaries.interval_name(context, first), int(both.any(axis=1).sum())
+    row.test = summaries.interval_name(context, first)
+    row.splits = int(both.any(axis=1).sum())
     row.test = row.share_test if ours.binary else row.test
-    row.images, row.dropped = first.count(), len(either) - first.count()
+    row.images = first.count()
+    row.dropped = len(either) - first.count()
     return row
 
 

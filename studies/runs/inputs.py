@@ -88,10 +88,8 @@ def own_features(user: Actor, cohort: Cohort, data: bytes, names: Iterable[str] 
     images = rights.images(user).filter(study=cohort.study).only("code", "name_key")
     members = {member.image_id: member for member in cohort.members.select_related("image")}
     by_source = rights.has_role(user, cohort.study, rights.OWNERS)
-    own, others = (
-        ImageNames((m.image for m in members.values()), by_source=by_source),
-        ImageNames(images, by_source=by_source),
-    )
+    own = ImageNames((m.image for m in members.values()), by_source=by_source)
+    others = ImageNames(images, by_source=by_source)
     found: dict[int, Any] = {}
     for row, name, values in feature_rows(data, None if names is None else dict.fromkeys(names)):
         try:

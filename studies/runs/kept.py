@@ -26,7 +26,8 @@ class Report:
     """For one choice of result and split."""
 
     def __init__(self, context: RunContext, asked: Mapping[str, str]) -> None:
-        self.context, self.run = context, context.run
+        self.context = context
+        self.run = context.run
         self.choices: dict[str, str] = {}
         if self.run.digest and context.series:
             self.choices = {

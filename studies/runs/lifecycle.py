@@ -49,7 +49,7 @@ def lacking(method: Method[Any], cohort: Cohort) -> str:
     count = len(cohort.classes)
     if method.needs_labels and count != 2 and not (count > 2 and method.takes_many_classes):
         has = f"has {count}" if count else "is unlabelled"
-        return f"a cohort with two classes{' or more' * method.takes_many_classes}, and {cohort} {has}"
+        return f"a cohort with two classes{' or more' if method.takes_many_classes else ''}, and {cohort} {has}"
     if method.needs_borders and not cohort.has_borders:
         return f"lesion borders, and {cohort} was frozen with none"
     if method.needs_training and cohort.test_only:
@@ -86,7 +86,8 @@ def create_run(
     **details: Any,
 ) -> Run:
     """`inputs` are by member id."""
-    study, method = cohort.study, registry.get(method_name)
+    study = cohort.study
+    method = registry.get(method_name)
     rights.require_role(user, study, rights.RESEARCHERS)
     lock(study)
     if not Cohort.objects.filter(pk=cohort.pk).exists():
@@ -221,14 +222,16 @@ def pipeline(batch: Batch) -> Pipeline[RunContext[Any]]:
 
 
 def conclude(context: RunContext, _: None) -> Save:
-    run, digest = context.run, hashlib.sha256()
+    run = context.run
+    digest = hashlib.sha256()
     for ids in chunks(run.results.order_by("member").values_list("pk", flat=True), 500):
         for vector in run.results.filter(pk__in=ids).order_by("member").values_list("vector", flat=True):
             digest.update(vector or b"")
     digest.update(
         json.dumps(list(Metric.objects.filter(run=run).values_list("scores", flat=True)), sort_keys=True).encode()
     )
-    versions_read, record = context.method.versions(context), method_record(context)
+    versions_read = context.method.versions(context)
+    record = method_record(context)
     conclusions = {"digest": digest.hexdigest(), "versions": run.versions | versions_read, **headline(context)}
     return lambda: Run.objects.filter(pk=run.pk).update(method_record=record, **conclusions)
 
@@ -242,7 +245,8 @@ def store_report(context: RunContext, _: None) -> None:
 
 
 def method_record(context: RunContext[Any]) -> MethodRecord:
-    method, main = context.method, context.method.main_series(context)
+    method = context.method
+    main = context.method.main_series(context)
     return {
         "title": method.title,
         "description": method.describe(context),

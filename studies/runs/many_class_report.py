@@ -57,16 +57,20 @@ def calls_of(context: RunContext[Any]) -> Any:
 
 
 def confusion_table(context: RunContext[Any]) -> Table:
-    names, calls = context.run.cohort.classes, calls_of(context)
+    names = context.run.cohort.classes
+    calls = calls_of(context)
     shared_out = bool((~np.isnan(calls)).sum(axis=0).max() > 1)
     counts = confusion(calls, context.classes, len(names))
     rows = [[name, *(f"{n:,.{int(shared_out)}f}" for n in own)] for name, own in zip(names, counts, strict=True)]
-    note = "Rows are the truth, and columns the call." + " An image is shared out among its splits' calls." * shared_out
+    note = "Rows are the truth, and columns the call." + (
+        " An image is shared out among its splits' calls." if shared_out else ""
+    )
     return Table("Confusion matrix", ["Truth", *names], rows, note)
 
 
 def mistakes(context: RunContext[Any], count: int = 12) -> Gallery:
-    names, calls = context.run.cohort.classes, calls_of(context)
+    names = context.run.cohort.classes
+    calls = calls_of(context)
     wrong = ~np.isnan(calls) & (calls != context.classes)
     worst = [
         row for row in np.argsort(-wrong.sum(axis=0), kind="stable") if wrong[:, row].any() and context.viewable[row]

@@ -10,7 +10,8 @@ from studies.jobs.pipeline import Save
 from studies.runs.context import CORRECT, RunContext
 from studies.runs.series import Column, Series
 
-CALL, SCORE = "call", "score"
+CALL = "call"
+SCORE = "score"
 
 
 def columns(classes: Sequence[str], splits: Sequence[int]) -> list[Column]:
@@ -29,7 +30,8 @@ def save_class_scores(context: RunContext[Any], scores: Floats) -> Save:
     for sides, own in zip(context.splits, scores, strict=True):
         scored = ~np.isnan(own).any(axis=1)
         calls = np.nan_to_num(own).argmax(axis=1)
-        right, tested = calls == context.classes, scored & sides.test
+        right = calls == context.classes
+        tested = scored & sides.test
         context.column(sides.number, {}, CALL)[scored] = calls[scored]
         context.column(sides.number, {}, CORRECT)[scored] = right[scored]
         for name, values in zip(context.run.cohort.classes, own.T, strict=True):

@@ -50,7 +50,8 @@ P = TypeVar("P", bound=Parameters)
 class BadParameter(Refusal):
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"Parameter {name}: {problem}" if name else problem)
-        self.name, self.problem = name, problem
+        self.name = name
+        self.problem = problem
 
 
 @dataclass(frozen=True)

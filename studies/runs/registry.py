@@ -12,12 +12,12 @@ from studies.runs.stored import stand_in
 
 # Loaded when needed, so that a worker imports only the libraries of the method at hand.
 BUILT_IN = {
+    "measurements": "studies.methods.measurements.method:METHOD",
     "color": "studies.methods.color.method:METHOD",
     "border-selection": "studies.methods.border_selection.method:METHOD",
     "segmentation": "studies.methods.segmentation.method:METHOD",
     "milia": "studies.methods.milia.method:METHOD",
     "embedding": "studies.methods.embedding.method:METHOD",
-    "measurements": "studies.methods.measurements.method:METHOD",
     "validation": "studies.methods.validation.method:METHOD",
     "external": "studies.methods.external.method:METHOD",
 }

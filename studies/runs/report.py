@@ -29,7 +29,8 @@ def testing(context: RunContext, choices: Mapping[str, str]) -> cohort_report.Te
     """For the flow of images."""
     if (series := shown_series(context, choices)) is None:
         return None
-    listed, scored = context.test.any(axis=0), ~np.isnan(scores_of(context, series).values).all(axis=0)
+    listed = context.test.any(axis=0)
+    scored = ~np.isnan(scores_of(context, series).values).all(axis=0)
     analyzed = sum(not result.excluded for result in context.results)
     tested = Counter(member.class_number for member in compress(context.members, np.ravel(scored)))
     return cohort_report.Testing(analyzed - int(listed.sum()), int((listed & ~scored).sum()), tested)

@@ -26,7 +26,8 @@ class Series:
     @property
     def setting_label(self) -> str:
         parts = (
-            f"{k.removesuffix('_percent')} {v}{'%' * k.endswith('_percent')}" for k, v in sorted(self.setting.items())
+            f"{k.removesuffix('_percent')} {v}{'%' if k.endswith('_percent') else ''}"
+            for k, v in sorted(self.setting.items())
         )
         return ", ".join(parts).replace("_", " ")
 

@@ -40,12 +40,14 @@ def uses_of(work: Work) -> list[str]:
     if isinstance(work, Cohort):
         models = [f"the model {model}" for model in work.trained_models.defer("data").order_by("pk")]
         return [*(f"the run {name}" for name in work.runs.order_by("name").values_list("name", flat=True)), *models]
-    found = ["its own unfinished work (cancel it first)"] * Batch.objects.filter(
-        pk=work.batch_id or 0, state__in=ACTIVE
-    ).exists()
+    found = (
+        ["its own unfinished work (cancel it first)"]
+        if Batch.objects.filter(pk=work.batch_id or 0, state__in=ACTIVE).exists()
+        else []
+    )
     if isinstance(work, TrainedModel):
         return found + [f"the run {name}" for name in validations(work).order_by("name").values_list("name", flat=True)]
-    return found + ["the study's automatic borders"] * Study.objects.filter(selector__run=work).exists()
+    return found + (["the study's automatic borders"] if Study.objects.filter(selector__run=work).exists() else [])
 
 
 @transaction.atomic

@@ -150,7 +150,8 @@ def without_erased(context: RunContext, series: Series) -> Series:
     scores = {}
     for (number, stored), values in zip(series.scores.items(), scores_of(context, series).values, strict=True):
         tested = ~np.isnan(values)
-        own, positive = values[tested], context.positive[tested]
+        own = values[tested]
+        positive = context.positive[tested]
         scores[number] = stored | side_metrics("test", own, positive, stored["threshold"] or 0)
         scores[number]["test_auc"] = auc(own, positive)
     return replace(series, scores=scores)

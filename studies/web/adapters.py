@@ -77,7 +77,7 @@ def turn_back(request: HttpRequest, message: str, came_from: str | None) -> NoRe
 def provider_failed(request: HttpRequest, cause: object, came_from: str | None) -> NoReturn:
     logger.warning("Single sign-on failed: %s", cause)
     problem = f"Signing on with {settings.OIDC_NAME} did not work: it refused, or did not answer."
-    turn_back(request, problem + " Your link still works." * bool(token_in(came_from)), came_from)
+    turn_back(request, problem + (" Your link still works." if token_in(came_from) else ""), came_from)
 
 
 def free_username(wanted: str) -> str:

@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
+from itertools import compress
 
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
+from django.utils import timezone
 
 from studies.core import rights
 from studies.grading import drawing, queues
 from studies.images import candidates, duplicates, renewal
 from studies.images.looks import HIGH_DOUBT
-from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting
+from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting, Withdrawal
 from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
+from studies.runs.trained.records import validations
 
-Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name, and its arguments after the study
+Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name and query, and its arguments
+REMINDING = timedelta(days=30)
 ANSWERS = {Round.Kind.BORDERS: "grades", Round.Kind.CYSTS: "marks", Round.Kind.DRAWING: "drawings"}
 
 
@@ -31,17 +36,32 @@ def next_steps(user: User, study: Study, roles: set[str]) -> list[Step]:
     own_sites = list(rights.own_sites(user).filter(study=study))
     has_images = study.images.filter(IN_USE, Q() if researches else Q(site__in=own_sites)).exists()
     uploads = list(open_uploads(user, study))
-    drafts = [*uploads, *own_work(user, study)]
-    if Role.OWNER in roles and not own_sites:
-        drafts.append(("Add the clinics that take part, and invite their people.", "People and sites", "people"))
+    drafts = [*(take_downs(study) if Role.OWNER in roles else ()), *uploads, *own_work(user, study)]
     if sends and not has_images and not uploads:
         drafts.append(("There are no images yet.", "Upload images", "uploads"))
+    if Role.OWNER in roles and not own_sites:
+        drafts.append(("If other clinics take part, add them and invite their people.", "People and sites", "people"))
     drafts += gaps(user, study, own_sites)
     if researches and has_images:
-        drafts += [*borders(study, is_owner=Role.OWNER in roles), *open_rounds(study), *experiments(study)]
+        drafts += borders(study, is_owner=Role.OWNER in roles)
+        drafts += [*open_rounds(study), *experiments(study), *comparisons(study), *models(study)]
     if sends and not drafts:
         drafts.append(("Nothing is waiting for you.", "Upload more", "uploads"))
-    return [Step(text, action, reverse(page, args=[study.slug, *rest])) for text, action, page, *rest in drafts]
+    return [Step(text, action, address(study, page, rest)) for text, action, page, *rest in drafts]
+
+
+def address(study: Study, page: str, arguments: list[object]) -> str:
+    name, mark, query = page.partition("?")
+    return reverse(name, args=[study.slug, *arguments]) + mark + query
+
+
+def take_downs(study: Study) -> Iterator[Draft]:
+    """Of the last month, since nothing here records that an archive has removed them."""
+    recent = Withdrawal.objects.filter(site__study=study, created_at__gt=timezone.now() - REMINDING)
+    erased = [code for codes in recent.values_list("image_codes", flat=True) for code in codes]
+    released = study.releases.filter(images__code__in=erased).values("cohort_name")
+    for name in study.cohorts.filter(name__in=released).order_by("pk").values_list("name", flat=True):
+        yield f"A release of “{name}” has photos of a patient who withdrew consent.", "See which", "release", name
 
 
 def open_uploads(user: User, study: Study) -> Iterator[Draft]:
@@ -96,17 +116,23 @@ def open_rounds(study: Study) -> Iterator[Draft]:
     ):
         if state not in (None, State.DONE):
             yield f"Round “{name}” has no candidates yet.", "Open it", "round", name
-        elif wanted := [ANSWERS.get(Round.Kind(kind), "answers")] * graded + ["adjudication"] * rulings:
+        elif graded or rulings:
+            wanted = compress((ANSWERS.get(Round.Kind(kind), "answers"), "adjudication"), (graded, rulings))
             yield f"Round “{name}” awaits {' and '.join(wanted)}.", "See its progress", "round", name
+        elif kind == Round.Kind.FORM:
+            yield f"The reader study “{name}” is finished.", "See how they did", "round", name
 
 
 def experiments(study: Study) -> Iterator[Draft]:
     runs = study.runs.filter(archived=False).select_related("batch").defer("columns").order_by("pk")
     if (latest := runs.last()) is None:
-        if study.cohorts.filter(archived=False).exists():
-            yield "A cohort is ready for an experiment.", "New run", "run-new"
-        else:
+        cohort = study.cohorts.filter(archived=False).order_by("pk").last()
+        if cohort is None:
             yield "Freeze a cohort to run experiments on.", "New cohort", "cohort-new"
+        elif not (cohort.test_only and cohort.classes):
+            yield "A cohort is ready for an experiment.", "New run", "run-new"
+        elif not study.trained_models.exists():
+            yield f"The cohort “{cohort}” is ready for a model from elsewhere.", "Load a model file", "model-load"
         return
     tried_again = runs.filter(method=OuterRef("method"), pk__gt=OuterRef("pk"))
     for run in runs.filter(~Exists(tried_again), batch__state=State.FAILED):
@@ -119,3 +145,26 @@ def experiments(study: Study) -> Iterator[Draft]:
         yield f"The latest run, “{latest}”, is done.", "Read the results", "run", latest.name
     elif latest.batch.state == State.CANCELLED:
         yield f"The latest run, “{latest}”, was cancelled.", "Open it", "run", latest.name
+
+
+def comparisons(study: Study) -> Iterator[Draft]:
+    """Of the latest two runs, if they classify one cohort."""
+    finished = study.runs.filter(archived=False, withdrawn=0, repeat_of=None).exclude(digest="")
+    runs = list(finished.defer("columns").order_by("-pk")[:2])
+    classify = not any(run.method_record.get("image_score") for run in runs)
+    if len(runs) == 2 and classify and runs[0].cohort_id == runs[1].cohort_id:
+        later, earlier = runs
+        yield f"“{earlier}” and “{later}” ran on the same splits.", "Compare them", f"compare?run={earlier}&run={later}"
+
+
+def models(study: Study) -> Iterator[Draft]:
+    latest = study.trained_models.filter(archived=False).defer("data", "inputs").order_by("pk").last()
+    if latest is None:
+        return
+    place = "model", latest.name, latest.version
+    if latest.withdrawn:
+        yield f"The model “{latest}” was erased on withdrawn consent.", "Train it anew", "model-new"
+    elif not latest.usable:
+        yield f"The model “{latest}” has not finished training.", "Open it", *place
+    elif not validations(latest).exists():
+        yield f"The model “{latest}” is ready to be validated.", "Open the model", *place

@@ -36,8 +36,10 @@ class OnceMiddleware:
         if not is_page or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
             return self.get_response(request)
         keys = hmac.digest(settings.SECRET_KEY.encode(), contents(request), "sha512")
-        digest, cipher = keys[:32].hex(), Fernet(base64.urlsafe_b64encode(keys[32:]))
-        submission, deadline = Submission.objects.filter(digest=digest), time.monotonic() + PATIENCE_SECONDS
+        digest = keys[:32].hex()
+        cipher = Fernet(base64.urlsafe_b64encode(keys[32:]))
+        submission = Submission.objects.filter(digest=digest)
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while not is_first(digest):
             if reply := submission.values_list("reply", flat=True).first():
                 return unpacked(cipher.decrypt(bytes(reply)))

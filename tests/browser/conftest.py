@@ -15,9 +15,9 @@ def person(chromium, installation, pytestconfig):
         playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS) as browser,
     ):
 
-        def arrive(name=None, *role, **options):
-            people.append(Person(browser, installation.url, pytestconfig.getoption("--all"), **options))
-            return people[-1].join(installation.run("user", name, *role).strip()) if name else people[-1]
+        def arrive(name=None, *role, at=installation, **options):
+            people.append(Person(browser, at.url, pytestconfig.getoption("--all"), **options))
+            return people[-1].join(at.run("user", name, *role).strip()) if name else people[-1]
 
         yield arrive
         assert [error for one in people for error in one.errors] == []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zipfile
 from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
@@ -52,7 +53,7 @@ class Person:
     def sees(self, text):
         expect(self.page.locator("main")).to_contain_text(text)
 
-    def look(self, name, tablet=False, phone=False):
+    def look(self, name, tablet=False):
         """Every picture loads, nothing overflows the window, and if audited, axe finds no serious fault."""
         broken = self.page.evaluate(
             """async () => (await Promise.all([...document.images].map((image) => {
@@ -63,12 +64,35 @@ class Person:
         assert broken == []
         violations = Axe().run(self.page).response["violations"] if self.audited else []
         assert [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")] == []
-        for suffix, size in [*[("-phone", PHONE)] * phone, *[("-tablet", TABLET)] * tablet, ("", LAPTOP)]:
+        for suffix, size in [("-phone", PHONE), *[("-tablet", TABLET)] * tablet, ("", LAPTOP)]:
             self.page.set_viewport_size(size)
-            assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
             if folder := os.environ.get("SCREENSHOTS"):
                 self.page.wait_for_timeout(200)
                 self.page.screenshot(path=Path(folder) / f"{name}{suffix}.png", full_page=True)
+            assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name + suffix
+
+    def tabs(self):
+        return self.page.get_by_role("navigation", name="Study").get_by_role("link").all_inner_texts()
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.click(name)
+        return download.value.path()
+
+    def read_report(self, name, folder):
+        """Downloads it, and looks at its page. Returns its files' names."""
+        back = self.page.url
+        with zipfile.ZipFile(self.download("Download report")) as report:
+            self.page.goto(Path(report.extract("report.html", folder)).as_uri())
+            self.look(name)
+            self.page.goto(back)
+            return report.namelist()
+
+    def invite(self, newcomer, role, username, site="None"):
+        self.click("Manage")
+        self.fill(Role=role, Site=site)
+        self.click("Give role")
+        return newcomer.join(self.page.locator(".secret").inner_text(), username)
 
     def upload(self, files, **fields):
         self.click("Uploads")
@@ -98,6 +122,8 @@ class Person:
         self.click("Grading", task)
         for box in self.page.locator("input[name=algorithms]").all():
             box.set_checked(box.get_attribute("value") in algorithms)
+        for box in self.page.locator("input[name=graders]").all():
+            box.uncheck()
         self.fill(Name=name, **dict.fromkeys(graders, True), **fields)
         self.click("Start round")
         self.sees("Progress and pace")

@@ -6,7 +6,7 @@ def test_two_clinics_each_have_a_patient_001_and_the_owner_freezes_across_both(i
     owner = person("lead", "--admin")
     owner.click("New study")
     owner.fill(Title="Two clinics", Short_name="two")
-    owner.click("Create study", "People")
+    owner.click("Create study", "Manage")
     clinics = {}
     for site in ("Graz", "Lyon"):
         owner.fill(Site_name=site)

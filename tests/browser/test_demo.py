@@ -1,7 +1,7 @@
 import re
 
 
-def test_from_the_demo_to_a_new_runs_results(installation, person):
+def test_from_the_demo_to_all_that_it_shows(installation, person):
     password = re.search(r"Password: (\S+)", installation.run("demo", "--no-serve"))[1]
     installation.serve()
     visitor = person()
@@ -11,13 +11,26 @@ def test_from_the_demo_to_a_new_runs_results(installation, person):
     visitor.click("Log in")
     visitor.sees("Synthetic North")
     visitor.look("demo-overview")
+    visitor.sees("The patient saw it change")
+    for step, result in (
+        ("See how they did", "aided less run measurements-1"),
+        ("Compare them", "Against color-1"),
+        ("Open the model", "Cross-validated results"),
+        ("Read the results", "Measurements that matter most"),
+    ):
+        visitor.click("Overview", step)
+        visitor.sees(result)
+        visitor.look(f"demo-{step.lower().replace(' ', '-')}")
     visitor.click("Images")
     visitor.fill(Diagnosis="mel", Site="Synthetic East")
     visitor.click("Filter")
     assert visitor.page.locator(".gallery li").count() == 12
-    visitor.start_run("Relative color histogram", "mine", Min_bin_share=0.002)
+    visitor.click("Runs", "color-1")
     visitor.sees("Color clustering ratio by split")
     assert visitor.page.locator(".figure-card").count() == 6
-    visitor.look("demo-run")
     visitor.click("See it image by image.")
     visitor.look("demo-run-image")
+    visitor.click("Grading", "Start try-it")
+    assert visitor.shown_token()
+    installation.run("demo", "--no-serve")
+    assert installation.sql("SELECT count(*) FROM studies_run") == [(2,)]

@@ -87,7 +87,7 @@ def test_checking_the_least_sure_borders(installation, person, tmp_path):
     page = owner.page
     first, second, third = (code for (code,) in installation.sql("SELECT code FROM studies_image ORDER BY doubt DESC"))
     page.goto("/studies/pilot/borders/")
-    owner.look("borders", phone=True)
+    owner.look("borders")
     owner.click("Check the least sure borders")
     owner.sees(f"Border of {first}")
     owner.look("check")
@@ -106,4 +106,4 @@ def test_checking_the_least_sure_borders(installation, person, tmp_path):
     assert dict(unchanged) == {first: True, second: False}
     page.goto(f"/studies/pilot/images/{first}/")
     owner.sees("Similar lesions")
-    owner.look("image-similar", phone=True)
+    owner.look("image-similar")

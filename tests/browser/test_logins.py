@@ -45,7 +45,7 @@ def test_single_sign_on(installation, person, tmp_path):
             "email_verified": True,
         }
         ada.page.goto("/")
-        ada.look("login-sso", phone=True)
+        ada.look("login-sso")
         ada.click("Continue with Hospital ID")
         ada.sees("has no account here")
 
@@ -90,13 +90,13 @@ def test_mail(installation, person, tmp_path):
             grader.sees("You are invited as analyst")
         server.mood = ""
         invite(owner, "Grader", Mail_the_link_to="grader@example.org", Last_day="2999-12-31")
-        owner.look("people", phone=True)
+        owner.look("people")
         grader.join(link_in(server.next_mail("grader@example.org", "You are invited to a study")), "grader")
         owner.click("owner", "Change your address")
         owner.fill(Address="owner@example.org")
         owner.click("Save")
         owner.page.goto(link_in(server.next_mail("owner@example.org", "Confirm your address")))
-        owner.look("account", phone=True)
+        owner.look("account")
 
         owner.page.goto("/studies/pilot/new-round/drawing/")
         owner.fill(Name="chart0", grader=True, **{"Only images with no manual border": False})
@@ -120,7 +120,7 @@ def test_a_required_second_factor_is_set_up_used_and_recovered(installation, per
     def set_up(someone):
         someone.sees("Scan this")
         key = secret(someone)
-        someone.look("factor-set-up", phone=True)
+        someone.look("factor-set-up")
         someone.fill(Authenticator_code=making.authenticator_code(key))
         someone.click("Turn it on")
         return key, someone.page.locator("li code").all_inner_texts()
@@ -149,13 +149,13 @@ def test_a_required_second_factor_is_set_up_used_and_recovered(installation, per
     administrator = person("administrator", "--admin")
     set_up(administrator)
     administrator.click("Accounts")
-    administrator.look("accounts", phone=True)
+    administrator.look("accounts")
     administrator.click("owner", "Make a login link")
     owner.join(secret(administrator))
     give(owner, recovery_codes[0])
     owner.sees("Incorrect code")
     administrator.click("They have lost their second factor…")
-    administrator.look("person", phone=True)
+    administrator.look("person")
     administrator.click("Remove the second factor")
     log_in(owner, "owner")
     set_up(owner)

@@ -44,7 +44,7 @@ def test_five_kinds_of_mistake_are_mended_in_two_uploads_and_one_is_undone(insta
     owner.upload(files | masks | {"sheet.csv": making.table(HEADER, *rows)})
     owner.sees("rounded this id")
     owner.sees("'420' is not between 0 and 120")
-    owner.look("upload-mistakes", phone=True)
+    owner.look("upload-mistakes")
     owner.fill(Melanom="Melanoma", **{"weibl.": "female"})
     owner.click("Preview again")
     owner.sees("diagnosis: Melanoma; patient: p1; sex: female")
@@ -77,7 +77,7 @@ def test_five_kinds_of_mistake_are_mended_in_two_uploads_and_one_is_undone(insta
     owner.sees("is undone")
     assert details(installation) == after_first
 
-    owner.click("People")
+    owner.click("Manage")
     owner.look("people-sites")
     owner.click("Rename")
     owner.look("site-rename")
@@ -87,7 +87,7 @@ def test_five_kinds_of_mistake_are_mended_in_two_uploads_and_one_is_undone(insta
     owner.look("image-move")
     owner.click("Cancel", "It was sent by mistake…")
     owner.look("image-remove")
-    owner.click("Delete the image", "People", "Delete this study…")
+    owner.click("Delete the image", "Manage", "Delete this study…")
     owner.look("study-delete")
 
 
@@ -98,7 +98,7 @@ def test_the_form_lists_files_waits_for_a_folder_and_goes_on_after_a_break(insta
     owner.page.locator("#folder").set_input_files(folder)
     owner.page.get_by_label("Remove day1/b.png").click()
     owner.sees("2 files ready")
-    owner.look("upload-chosen", phone=True)
+    owner.look("upload-chosen")
     requests = []
 
     def break_the_second(route):

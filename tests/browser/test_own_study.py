@@ -38,7 +38,7 @@ def test_from_unknown_columns_to_the_reports_flow(installation, person, tmp_path
     owner.click("Preview again")
     owner.sees("Confirming also defines")
     owner.confirm()
-    owner.click("Variables", "biopsy")
+    owner.click("Manage", "Variables", "biopsy")
     owner.fill(Required=True)
     owner.click("Save variable")
     owner.sees("is saved")

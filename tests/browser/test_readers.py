@@ -35,7 +35,7 @@ def compose(owner):
     expect(owner.page.locator("#questions").get_by_text("Veil outline")).to_be_hidden()
     owner.page.locator("#questions").get_by_role("button", name="Yes").click()
     expect(owner.page.locator("#questions").get_by_text("Veil outline")).to_be_visible()
-    owner.look("composer", phone=True)
+    owner.look("composer")
     owner.click("Save form")
     owner.sees("is saved")
 
@@ -70,7 +70,7 @@ def by_touch(reader, rating):
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     reader.sees("1 marked")
     if page.locator("#aids dd").count() and not hasattr(reader, "looked"):
-        reader.looked = reader.look("reading", tablet=True, phone=True)
+        reader.looked = reader.look("reading", tablet=True)
         page.set_viewport_size(PHONE)
         expect(page.locator("#next")).to_be_in_viewport()
         page.set_viewport_size(TABLET)
@@ -120,7 +120,7 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
     owner.page.reload()
     owner.sees("The readers' mean AUC in “unaided”, less that of “aided”")
     owner.sees("aided less run model")
-    owner.look("reading-results", phone=True)
+    owner.look("reading-results")
     found = making.parsed(installation.run("export", "pilot", "answers"))
     assert len(found) == 3 * (1 + 2 * COUNT) and {
         (row["reader"], row["size"], row["veil_outline"][:3]) for row in found

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests import making
+from tests.browser.samples import sheet
 from tests.installation import Installation
 from tests.servers import Postgres, Redis, wait_until
 
@@ -31,23 +32,12 @@ def packages(data):
     return found
 
 
-def sheet(rows):
-    return making.table(list(rows[0]), *(row.values() for row in rows))
-
-
-def invite(owner, person, role, username, site="None"):
-    owner.click("People")
-    owner.fill(Role=role, Site=site)
-    owner.click("Give role")
-    return person().join(owner.page.locator(".secret").inner_text(), username)
-
-
 def collect(owner, person, data):
     for number, (site, (rows, files)) in enumerate(packages(data).items()):
-        owner.click("People")
+        owner.click("Manage")
         owner.fill(Site_name=site)
         owner.click("Add site")
-        clinic = invite(owner, person, "Contributor", site, site)
+        clinic = owner.invite(person(), "Contributor", site, site)
         if number == 0:
             first = next(name for name in files if name.endswith(".jpg"))
             copy = making.encoded(Image.open(io.BytesIO(files[first])).rotate(90, expand=True), "JPEG")
@@ -123,6 +113,7 @@ def draw_and_grade(owner, a, b):
 def analyze(analyst):
     analyst.click("Cohorts", "New cohort")
     analyst.look("cohort-new")
+    analyst.click("Other classes and splits")
     analyst.fill(Name="main", Splits=4)
     analyst.click("Freeze cohort")
     analyst.look("cohort")
@@ -140,7 +131,7 @@ def analyze(analyst):
     analyst.click("Rerun")
     analyst.sees("Every number is identical")
     analyst.click("Runs")
-    analyst.look("runs", phone=True)
+    analyst.look("runs")
     analyst.fill(Compare_embedding=True, Compare_color=True)  # against the order of the list
     analyst.click("Compare the ticked runs")
     analyst.sees("Against embedding")
@@ -165,8 +156,8 @@ def test_from_install_to_manuscript(data, installation, person, tmp_path):
     owner.click("Create study")
     owner.look("overview-empty")
     clinic = collect(owner, person, data)
-    draw_and_grade(owner, *(invite(owner, person, "Grader", name) for name in "ab"))
-    analyze(analyst := invite(owner, person, "Analyst", "analyst"))
+    draw_and_grade(owner, *(owner.invite(person(), "Grader", name) for name in "ab"))
+    analyze(analyst := owner.invite(person(), "Analyst", "analyst"))
     owner.click("Borders")
     owner.fill(Selector="selection")
     owner.click("Use it")
@@ -199,7 +190,7 @@ def test_from_install_to_manuscript(data, installation, person, tmp_path):
     assert features == (tmp_path / "report" / "data" / "features.csv").read_text()
     analyst.page.goto((tmp_path / "report" / "report.html").as_uri())
     analyst.look("manuscript")
-    owner.click("Audit")
+    owner.click("Manage", "Audit trail")
     owner.sees("consent withdrawn")
     owner.look("audit")
     owner.click("dermastudy")

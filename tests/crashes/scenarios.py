@@ -16,6 +16,7 @@ django.setup()
 
 from django.conf import settings
 from django.core.management import get_commands, load_command_class
+from django.db.migrations.loader import MigrationLoader
 
 from analysis.arrays import pixel_hash
 from studies.formats.pictures import read_picture
@@ -157,7 +158,9 @@ def withdraw(state):
 def main(scenario, fault, folder):
     for command in ("backup", "export", "restore", "verify", "withdraw"):  # or each forked process would import them
         load_command_class(get_commands()[command], command)
-    import_module("studies.privacy.upload_pipelines")
+    for module in ("dermastudy.upgrading", "studies.privacy.upload_pipelines", "analysis.borders.learned", "faiss"):
+        import_module(module)
+    MigrationLoader(None)
     state = State(Path(folder))
     succeed("verify")
     state.save("empty")

@@ -16,6 +16,7 @@ def try_each_step(installation, scenario, fault, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.both_databases
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_killed_at_each_step(installation, tmp_path, scenario):
     assert try_each_step(installation, scenario, "kill", tmp_path) >= 6

@@ -17,7 +17,7 @@ from studies.core import access, audit, storage
 from studies.core.actors import account_of
 from studies.core.bulk import Rows
 from studies.core.errors import Refusal
-from studies.core.names import numbered
+from studies.core.names import next_name
 from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.exports import study_tables
@@ -47,7 +47,7 @@ def record(query: Query, cohort: Cohort, public_ids: dict[str, str]) -> Release:
     lock(study := cohort.study)
     digest = hashlib.sha256(" ".join(public_ids.values()).encode()).hexdigest()
     if (release := study.releases.filter(digest=digest).first()) is None:
-        name = numbered(cohort.name, set(study.releases.values_list("name", flat=True)))
+        name = next_name(cohort.name, study.releases.all())
         release = study.releases.create(
             name=name, cohort_name=cohort.name, digest=digest, created_by=account_of(query.user)
         )
@@ -78,7 +78,8 @@ def picture_files(member: CohortMember, name: str) -> list[File]:
 
 def release_archive(query: Query) -> Iterator[bytes]:
     cohort = study_tables.cohort_of(query)
-    listed, verdicts = table.chosen(cohort, query.variables), permission.verdicts(cohort)
+    listed = table.chosen(cohort, query.variables)
+    verdicts = permission.verdicts(cohort)
     if not verdicts.permitted:
         why = "; ".join(f"{reason} ({count:,})" for reason, count in verdicts.counts)
         raise Refusal(f"No image of {cohort} may be published yet: {why}. Its page leads to the review: “Publish”.")
@@ -102,7 +103,7 @@ def release_archive(query: Query) -> Iterator[bytes]:
                     left_out[UNREADABLE] += 1
                 else:
                     rows.append(described(cohort, present[code], listed))
-        columns = ["image", "patient_id", "lesion_id", "diagnosis", *["class"] * bool(cohort.classes)]
+        columns = ["image", "patient_id", "lesion_id", "diagnosis", *(["class"] if cohort.classes else [])]
         columns += [*map(table.column_of, listed), "copyright_license", "attribution"]
         cells = ([variables.as_text(row.get(column)) for column in columns] for row in rows)
         yield "metadata.csv", csv_stream(from_rows(dict.fromkeys(columns, str), cells))

@@ -58,7 +58,8 @@ class Verdicts:
 
 def verdicts(cohort: Cohort) -> Verdicts:
     """By today's permissions and licenses, not the frozen ones."""
-    refused, study = refusing(cohort.study), cohort.study
+    refused = refusing(cohort.study)
+    study = cohort.study
     bad_originals = set(Damage.objects.filter(image__study=study, file=Damage.ORIGINAL).values_list("image", flat=True))
     images = images_of(cohort).annotate(
         person=Coalesce("patient", "lesion__patient"), answer=stored_text("values", CONSENT)

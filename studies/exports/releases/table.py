@@ -18,7 +18,8 @@ ISIC_NAMES = {
     "size_mm": "clin_size_long_diam_mm",
 }
 ALWAYS = ("diagnosis", "license", "attribution")
-AGE_STEP, OLDEST = 5, 85
+AGE_STEP = 5
+OLDEST = 85
 # A body site is typed freely, so only these words get through. The first region that has one of its words counts.
 REGIONS = {
     "palms/soles": "palm palms palmar sole soles plantar",
@@ -90,7 +91,8 @@ def valid_part(row: dict[str, Any]) -> dict[str, Any]:
         return known
     kept: dict[str, Any] = {}
     for name, value in [*known.items()] * 2:  # twice, since a value may need a later one
-        kept |= {name: value} if is_valid(kept | {name: value}) else {}
+        if is_valid(kept | {name: value}):
+            kept |= {name: value}
     return kept
 
 

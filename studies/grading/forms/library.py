@@ -16,8 +16,13 @@ from studies.core.studies import lock
 from studies.grading.forms.questions import Form, Question, checked_form
 from studies.models import Grade, Questionnaire, Round, RoundItem, Study
 
-GRADE, CYST, SEARCHED = "grade", "cyst", "searched"  # questions
-WRONG_REFERENCE, STARRY = "wrong-reference", "starry"  # answers
+# Questions.
+GRADE = "grade"
+CYST = "cyst"
+SEARCHED = "searched"
+# Answers.
+WRONG_REFERENCE = "wrong-reference"
+STARRY = "starry"
 MOST_BYTES = 2_000_000
 FREE_TO_CHANGE = {"help", "pictures"}
 
@@ -81,7 +86,8 @@ def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: i
         raise Conflict(f"Nothing was saved: the form {name} {changed}.")
     if record.pk:
         check_locks(record, form)
-    record.content, record.revision = content, revision + 1
+    record.content = content
+    record.revision = revision + 1
     record.save()
     audit.record(study, user, "form saved", name, after={"questions": list(form.by_name)})
     return record

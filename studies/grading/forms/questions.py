@@ -12,7 +12,9 @@ Type = Literal["choice", "multiple", "scale", "number", "yes-no", "text", "diagn
 Short = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Long = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
 WITH_CHOICES = ("choice", "multiple", "diagnosis")
-NONE, JOINER = "none", " | "  # in an answer to a multiple choice
+# In an answer to a multiple choice.
+NONE = "none"
+JOINER = " | "
 OTHER = "other"  # among diagnoses
 TOTAL = "total_score"
 OWN_COLUMNS = ("image", "reader", "arm", "role", "purpose", "seconds", "round", TOTAL)
@@ -55,7 +57,8 @@ class Question(Part):
 
     @model_validator(mode="after")
     def check(self) -> Self:
-        values, keys = [own.value.casefold() for own in self.choices], [own.key for own in self.choices if own.key]
+        values = [own.value.casefold() for own in self.choices]
+        keys = [own.key for own in self.choices if own.key]
         if self.name in OWN_COLUMNS:
             raise ValueError(f"tables use the name {self.name} for something else")
         if bool(values) != (self.type in WITH_CHOICES):
@@ -149,10 +152,12 @@ def checked_form(content: Any) -> Form:
         return Form.model_validate(content)
     except ValidationError as error:
         problem = error.errors()[0]
-        place, message = list(problem["loc"]), problem["msg"].removeprefix("Value error, ")
+        place = list(problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
         where = "The form"
         if place[:1] == ["questions"] and len(place) > 1:
-            where, place = f"Question {int(place[1]) + 1}", place[2:]
+            where = f"Question {int(place[1]) + 1}"
+            place = place[2:]
         if place[:1] == ["name"]:
             message = "it takes small letters, digits and underscores, and begins with a letter"
         raise Refusal(f"{', '.join([where, *map(str, place[:1])])[:100]}: {message[0].lower()}{message[1:]}.") from None

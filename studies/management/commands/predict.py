@@ -27,7 +27,8 @@ class Command(PhotoTableCommand):
             raise Refusal("The scores would replace the table of features. Choose another name with -o.")
         loaded.cache_clear()
         model, _ = loaded(options["model"], options["features"])
-        card, columns = model.card, dict[str, type](score=float, call=int)
+        card = model.card
+        columns = dict[str, type](score=float, call=int)
         if card["threshold"] is None:
             columns |= {"call": str} | {f"score_{name}": float for name in card["classes"]}
         else:
@@ -63,8 +64,9 @@ def scored(file: Path, table: Path | None, photo: LoosePhoto) -> Row:
         found = model.score(Lesion(photo.pixels, values, {OWN_FEATURES: values}))
     except Unusable as reason:
         raise Refusal(f"It cannot be scored: {reason}.") from None
-    chances, called = found.chances.tolist(), model.called(found.chances)
-    remark = f"It is unlike the model's training images, in {', '.join(found.outside)}." * bool(found.outside)
+    chances = found.chances.tolist()
+    called = model.called(found.chances)
+    remark = f"It is unlike the model's training images, in {', '.join(found.outside)}." if found.outside else ""
     if missing := [name for name in (*model.card["features"], *map(str, model.variables)) if name not in values]:
         remark = f"{remark} It lacks {', '.join(missing[:10])}, for which the training images' mean stands in.".strip()
     if len(chances) == 1:

@@ -33,7 +33,8 @@ class Command(PlainCommand):
         parser.add_argument("--redcap", type=Path, metavar="CSV", help="define the fields of this data dictionary")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        study, name = find_study(options["study"]), options["name"]
+        study = find_study(options["study"])
+        name = options["name"]
         given = {key: options[key] for key in Variable.DEFINITION if options.get(key) is not None}
         if path := options["redcap"]:
             of = options["of"] or Variable.Of.IMAGE

@@ -88,9 +88,12 @@ def columns(p: BorderSelectionParameters, splits: list[int]) -> list[Column]:
 
 
 def measure(context: Context, result_ids: list[int]) -> Save:
-    p, results = context.parameters, context.load(result_ids)
+    p = context.parameters
+    results = context.load(result_ids)
     for result in results:
-        (rgb, truth), size, found = context.pixels(result), result.member.metadata["size_mm"], pinned(result)
+        (rgb, truth) = context.pixels(result)
+        size = result.member.metadata["size_mm"]
+        found = pinned(result)
         block = np.full((len(p.algorithms) + 1, len(PAPER_FEATURES) + 1), np.nan)
         block[-1] = *with_size(BorderMeasurer(rgb).measure(truth), size), 2
         for row, name in zip(block, p.algorithms, strict=False):
@@ -125,7 +128,9 @@ def plan_forests(context: Context) -> list[list[int]]:
 
 
 def train(context: Context, job: list[int]) -> Save | bytes:
-    (number, case), p, (features, grades) = job, context.parameters, measured(context)
+    (number, case) = job
+    p = context.parameters
+    (features, grades) = measured(context)
     usable = np.array([not result.excluded for result in context.results])
     images = usable if number == ALL_IMAGES else context.split(number).train
     used, good = case_labels(grades, case)
@@ -159,16 +164,21 @@ def choices_of(probability: Floats, grades: Floats) -> Floats:
 
 
 def score(context: Context, _: None) -> Save:
-    p, (features, grades) = context.parameters, measured(context)
+    p = context.parameters
+    (features, grades) = measured(context)
     predicted = {
         key: value for output in outputs(context.run.batch, "train") if output for key, value in unpack(output).items()
     }
-    grades, returned, series = grades[:, :-1], ~np.isnan(features[:, :-1, 0]), []
+    grades = grades[:, :-1]
+    returned = ~np.isnan(features[:, :-1, 0])
+    series = []
     seen = report.trained_learned(context)
 
     def score_case(case: int, sides: Sides) -> dict[str, dict[str, float | None]]:
-        probability, good = predicted[f"{sides.number}-{trained_cases(p)[case]}"], case_labels(grades, case)[1]
-        chosen, test = choices_of(probability, grades), sides.test
+        probability = predicted[f"{sides.number}-{trained_cases(p)[case]}"]
+        good = case_labels(grades, case)[1]
+        chosen = choices_of(probability, grades)
+        test = sides.test
         success = (chosen & good).sum(axis=1) > 0
         known = test[:, None] & (~np.isnan(grades) | ~returned)  # no border is a failure; no grade is no result
 
@@ -201,8 +211,10 @@ def score(context: Context, _: None) -> Save:
 
 
 def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
-    (rgb, truth), setting = context.pixels(result), context.chosen_series(choices).setting
-    values, split = np.frombuffer(result.vector or b"", "<f8"), context.chosen_split(choices)
+    (rgb, truth) = context.pixels(result)
+    setting = context.chosen_series(choices).setting
+    values = np.frombuffer(result.vector or b"", "<f8")
+    split = context.chosen_split(choices)
     probability = {
         name: values[context.position(split, setting | {"algorithm": name}, "probability") or 0]
         for name in context.parameters.algorithms

@@ -9,7 +9,7 @@ from studies.runs.parameters import Parameters, Seed
 
 class BorderSelectionParameters(Parameters):
     algorithms: tuple[str, ...] = Field(
-        (), description="The candidates. Empty: those that were graded, or the paper's thirteen."
+        (), description="The candidates. Empty: those that were graded, or the usual thirteen."
     )
     grades: Literal["automatic", "people", "overlap-derived"] = Field(
         "automatic",

@@ -24,11 +24,13 @@ def of(context: Context, algorithm: str, case: int) -> Series:
 
 
 def draw_roc(context: Context, figure: Any) -> None:
-    p, curves = context.parameters, dict[str, list[Any]]()
+    p = context.parameters
+    curves = dict[str, list[Any]]()
     feature = GRADE_FEATURES[p.grades]
     grades = np.array([context.column(None, {"algorithm": name}, feature) for name in p.algorithms])
     for case in p.cases:
-        own, areas = [], []
+        own = []
+        areas = []
         for sides in context.splits:
             settings = ({"algorithm": name, "case": case, "grades": p.grades} for name in p.algorithms)
             scores = np.array([context.column(sides.number, setting, "probability") for setting in settings])
@@ -41,7 +43,8 @@ def draw_roc(context: Context, figure: Any) -> None:
 
 
 def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
-    p, case = context.parameters, context.chosen_series(choices).setting["case"]
+    p = context.parameters
+    case = context.chosen_series(choices).setting["case"]
     source = "People's consensus grades." if p.grades == "people" else "Overlap-derived grades, not people's."
     stored = source + still_counted(context)
     rivals = ("selector", "best possible", *p.algorithms)

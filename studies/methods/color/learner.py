@@ -34,8 +34,10 @@ def describe(lesion: Lesion, p: ColorParameters) -> Arrays:
 
 def fit(training: Training, p: ColorParameters) -> Fitted:
     """`melanoma` has a row of bits for each labelling."""
-    positive, side = training.positive, histogram.bins_per_side(p.bin_width)
-    everyone, seed = np.ones_like(positive), (p.seed, training.number)
+    positive = training.positive
+    side = histogram.bins_per_side(p.bin_width)
+    everyone = np.ones_like(positive)
+    seed = (p.seed, training.number)
     trained = {own: training_share(positive, everyone, own.training_percent, seed) for own in labellings(p)}
     counts = {labelling: np.zeros((2, side**3), np.int32) for labelling in trained}
     for row, bins in enumerate(lesion.description["bins"] for lesion in training.lesions):
@@ -43,7 +45,8 @@ def fit(training: Training, p: ColorParameters) -> Fitted:
             own = bins[bins >= 0] if labelling.min_bin_share else np.maximum(bins, ~bins)
             counts[labelling][int(positive[row]), own] += 1
     rule = histogram.Extrapolation(p.extrapolation_rounds, p.melanoma_margin, p.benign_margin)
-    melanoma, benign = [], []
+    melanoma = []
+    benign = []
     for labelling, used in trained.items():
         negatives, positives = np.bincount(positive[used]).tolist()
         labels = histogram.label_bins(counts[labelling][1], counts[labelling][0], positives, negatives)

@@ -52,7 +52,8 @@ def columns(p: ColorParameters, splits: list[int]) -> list[Column]:
 
 
 def find_colors(context: Context, result_ids: list[int]) -> Save:
-    results, populated = context.load(result_ids), {}
+    results = context.load(result_ids)
+    populated = {}
     for result in results:
         try:
             found = learner.describe(context.lesion(result), context.parameters)
@@ -92,7 +93,8 @@ def melanoma_tables(run_id: int, created_at: datetime) -> Array:
 
 
 def measure(context: Context, result_ids: list[int]) -> Save:
-    p, results = context.parameters, context.load(result_ids)
+    p = context.parameters
+    results = context.load(result_ids)
     tables = melanoma_tables(context.run.pk, context.run.created_at)
     for result in results:
         lesion = context.lesion(result, {"skin": np.array(result.details["skin"])})
@@ -105,10 +107,8 @@ def score(context: Context, _: None) -> Save:
     trained = {(sides.number, n): trained_on(context, sides, n) for sides in context.splits for n in percents}
 
     def scores(setting: Setting, feature: str, sides: Sides) -> dict[str, float | None]:
-        values, train = (
-            context.column(sides.number, setting, feature),
-            trained[sides.number, setting["training_percent"]],
-        )
+        values = context.column(sides.number, setting, feature)
+        train = trained[sides.number, setting["training_percent"]]
         threshold = balanced_threshold(values[train], context.positive[train], GRIDS[feature])
         return split_metrics(values, context.positive, train, sides.test, threshold)
 

@@ -18,7 +18,8 @@ def protocol(p: ColorParameters) -> list[tuple[Labelling, int, int]]:
     full = Labelling(p.min_bin_share, 100)
     settings = [(full, 0, area) for area in p.area_percents]
     settings += [(full, p.offset_percent, area) for area in p.offset_area_percents]
-    settings += [(Labelling(0.0, 100), 0, 100)] if p.also_without_minimum else []
+    if p.also_without_minimum:
+        settings.append((Labelling(0.0, 100), 0, 100))
     settings += [(Labelling(p.min_bin_share, percent), 0, 100) for percent in p.training_percents]
     return list(dict.fromkeys(settings))
 

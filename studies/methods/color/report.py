@@ -1,4 +1,4 @@
-"""The report of a `color` run: the paper's Tables 1 and 2 and Figures 3 and 6 to 9."""
+"""The report of a `color` run: its results by split, by region and by amount of training."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -67,10 +67,12 @@ def bar_figure(context: Context, title: str, key: str, x_label: str, show: Calla
 
 
 def draw_histogram(context: Context, split: int, figure: Any) -> None:
-    tables, side = context.artifact(f"bins-{split}") or {}, bins_per_side(context.parameters.bin_width)
+    tables = context.artifact(f"bins-{split}") or {}
+    side = bins_per_side(context.parameters.bin_width)
     axes = figure.add_subplot(projection="3d", xlabel="Relative red", ylabel="Relative green", zlabel="Relative blue")
     classes = zip(class_names(context), (tables["melanoma"][0], tables["benign"]), strict=True)
-    points, colors = [], []
+    points = []
+    colors = []
     for (name, bits), color in zip(classes, ("#c8321e", "#5fb878"), strict=True):
         bins = np.argwhere(np.unpackbits(bits, count=side**3).reshape(side, side, side))
         axes.scatter([], [], [], color=color, marker="s", label=f"{name}: {len(bins):,} bins")
@@ -92,7 +94,8 @@ def overview(context: Context) -> Table:
 
 
 def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
-    series, split = context.chosen_series(choices), context.chosen_split(choices)
+    series = context.chosen_series(choices)
+    split = context.chosen_split(choices)
     both = pair(context, series.setting)
     report = [
         *classifier_report.overall_sections(context, series, [other for other in both if other is not series]),

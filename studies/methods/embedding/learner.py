@@ -31,7 +31,8 @@ def describe(lesion: Lesion, p: EmbeddingParameters) -> Arrays:
     if where and (stored := Embedding.objects.filter(**where).values_list("vector", flat=True).first()):
         return unpack(stored)
     features = encoder_of(p.model).features(*lesion.pixels)
-    lesion.new_rows += [Embedding(vector=pack(features, compress=False), **where)] if where else []
+    if where:
+        lesion.new_rows.append(Embedding(vector=pack(features, compress=False), **where))
     return features
 
 

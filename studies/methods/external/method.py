@@ -30,11 +30,14 @@ def score(context: Context, _: None) -> Save:
         absent = [np.nan] * len(context.run.cohort.classes)
         given = [[result.inputs.get(str(own.number), absent) for result in context.results] for own in context.splits]
         return save_class_scores(context, np.array(given))
-    p, positive, by_split = context.parameters, context.positive, {}
+    p = context.parameters
+    positive = context.positive
+    by_split = {}
     for sides in context.splits:
         values = context.matrix[:, sides.number - 1]
         values[:] = [result.inputs.get(str(sides.number), np.nan) for result in context.results]
-        train, test = sides.train & ~np.isnan(values), sides.test & ~np.isnan(values)
+        train = sides.train & ~np.isnan(values)
+        test = sides.test & ~np.isnan(values)
         chosen = choosers(context, sides, values)
         threshold = midway_threshold(values[chosen[1]], positive[chosen[1]]) if chosen else p.threshold
         scores = split_metrics(values, positive, train, test, threshold)
@@ -59,7 +62,8 @@ def how_called(context: Context) -> str:
     if context.many_classes:
         return "Each image was called the class with its highest score, or of equal ones the first."
     by_split = [choosers(context, *pair) for pair in zip(context.splits, context.matrix.T, strict=True)]
-    parts, fixed = sorted({chosen[0] for chosen in by_split if chosen}), f"{context.parameters.threshold:g}"
+    parts = sorted({chosen[0] for chosen in by_split if chosen})
+    fixed = f"{context.parameters.threshold:g}"
     if not parts:
         return f"The threshold was {fixed}."
     chosen = f"The threshold was chosen on the {' or '.join(parts)} scores (sensitivity closest to specificity)."
@@ -71,7 +75,8 @@ def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
 
 
 def overfitting(context: Context) -> list[Note]:
-    train, test = [], []
+    train = []
+    test = []
     for sides, values in zip(context.splits, context.matrix.T, strict=True):
         sides_scored = (side & ~np.isnan(values) for side in (sides.train, sides.test))
         trained, tested = (auc(values[side], context.positive[side]) for side in sides_scored)

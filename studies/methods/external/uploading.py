@@ -97,7 +97,8 @@ def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
     codes = [member.code for member in members]
     parts = {part: designs.part_of(cohort, part, codes) for part in Split.PARTS}
     listed = {code for sides in cohort.splits.values_list(*Split.PARTS) for side in sides for code in side}
-    erased, width = listed - set(codes), 1 if cohort.has_two_classes else len(cohort.classes)
+    erased = listed - set(codes)
+    width = 1 if cohort.has_two_classes else len(cohort.classes)
     scores = np.full((*parts["test"].shape, width), np.nan)
     for row in rows:
         if erased and image_name(row.image).upper() in erased:
@@ -106,7 +107,8 @@ def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
             raise row.error(f"the cohort has no split {row.split}.")
         if (column := columns.get(names.find(row).pk)) is None:
             continue
-        place, stated = (row.split - 1, column), row.others.get("part", "")
+        place = (row.split - 1, column)
+        stated = row.others.get("part", "")
         part = next((part for part, side in parts.items() if side[place]), "")
         if stated and PARTS.get(stated.casefold()) != part:
             side = f"on the {part} side" if part else "on neither side"
@@ -133,7 +135,8 @@ def read_scores(row: SplitRow) -> list[float]:
 
 def check_pattern(grid: Grid) -> None:
     """Scores that were made with another cohort's splits show it, in which images have one or in how right they are."""
-    codes, sites = [member.code for member in grid.members], [member.metadata["site"] for member in grid.members]
+    codes = [member.code for member in grid.members]
+    sites = [member.metadata["site"] for member in grid.members]
     count = len(grid.test)
     follows_own = not (grid.given & ~grid.test).any()
     for other in grid.cohort.study.cohorts.exclude(pk=grid.cohort.pk):

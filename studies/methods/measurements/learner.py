@@ -20,7 +20,9 @@ from studies.methods.embedding.learner import LEARNER as EMBEDDING
 from studies.methods.measurements.parameters import MeasurementParameters
 from studies.runs.learner import OWN_FEATURES, Arrays, Fitted, Learner, Lesion, Training, prefixed, under
 
-MEASURED, VARIABLES, EMBEDDED = "measurements", "variables", "embedding"
+MEASURED = "measurements"
+VARIABLES = "variables"
+EMBEDDED = "embedding"
 TABLES = (MEASURED, OWN_FEATURES, VARIABLES)
 FEWEST_VALUES = 5  # of an input. The mean and SD of fewer would give them away
 WIDE = 200  # inputs, for which STRENGTHS are meant. Fewer need less penalty
@@ -71,7 +73,8 @@ def combined(chances: dict[str, Floats], prior: Floats) -> Floats:
 
 
 def fit(training: Training, p: MeasurementParameters) -> Fitted:
-    lesions, sizes = list(training.lesions), np.bincount(training.classes)
+    lesions = list(training.lesions)
+    sizes = np.bincount(training.classes)
     arrays: Arrays = {"prior": sizes / sizes.sum() if len(sizes) == 2 else np.full(len(sizes), 1 / len(sizes))}
     held_out: dict[str, Floats] = {}
     for kind in TABLES:
@@ -79,7 +82,8 @@ def fit(training: Training, p: MeasurementParameters) -> Fitted:
             columns = columns[np.isfinite(table(kind, lesions, columns)).sum(axis=0) >= FEWEST_VALUES]
         if len(columns):
             values = table(kind, lesions, columns)
-            scaling, strengths = Scaling.of(values), np.multiply(STRENGTHS, max(WIDE / len(columns), 1)).tolist()
+            scaling = Scaling.of(values)
+            strengths = np.multiply(STRENGTHS, max(WIDE / len(columns), 1)).tolist()
             tuned = fit_tuned([scaling.apply(values)], training.classes, training.groups, p.seed, strengths)
             learned = {"columns": columns, "mean": scaling.center, "sd": scaling.spread} | tuned.model.arrays()
             arrays |= prefixed(kind, learned)
@@ -97,7 +101,8 @@ def fit(training: Training, p: MeasurementParameters) -> Fitted:
 
 
 def predict(arrays: Arrays, lesions: Iterable[Lesion], p: MeasurementParameters) -> Floats:
-    listed, chances = list(lesions), {}
+    listed = list(lesions)
+    chances = {}
     for kind in TABLES:
         if own := under(kind, arrays):
             values = Scaling(own["mean"], own["sd"]).apply(table(kind, listed, own["columns"]))

@@ -43,7 +43,8 @@ def columns(p: MeasurementParameters, splits: list[int]) -> list[Column]:
 
 def describe_images(context: Context, result_ids: list[int]) -> Save:
     results = context.load(result_ids)
-    lesions, described = [], {}
+    lesions = []
+    described = {}
     for result in results:
         lesions.append(lesion := context.lesion(result))
         described[result.member_id] = learner.describe(lesion, context.parameters)

@@ -55,7 +55,8 @@ def shares(context: Context) -> dict[str, tuple[float | None, float]]:
     """For each measurement: what the site explains of it, and what the class does."""
     names = [feature for split, _, feature in context.run.columns if split is None]
     raw = context.matrix[:, : len(names)]
-    values, sites = Scaling.of(raw).apply(raw), context.site_numbers
+    values = Scaling.of(raw).apply(raw)
+    sites = context.site_numbers
     by_site = explained_share(without_means(values, context.classes), sites).tolist()
     by_class = explained_share(without_means(values, sites), context.classes).tolist()
     return {
@@ -65,7 +66,8 @@ def shares(context: Context) -> dict[str, tuple[float | None, float]]:
 
 def weights(context: Context) -> list[Weight]:
     """The largest first. Empty once a withdrawal has erased them."""
-    splits, classes = context.plan_splits(), context.run.cohort.classes
+    splits = context.plan_splits()
+    classes = context.run.cohort.classes
     found: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((len(splits), len(classes))))
     top: dict[tuple[str, str], float] = defaultdict(float)
     for row, arrays in enumerate(context.artifact(f"weights-{number}") or {} for number in splits):
@@ -77,11 +79,13 @@ def weights(context: Context) -> list[Weight]:
                     key = f"{name} = {level}" if level else name, kind
                     found[key][row, : len(value)] = value
                     top[key] += (rank < SHOWN) / len(splits)
-    explained, listed = shares(context) if found else {}, []
+    explained = shares(context) if found else {}
+    listed = []
     for (name, kind), by_split in found.items():
         column = int(np.abs(by_split.mean(axis=0)).argmax())
         own_weights = by_split[:, column]
-        mean, same = float(own_weights.mean()), float((own_weights * own_weights.mean() > 0).mean())
+        mean = float(own_weights.mean())
+        same = float((own_weights * own_weights.mean() > 0).mean())
         about = explained[name] if kind == learner.MEASURED else (None, None)
         listed.append(
             Weight(name, kind, classes[column], mean, float(own_weights.std()), same, float(top[name, kind]), *about)
@@ -100,7 +104,7 @@ def weight_table(title: str, listed: list[Weight], note: str) -> Table:
     header = ["Input", "Positive for", "Weight ± SD", "Same sign %", f"Among the top {SHOWN} %", "Site %", "Class %"]
     rows = [
         [
-            own.input + " (mostly tells the site)" * own.tells_the_site,
+            own.input + (" (mostly tells the site)" if own.tells_the_site else ""),
             own.for_class,
             f"{decimal(own.weight)} ± {decimal(own.weight_sd)}",
             *(f"{100 * share:.0f}" for share in (own.same_sign, own.among_top)),
@@ -114,7 +118,7 @@ def weight_table(title: str, listed: list[Weight], note: str) -> Table:
 def draw_weights(listed: list[Weight], figure: Any) -> None:
     axes = charts.plain_axes(figure, "Log odds for one SD, with its SD over the splits", "")
     names = [own.input for own in listed]
-    hatches = ["///" * own.tells_the_site for own in listed]
+    hatches = [("///" if own.tells_the_site else "") for own in listed]
     spread = [own.weight_sd for own in listed]
     axes.barh(
         names, [own.weight for own in listed], xerr=spread, color=charts.COLORS[0], hatch=hatches, edgecolor="white"
@@ -136,7 +140,7 @@ def input_sections(context: Context) -> list[Section]:
     found: list[Section] = []
     if measured:
         found.append(weight_table("Measurements that matter most", measured, note))
-        hatched = "Hatched ones mostly tell the site." * any(own.tells_the_site for own in measured[:SHOWN])
+        hatched = "Hatched ones mostly tell the site." if any(own.tells_the_site for own in measured[:SHOWN]) else ""
         found.append(Figure("Largest weights", partial(draw_weights, measured[:SHOWN]), hatched))
     if others:
         found.append(weight_table("Other inputs", others, "Each kind of input has a regression of its own."))
@@ -155,15 +159,20 @@ def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
 
 
 def describe(context: Context) -> str:
-    p, count = context.parameters, sum(split is None for split, _, _ in context.run.columns)
+    p = context.parameters
+    count = sum(split is None for split, _, _ in context.run.columns)
     own = {name for result in context.results for name in result.inputs.get(OWN_FEATURES, ())}
     kinds = ", ".join([*p.groups, *p.plug_ins])
     sentences = [
-        f"Each lesion gave {count} measurements ({kinds}), with hair and bubbles left out." * bool(count),
+        (f"Each lesion gave {count} measurements ({kinds}), with hair and bubbles left out." if count else ""),
         f"On each training side, inputs were standardized and limited to {FARTHEST} SDs, missing ones took the mean,"
         f" and a logistic regression with an L2 penalty was fitted. {how_tuned(context)}",
-        f"A second regression on features of the pretrained model {p.model} was averaged with it." * p.embedding,
-        f"So was one on {len(own)} features of our own." * bool(own),
-        f"The log odds of one on {', '.join(p.variables)} were added." * bool(p.variables),
+        (
+            f"A second regression on features of the pretrained model {p.model} was averaged with it."
+            if p.embedding
+            else ""
+        ),
+        (f"So was one on {len(own)} features of our own." if own else ""),
+        (f"The log odds of one on {', '.join(p.variables)} were added." if p.variables else ""),
     ]
     return " ".join(filter(None, sentences))

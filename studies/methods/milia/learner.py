@@ -18,8 +18,12 @@ from studies.models import Border
 from studies.runs.context import side_name
 from studies.runs.learner import Arrays, Fitted, Learner, Lesion, Training
 
-STARRY, MIMICKING = "2", "0"  # the codes of those answers
-CYST, MIMIC, UNMARKED = 1, 0, -1
+# The codes of those answers.
+STARRY = "2"
+MIMICKING = "0"
+CYST = 1
+MIMIC = 0
+UNMARKED = -1
 
 
 def settings_of(p: MiliaParameters) -> Settings:
@@ -29,11 +33,13 @@ def settings_of(p: MiliaParameters) -> Settings:
 
 def label(found: Detection, inputs: Mapping[str, Any], shape: tuple[int, ...]) -> tuple[Integers, list[int]]:
     """Each candidate's label; and the number of known cysts, followed by how many are left after each stage."""
-    labels, stages = np.full(len(found.places), UNMARKED), list(found.stages.values())
+    labels = np.full(len(found.places), UNMARKED)
+    stages = list(found.stages.values())
     if inputs.get("marks"):  # people's marks in this study outrank an imported mask
         places = np.array([[x, y] for x, y, _ in inputs["marks"]])
         values = np.array([value for *_, value in inputs["marks"]])
-        nearest, starry = nearest_mark(found.places, places, shape), places[values == STARRY]
+        nearest = nearest_mark(found.places, places, shape)
+        starry = places[values == STARRY]
         labels[(nearest >= 0) & (values[nearest] == STARRY)] = CYST
         labels[(nearest >= 0) & (values[nearest] == MIMICKING)] = MIMIC
         return labels, [len(starry), *(int((nearest_mark(starry, left, shape) >= 0).sum()) for left in stages)]

@@ -82,7 +82,8 @@ def scored_splits(p: MiliaParameters, splits: list[int]) -> list[int | None]:
 
 
 def columns(p: MiliaParameters, splits: list[int]) -> list[Column]:
-    features, setting = dict.fromkeys(("milia_score", class_feature(p))), {"scores": p.marks}
+    features = dict.fromkeys(("milia_score", class_feature(p)))
+    setting = {"scores": p.marks}
     scores = [Column(split, setting, feature) for split in scored_splits(p, splits) for feature in features]
     return [Column(None, setting, "candidate_count"), *scores]
 
@@ -120,7 +121,8 @@ def fit(context: Context, number: int) -> bytes:
 
 def score_images(context: Context, lesions: list[Lesion], fits: list[Arrays]) -> None:
     """Fill in each image's scores, and for its page, its candidates' scores by the model of the whole cohort."""
-    p, setting = context.parameters, {"scores": context.parameters.marks}
+    p = context.parameters
+    setting = {"scores": context.parameters.marks}
     features, _, counts = learner.candidates(lesions)
     context.column(None, setting, "candidate_count")[:] = counts
     for split in scored_splits(p, context.plan_splits()):
@@ -133,11 +135,14 @@ def score_images(context: Context, lesions: list[Lesion], fits: list[Arrays]) ->
 
 
 def score(context: Context, _: None) -> Save:
-    lesions, setting = lesions_of(context), {"scores": context.parameters.marks}
+    lesions = lesions_of(context)
+    setting = {"scores": context.parameters.marks}
     features, labels, counts = learner.candidates(lesions)
     fits = [unpack(output) for output in outputs(context.run.batch, "fit")] if plan_fits(context) else []
     score_images(context, lesions, fits)
-    series, curves, feature = [], [], class_feature(context.parameters)
+    series = []
+    curves = []
+    feature = class_feature(context.parameters)
     if context.run.cohort.has_two_classes:
         scores = {s.number: score_split(context, context.column(s.number, setting, feature), s) for s in context.splits}
         series.append((setting, feature, scores))
@@ -145,7 +150,8 @@ def score(context: Context, _: None) -> Save:
         aucs = {}
         for sides in context.splits:
             tested = (labels != UNMARKED) & np.repeat(sides.test, counts)
-            values, is_cyst = Linear.from_arrays(fits[sides.number]).predict(features)[tested], labels[tested] == CYST
+            values = Linear.from_arrays(fits[sides.number]).predict(features)[tested]
+            is_cyst = labels[tested] == CYST
             aucs[sides.number] = {"test_auc": (area := auc(values, is_cyst))}
             if area is not None:
                 curves.append(roc_curve(values, is_cyst))

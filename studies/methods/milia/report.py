@@ -30,7 +30,8 @@ def stage_table(context: Context) -> Table:
 
 
 def regression_sections(context: Context) -> list[Section]:
-    series, learned = context.find("cyst_against_mimic"), context.artifact("regression")
+    series = context.find("cyst_against_mimic")
+    learned = context.artifact("regression")
     if series is None:
         return [Note("These scores are untrained: with no marks to learn from, a fixed rule ranks the candidates.")]
     labels = [label for result in context.results for label in result.details["labels"]]
@@ -41,7 +42,8 @@ def regression_sections(context: Context) -> list[Section]:
     if (fewest := min(labels.count(1), labels.count(0))) < FEW_MARKS:
         report.insert(0, Note(f"With only {fewest} marks of one kind, the regression is unreliable. Mark more images."))
     if learned:
-        whole, kept = learned["wald"][0], (~np.isnan(learned["wald"][1:, :, 1])).sum(axis=0)
+        whole = learned["wald"][0]
+        kept = (~np.isnan(learned["wald"][1:, :, 1])).sum(axis=0)
         rows = [
             [
                 name.replace("_", " ").capitalize(),

@@ -47,9 +47,11 @@ def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
 
 
 def measure(context: Context, result_ids: list[int]) -> Save:
-    results, algorithms = context.load(result_ids), context.parameters.algorithms
+    results = context.load(result_ids)
+    algorithms = context.parameters.algorithms
     for result in results:
-        truth, found = cast(Border, result.member.border).pixels(), pinned(result)
+        truth = cast(Border, result.member.border).pixels()
+        found = pinned(result)
         masks = {name: border.pixels() for name, border in found.items() if border.area}
         values = np.full((2, len(algorithms), len(MEASURES)), np.nan)
         values[int(trained_a_model(result.member, found))] = [

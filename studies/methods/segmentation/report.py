@@ -24,7 +24,8 @@ from studies.images.candidates import plugin_failures
 from studies.methods.segmentation.parameters import Context
 from studies.runs.summaries import measure_mean_score
 
-UNSEEN, TRAINING = "unseen", "used in training"
+UNSEEN = "unseen"
+TRAINING = "used in training"
 
 
 def values(context: Context, algorithm: str, score: str) -> Floats:
@@ -93,7 +94,8 @@ def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
         report.append(table_1(context, "Overlap with the cohort's borders", ~seen))
     if seen.any():
         report.append(table_1(context, "Images that trained the models", seen))
-    shown, algorithm = seen if seen.all() else ~seen, context.chosen_series(choices).setting["algorithm"]
+    shown = seen if seen.all() else ~seen
+    algorithm = context.chosen_series(choices).setting["algorithm"]
     means = {name: float(values(context, name, "dice")[shown].mean()) for name in algorithms}
     dice = values(context, algorithm, "dice")
     rows = [row for row in np.argsort(dice, kind="stable") if context.viewable[row]]

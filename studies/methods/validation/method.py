@@ -50,7 +50,9 @@ def columns(_: ValidationParameters, splits: list[int]) -> list[Column]:
 
 
 def predict(context: Context, result_ids: list[int]) -> Save:
-    model, results, lesions = from_record(record_of(context)), context.load(result_ids), []
+    model = from_record(record_of(context))
+    results = context.load(result_ids)
+    lesions = []
     model.check_installation()
     for result in results:
         try:
@@ -72,7 +74,8 @@ def predict(context: Context, result_ids: list[int]) -> Save:
 
 
 def score(context: Context, _: None) -> Save:
-    card, classes = card_of(context), context.run.cohort.classes
+    card = card_of(context)
+    classes = context.run.cohort.classes
     for sides in context.splits:
         if len(np.unique(context.classes[sides.test])) < len(classes):
             raise Refusal(
@@ -107,17 +110,27 @@ def left_out(context: Context) -> str:
 
 
 def likeness(context: Context) -> Iterator[Section]:
-    card, scored = card_of(context), [row for row, result in enumerate(context.results) if not result.excluded]
+    card = card_of(context)
+    scored = [row for row, result in enumerate(context.results) if not result.excluded]
     unlike = [own for row in scored if (own := context.results[row].details["outside"])]
     shifts = usual.shifted(card["usual"], context.matrix[scored, : len(usual.WATCHED)])
     types = {own.get("image_type") for own in context.metadata("values")} - {None, *card["trained_on"]["image_types"]}
     common = ", ".join(name for name, _ in Counter(name for own in unlike for name in own).most_common(3))
     sentences = [
-        f"{len(unlike):,} of the {len(scored):,} images lie outside what the model was trained on,"
-        f" most often in {common}." * bool(unlike),
-        f"As a whole, the images differ from its training images in {', '.join(shifts)}." * bool(shifts),
-        f"It was not trained on images of the type {', '.join(sorted(types))}."
-        * bool(types and card["trained_on"]["image_types"]),
+        (
+            (
+                f"{len(unlike):,} of the {len(scored):,} images lie outside what the model was trained on,"
+                f" most often in {common}."
+            )
+            if unlike
+            else ""
+        ),
+        (f"As a whole, the images differ from its training images in {', '.join(shifts)}." if shifts else ""),
+        (
+            f"It was not trained on images of the type {', '.join(sorted(types))}."
+            if types and card["trained_on"]["image_types"]
+            else ""
+        ),
     ]
     yield Note(" ".join(filter(None, sentences)) or "These images lie within what the model was trained on.")
     if shifts:
@@ -129,7 +142,8 @@ def likeness(context: Context) -> Iterator[Section]:
 
 
 def cautions(context: Context) -> Iterator[str]:
-    record, cohort = record_of(context), context.run.cohort
+    record = record_of(context)
+    cohort = context.run.cohort
     if record.withdrawn:
         yield f"{record} has since been erased, because a patient it learned from withdrew consent."
     if cohort.has_two_classes and card_of(context)["classes"] != cohort.classes:

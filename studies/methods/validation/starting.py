@@ -22,7 +22,8 @@ def start_validation(
     lock(cohort.study)
     if (current := cohort.study.trained_models.filter(pk=record.pk).first()) is None:
         raise Refusal(f"The model {record} has been deleted.")
-    model, method = from_record(current), registry.get(record.method)
+    model = from_record(current)
+    method = registry.get(record.method)
     method.permit(user, model.parameters)
     check_classes(model.card, cohort)
     if method.needs_borders and not cohort.has_borders:
@@ -51,7 +52,8 @@ def start_validation(
 
 def check_classes(card: ModelCard, cohort: Cohort) -> None:
     """With two, the negative class may be another, and the positive one may be narrower or wider."""
-    theirs, ours = card["classes"], cohort.classes
+    theirs = card["classes"]
+    ours = cohort.classes
     if len(theirs) == len(ours) == 2:
         paths = [(a, b) for a in card["positive"] for b in cohort.positive.split("|") if b]
         negatives = [diagnoses.find(name) for name in theirs[1].split(" or ")]

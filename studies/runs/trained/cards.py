@@ -106,11 +106,11 @@ def sections(card: ModelCard) -> list[Section]:
     note = f"{data['description']} Unrelated groups of images: {data['groups']:,}. Sites: {data['sites']:,}."
     inputs = [
         *(own["name"] for own in card["variables"]),
-        *[f"{len(card['features'])} features of a lab's own"] * bool(card["features"]),
+        *([f"{len(card['features'])} features of a lab's own"] if card["features"] else []),
     ]
     lead = f"{card['title']}, trained on the cohort {data['cohort']}. {card['summary']}"
     return [
-        Note(lead + f" Besides the photo it reads {', '.join(inputs)}." * bool(inputs), lead=True),
+        Note(lead + (f" Besides the photo it reads {', '.join(inputs)}." if inputs else ""), lead=True),
         Table("What it learned from", ["Class", "Images"], counts, note, half=True),
         results_table(card),
     ]

@@ -26,9 +26,12 @@ from studies.runs.trained import usual
 from studies.runs.trained.seen import Seen
 
 FORMAT = "dermastudy model 1"
-CARD, ARRAYS, SUMS = "model.json", "arrays.npz", "SHA256SUMS"
+CARD = "model.json"
+ARRAYS = "arrays.npz"
+SUMS = "SHA256SUMS"
 MOST_BYTES = 200 * 10**6
-LEARNED, SEEN = "learned", "seen"
+LEARNED = "learned"
+SEEN = "seen"
 RESEARCH_ONLY = "For research use only. It is no medical device, and must not guide the care of a patient."
 NOT_A_MODEL = "This is no dermastudy model file, or it is damaged"
 BROKEN = (
@@ -95,7 +98,8 @@ class Model:
 
     def score(self, lesion: Lesion) -> Scored:
         """One at a time, so that a score never depends on what else is scored. It may raise `Unusable`."""
-        card, watched = self.card, usual.watched_values(lesion)
+        card = self.card
+        watched = usual.watched_values(lesion)
         lesion.description = self.learner.describe(lesion, self.parameters)
         try:
             raw = self.learner.predict(under(LEARNED, self.arrays), [lesion], self.parameters)

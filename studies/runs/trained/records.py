@@ -19,7 +19,8 @@ ERASED = "A patient that it learned from withdrew consent. Train it anew."
 
 def find_model(study: Study, text: str) -> TrainedModel:
     """From `NAME:VERSION`, or from `NAME` for its latest."""
-    parts, found = re.fullmatch(r"([\w-]+)(?::(\d{1,9}))?", text, re.ASCII), None
+    parts = re.fullmatch(r"([\w-]+)(?::(\d{1,9}))?", text, re.ASCII)
+    found = None
     if parts:
         named = study.trained_models.filter(name=parts[1]).order_by("-version")
         found = (

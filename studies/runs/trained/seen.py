@@ -32,7 +32,8 @@ def marks_of(salt: str, members: Iterable[CohortMember]) -> Array:
 
 class Seen:
     def __init__(self, salt: str, marks: Array) -> None:
-        self.salt, self.marks = salt, set(marks.tolist())
+        self.salt = salt
+        self.marks = set(marks.tolist())
 
     def has(self, *things: object) -> bool:
         return any(mark(self.salt, str(thing)) in self.marks for thing in things if thing)

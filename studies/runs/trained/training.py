@@ -43,7 +43,8 @@ from studies.runs.trained.model import LEARNED, SEEN, Model
 from studies.runs.trained.records import next_version
 
 IMAGES_PER_JOB = 15
-OWN, WATCHED = "own", "watched"
+OWN = "own"
+WATCHED = "watched"
 
 
 @transaction.atomic
@@ -61,11 +62,11 @@ def start_training(
     rights.require_role(user, study, rights.RESEARCHERS)
     if method not in registry.trainable():
         raise Refusal(f"No model can be trained with {method[:100]}. These can: {', '.join(registry.trainable())}.")
-    count, chosen = len(cohort.classes), registry.get(method)
+    count = len(cohort.classes)
+    chosen = registry.get(method)
     if count < 2 or (count > 2 and not chosen.takes_many_classes):
-        raise Refusal(
-            f"A model of {method} needs two classes{' or more' * chosen.takes_many_classes}, and {cohort} has {count}."
-        )
+        needed = "two classes or more" if chosen.takes_many_classes else "two classes"
+        raise Refusal(f"A model of {method} needs {needed}, and {cohort} has {count}.")
     settled = lifecycle.resolved_parameters(user, cohort, method, parameters or {})
     lock(study)
     record = study.trained_models.create(
@@ -87,11 +88,13 @@ def start_training(
 
 class Trainer:
     def __init__(self, batch: Batch) -> None:
-        self.batch, self.record = batch, batch.trained_model
+        self.batch = batch
+        self.record = batch.trained_model
         self.method = registry.get(self.record.method)
         if self.method.learner is None or self.record.cohort is None:
             raise Refusal(f"The installed {self.record.method} has no `fit` and `predict`.")
-        self.learner, self.cohort = self.method.learner, self.record.cohort
+        self.learner = self.method.learner
+        self.cohort = self.record.cohort
         self.parameters = restore(self.method.parameters, self.record.parameters)
 
     def lesion(self, member: CohortMember, description: Arrays | None = None) -> Lesion:
@@ -151,7 +154,8 @@ def plan_images(trainer: Trainer) -> list[list[int]]:
 
 
 def describe(trainer: Trainer, member_ids: list[int]) -> Save:
-    lesions, described = [], {}
+    lesions = []
+    described = {}
     for member in trainer.cohort.members.filter(pk__in=member_ids).select_related("border").order_by("pk"):
         lesions.append(lesion := trainer.lesion(member))
         with suppress(Unusable):
@@ -187,14 +191,15 @@ def finish(trainer: Trainer, _: None) -> Save:
 
 
 def card_of(trainer: Trainer, held_out: Floats) -> ModelCard:
-    record, cohort, learner, members = trainer.record, trainer.cohort, trainer.learner, trainer.members
+    record = trainer.record
+    cohort = trainer.cohort
+    learner = trainer.learner
+    members = trainer.members
     slope, intercept = fit_calibration(held_out, trainer.classes, learner.gives_chances)
     chances = calibrated(held_out, learner.gives_chances, slope, intercept)
     threshold = midway_threshold(chances, trainer.classes == 0) if cohort.has_two_classes else None
-    data, read = (
-        cards.training_data(cohort, members),
-        input_variables(cohort, list(learner.variables(trainer.parameters))),
-    )
+    data = cards.training_data(cohort, members)
+    read = input_variables(cohort, list(learner.variables(trainer.parameters)))
     ranges: Any = usual.ranges_of(np.array([own[WATCHED] for _, own in trainer.described()]))
     return {
         "format": "dermastudy model 1",

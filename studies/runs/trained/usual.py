@@ -10,22 +10,26 @@ from studies.runs.learner import Lesion
 
 # What a camera, a clinic or a population changes, more than a diagnosis does.
 WATCHED = (
-    *("area_share", "photo_blur", "photo_lightness", "overexposed_share", "dark_frame_share", "hair_share"),
-    *(
-        "glare_share",
-        "skin_l",
-        "skin_a",
-        "skin_b",
-        "l_mean",
-        "a_mean",
-        "b_mean",
-        "skin_difference",
-        "band_1_l",
-        "band_3_l",
-    ),
+    "area_share",
+    "photo_blur",
+    "photo_lightness",
+    "overexposed_share",
+    "dark_frame_share",
+    "hair_share",
+    "glare_share",
+    "skin_l",
+    "skin_a",
+    "skin_b",
+    "l_mean",
+    "a_mean",
+    "b_mean",
+    "skin_difference",
+    "band_1_l",
+    "band_3_l",
 )
 PERCENTILES = (1, 10, 90, 99)
-LEEWAY, LEAST_LEEWAY = 0.25, 0.02  # of the span from the first of those to the last
+LEEWAY = 0.25  # of the span from the first of those to the last
+LEAST_LEEWAY = 0.02
 LEAST_OUTSIDE = 2
 Ranges = Mapping[str, Sequence[float]]
 
@@ -51,7 +55,8 @@ def outside(ranges: Ranges, values: Floats) -> list[str]:
     for name, value in zip(WATCHED, values, strict=True):
         low, *_, high = ranges.get(name, (np.nan, np.nan))
         leeway = max(LEEWAY * (high - low), LEAST_LEEWAY)
-        found += [name] if name in ranges and not low - leeway <= value <= high + leeway else []
+        if name in ranges and not low - leeway <= value <= high + leeway:
+            found.append(name)
     return found if len(found) >= LEAST_OUTSIDE else []
 
 

@@ -65,7 +65,8 @@ class CohortPartAdmin(OwnedAdmin):
 
 
 class ClassFilter(admin.SimpleListFilter):
-    title, parameter_name = "class", "class"
+    title = "class"
+    parameter_name = "class"
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
         return [("positive", "Positive"), ("negative", "Negative")]

@@ -35,7 +35,8 @@ class AccountAdmin(UserAdmin):
 
 @admin.register(Study)
 class StudyAdmin(OwnedAdmin):
-    study_path, creation_form = "pk", StudyForm
+    study_path = "pk"
+    creation_form = StudyForm
     list_display = ["title", "slug", "synthetic", "created_at"]
     form = FreshModelForm
     fields = ["title", "slug", "description", "synthetic", "created_at", "seen"]

@@ -34,7 +34,9 @@ class ProgressSerializer(BatchSerializer):
 class BatchViewSet(mixins.RetrieveModelMixin, StudyView):
     """Background work: a run, training, an upload, measuring, automatic borders or a duplicate search."""
 
-    queryset, serializer_class, roles = Batch.objects.none(), ProgressSerializer, rights.VIEWERS
+    queryset = Batch.objects.none()
+    serializer_class = ProgressSerializer
+    roles = rights.VIEWERS
 
     def visible(self) -> QuerySet[Batch]:
         return rights.batches(self.user).filter(study=self.study)

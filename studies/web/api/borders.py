@@ -49,7 +49,8 @@ class SelectorSerializer(serializers.Serializer):
 
 
 class BorderViewSet(StudyView):
-    queryset, serializer_class = Border.objects.none(), BorderSerializer
+    queryset = Border.objects.none()
+    serializer_class = BorderSerializer
 
     def visible(self) -> QuerySet[Border]:
         listed = borders.standing().filter(borders.of_study(self.study, IN_USE))

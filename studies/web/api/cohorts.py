@@ -117,7 +117,9 @@ class ClearanceView(StudyView):
 
 
 class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
-    queryset, serializer_class, lookup_field = Cohort.objects.none(), CohortSerializer, "name"
+    queryset = Cohort.objects.none()
+    serializer_class = CohortSerializer
+    lookup_field = "name"
 
     def visible(self) -> QuerySet[Cohort]:
         return rights.cohorts(self.user).filter(study=self.study).select_related("created_by")
@@ -125,7 +127,8 @@ class CohortViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedVie
     @endpoint(request=NewCohortSerializer)
     def create(self, request: Request, study: str) -> Response:
         data = self.read(NewCohortSerializer)
-        name, table = data.pop("name"), data.pop("splits_csv", None)
+        name = data.pop("name")
+        table = data.pop("splits_csv", None)
         cohort = freeze_cohort(
             user=self.user, study=self.study, name=name, recipe=Recipe(**data), splits_file=table and table.encode()
         )

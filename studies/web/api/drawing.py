@@ -45,13 +45,16 @@ class SavedSerializer(serializers.Serializer):
 
 
 class DrawingViewSet(StudyView):
-    queryset, roles, lookup_field = Image.objects.none(), rights.GRADERS, "code"
+    queryset = Image.objects.none()
+    roles = rights.GRADERS
+    lookup_field = "code"
 
     def visible(self) -> QuerySet[Image]:
         return rights.drawable_images(self.user).filter(study=self.study)
 
     def save(self, kind: str, serializer: type[serializers.Serializer], key: str) -> Response:
-        image, data = self.get_object(), self.read(serializer)
+        image = self.get_object()
+        data = self.read(serializer)
         border = drawing.save_drawing(user=self.user, image=image, kind=kind, drawing=data.pop(key), **data)
         return Response(SavedSerializer(border).data, 201)
 

@@ -21,7 +21,9 @@ class DuplicateSerializer(serializers.ModelSerializer):
 
 
 class DuplicateViewSet(mixins.ListModelMixin, StudyView):
-    queryset, serializer_class, roles = DuplicatePair.objects.none(), DuplicateSerializer, rights.UPLOADERS
+    queryset = DuplicatePair.objects.none()
+    serializer_class = DuplicateSerializer
+    roles = rights.UPLOADERS
 
     def visible(self) -> QuerySet[DuplicatePair]:
         return rights.duplicate_pairs(self.user).filter(first__study=self.study).select_related("first", "second")

@@ -80,7 +80,8 @@ class ExportView(StudyView):
     def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
         """Streamed, in a stable order and at full precision. `cohort`, `model` and the reports are zips."""
         rights.require_role(self.user, self.study, find(table).roles)
-        data, user = self.query(ExportQuery), self.user
+        data = self.query(ExportQuery)
+        user = self.user
         rounds = rights.rounds(user).filter(study=self.study)
         uploads = rights.uploads(user).filter(study=self.study)
         if (runs := list(filter(None, data.get("run", ())))) or "model" in data:

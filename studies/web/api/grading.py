@@ -87,7 +87,9 @@ class CystSerializer(serializers.Serializer):
 
 
 class AssignmentViewSet(StudyView):
-    queryset, roles, lookup_field = Assignment.objects.none(), rights.GRADERS, "token"
+    queryset = Assignment.objects.none()
+    roles = rights.GRADERS
+    lookup_field = "token"
 
     def visible(self) -> QuerySet[Assignment]:
         return rights.assignments(self.user).filter(round__study=self.study)

@@ -1,20 +1,14 @@
 from functools import cached_property
 from typing import Any
 
-from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, QuerySet
-from django.http import FileResponse, Http404, HttpResponseBase
-from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
-from rest_framework.exceptions import NotFound
-from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from studies.core import access, audit, rights, storage
-from studies.images import damage, details, neighbors, renditions, variables
+from studies.core import rights
+from studies.images import details, neighbors, variables
 from studies.images.measurements import of_image
 from studies.images.moving import move_image
 from studies.images.rejection import reject_image
@@ -23,14 +17,11 @@ from studies.models import Image, Variable
 from studies.privacy.withdrawal import tombstone_of, withdraw_consent
 from studies.runs.trained.images import score_image
 from studies.runs.trained.records import find_model
-from studies.web.api.base import StudyView, View, by_name
+from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 from studies.web.api.studies import OtherSiteSerializer
 from studies.web.api.withdrawals import ErasureSerializer
 from studies.web.filters import ImageFilter
-from studies.web.pictures import PictureResponse
-
-FILES = (*storage.RENDITIONS, "original")
 
 
 class ImageSerializer(serializers.ModelSerializer):
@@ -110,8 +101,11 @@ class ImageScoreSerializer(serializers.Serializer):
 
 
 class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
-    queryset, serializer_class, roles = Image.objects.none(), ImageSerializer, rights.VIEWERS
-    lookup_field, filterset_class = "code", ImageFilter
+    queryset = Image.objects.none()
+    serializer_class = ImageSerializer
+    roles = rights.VIEWERS
+    lookup_field = "code"
+    filterset_class = ImageFilter
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -130,7 +124,8 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     @endpoint(request=ImageEditSerializer)
     def partial_update(self, request: Request, study: str, code: str) -> Response:
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
-        image, cells = self.own_object(), self.read(ImageEditSerializer)
+        image = self.own_object()
+        cells = self.read(ImageEditSerializer)
         return self.show(details.edit_image(user=self.user, image=image, cells=cells.pop("values", {}) | cells))
 
     @endpoint(responses=ImageSerializer(many=True))
@@ -152,7 +147,8 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     def score(self, request: Request, study: str, code: str) -> Response:
         """A trained model's score. For research use only."""
         rights.require_role(self.user, self.study, rights.RESEARCHERS)
-        image, record = self.get_object(), find_model(self.study, self.query(ScoreQuery)["model"])
+        image = self.get_object()
+        record = find_model(self.study, self.query(ScoreQuery)["model"])
         return Response(ImageScoreSerializer(score_image(user=self.user, record=record, image=image)).data)
 
     @endpoint(request=RejectionSerializer)
@@ -173,7 +169,8 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     @action(["post"], detail=True)
     def move(self, request: Request, study: str, code: str) -> Response:
         rights.require_role(self.user, self.study, rights.OWNERS)
-        image, data = self.get_object(), self.read(OtherSiteSerializer)
+        image = self.get_object()
+        data = self.read(OtherSiteSerializer)
         site = by_name(self.study.sites.all(), "site", data["site"])
         move_image(user=self.user, image=image, site=site, same_ids=data["same_ids"])
         return self.show(image)
@@ -206,37 +203,3 @@ class ValueView(StudyView):
         data = self.read(NewValueSerializer)
         given = {"codes": data["images"], "name": data["variable"], "text": data["value"]}
         return Response({"changed": details.set_value(user=self.user, study=self.study, **given)})
-
-
-class ImageFileView(View):
-    @endpoint(
-        operation_id="image_file",
-        parameters=[OpenApiParameter("file", str, "path", enum=FILES)],
-        responses={(200, "*/*"): OpenApiTypes.BINARY},
-    )
-    def retrieve(self, request: Request, code: str, file: str) -> HttpResponseBase:
-        """The working image, a JPEG of it, or for its own site and owners, the original."""
-        if file not in FILES:
-            raise Http404
-        images = rights.own_images(self.user) if file == "original" else rights.viewable_pixels(self.user)
-        image = get_object_or_404(images, code=code, rejected="")
-        try:
-            return self.original(image) if file == "original" else self.rendition(image, file)
-        except renditions.Unreadable as reason:
-            raise NotFound(str(reason)) from None
-
-    def original(self, image: Image) -> FileResponse:
-        if damage.file_problem(image.original, image.original_hash):
-            raise renditions.Unreadable(image.code)
-        audit.record(image.study, self.user, "original downloaded", image.code)
-        access.note_fetch(image.study_id, self.user, "original", image.code)
-        name = image.code + image.original_suffix
-        return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
-
-    def rendition(self, image: Image, name: str) -> PictureResponse:
-        data = renditions.rendition(image.study_id, image.pixel_hash, name)
-        what = "thumbnail" if name == storage.THUMBNAIL else "photo"
-        content_type = "image/png" if name == storage.WORKING else "image/jpeg"
-        response = PictureResponse(data, content_type, user=self.user, image=image, what=what)
-        response["Content-Disposition"] = f'inline; filename="{image.code}-{name}"'
-        return response

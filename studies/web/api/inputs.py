@@ -54,7 +54,8 @@ def check_fields(field: Any, data: Any, *, with_read_only: bool = False) -> None
 
 def check_request(view: Any) -> None:
     """The query, and the body of a request that should have none."""
-    request, description = view.request, getattr(getattr(view, view.action), "description", {})
+    request = view.request
+    description = getattr(getattr(view, view.action), "description", {})
     known: dict[str, Any] = {}
     for parameter in description.get("parameters", ()):
         if isinstance(parameter, type):

@@ -4,11 +4,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.accounts import invitations, people
+from studies.accounts.invitations import join_path
 from studies.core import rights
 from studies.models import Membership, Role
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
-from studies.web.links import join_path
 
 
 class MemberSerializer(serializers.ModelSerializer):
@@ -32,7 +32,9 @@ class RoleEndSerializer(serializers.Serializer):
 
 
 class MemberViewSet(mixins.ListModelMixin, StudyView):
-    queryset, serializer_class, roles = Membership.objects.none(), MemberSerializer, rights.OWNERS
+    queryset = Membership.objects.none()
+    serializer_class = MemberSerializer
+    roles = rights.OWNERS
 
     def visible(self) -> QuerySet[Membership]:
         return self.study.memberships.select_related("user", "site")

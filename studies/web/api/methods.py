@@ -23,7 +23,9 @@ class MethodSerializer(serializers.Serializer):
 
 
 class MethodViewSet(View):
-    serializer_class, pagination_class, filter_backends = MethodSerializer, None, []
+    serializer_class = MethodSerializer
+    pagination_class = None
+    filter_backends = []
 
     def list(self, request: Request) -> Response:
         methods = [

@@ -6,7 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-PAGE_SIZE, LARGEST_PAGE = 100, 1000
+PAGE_SIZE = 100
+LARGEST_PAGE = 1000
 
 
 class PageQuery(serializers.Serializer):

@@ -88,7 +88,9 @@ class KeptConsensusSerializer(serializers.Serializer):
 
 
 class RoundViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
-    queryset, serializer_class, lookup_field = Round.objects.none(), RoundSerializer, "name"
+    queryset = Round.objects.none()
+    serializer_class = RoundSerializer
+    lookup_field = "name"
 
     def visible(self) -> QuerySet[Round]:
         listed = rights.rounds(self.user).filter(study=self.study)
@@ -97,7 +99,8 @@ class RoundViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     @endpoint(request=NewRoundSerializer)
     def create(self, request: Request, study: str) -> Response:
         rights.require_role(self.user, self.study, rights.OWNERS)
-        data, people = self.read(NewRoundSerializer), rounds.possible_graders(self.study)
+        data = self.read(NewRoundSerializer)
+        people = rounds.possible_graders(self.study)
         kind = data.pop("kind")
         if stray := data.keys() & set().union(*OWN_FIELDS.values()) - OWN_FIELDS[kind]:
             raise Refusal(f"{min(stray)} does not go with a round of the kind {kind}.")
@@ -140,7 +143,9 @@ class QuestionnaireSerializer(serializers.Serializer):
 
 
 class QuestionnaireViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
-    queryset, serializer_class, lookup_field = Questionnaire.objects.none(), QuestionnaireSerializer, "name"
+    queryset = Questionnaire.objects.none()
+    serializer_class = QuestionnaireSerializer
+    lookup_field = "name"
 
     def visible(self) -> QuerySet[Questionnaire]:
         return self.study.forms.all()

@@ -34,18 +34,24 @@ class RunSerializer(serializers.ModelSerializer):
     class Meta:
         model = Run
         fields = [
-            *("name", "cohort", "method", "parameters", "versions", "batch", "headline_name", "headline", "digest"),
-            *(
-                "headline_low",
-                "headline_high",
-                "repeat_of",
-                "identical",
-                "notes",
-                "withdrawn",
-                "archived",
-                "created_by",
-                "created_at",
-            ),
+            "name",
+            "cohort",
+            "method",
+            "parameters",
+            "versions",
+            "batch",
+            "headline_name",
+            "headline",
+            "digest",
+            "headline_low",
+            "headline_high",
+            "repeat_of",
+            "identical",
+            "notes",
+            "withdrawn",
+            "archived",
+            "created_by",
+            "created_at",
         ]
 
 
@@ -100,7 +106,10 @@ class FeatureRowSerializer(serializers.Serializer):
 
 
 class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
-    queryset, serializer_class, lookup_field, filterset_class = Run.objects.none(), RunSerializer, "name", RunFilter
+    queryset = Run.objects.none()
+    serializer_class = RunSerializer
+    lookup_field = "name"
+    filterset_class = RunFilter
 
     def visible(self) -> QuerySet[Run]:
         listed = (
@@ -125,7 +134,8 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
 
     @endpoint(request=NotesSerializer)
     def partial_update(self, request: Request, study: str, name: str) -> Response:
-        run, data = self.get_object(), self.read(NotesSerializer)
+        run = self.get_object()
+        data = self.read(NotesSerializer)
         if "notes" in request.data:
             lifecycle.annotate_run(user=self.user, run=run, **data)
         return self.show(run)

@@ -28,7 +28,8 @@ class TypedNameSerializer(serializers.Serializer):
 
 class StudyViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, View):
     serializer_class = StudySerializer
-    lookup_field, lookup_url_kwarg = "slug", "study"
+    lookup_field = "slug"
+    lookup_url_kwarg = "study"
 
     def get_queryset(self) -> QuerySet[Study]:
         return Study.objects.none() if getattr(self, "swagger_fake_view", False) else rights.studies(self.user)
@@ -57,7 +58,9 @@ class OtherSiteSerializer(serializers.Serializer):
 
 
 class SiteViewSet(mixins.ListModelMixin, StudyView):
-    queryset, serializer_class, roles = Site.objects.none(), SiteSerializer, rights.VIEWERS
+    queryset = Site.objects.none()
+    serializer_class = SiteSerializer
+    roles = rights.VIEWERS
 
     def visible(self) -> QuerySet[Site]:
         return rights.visible_sites(self.user).filter(study=self.study)
@@ -75,6 +78,7 @@ class SiteViewSet(mixins.ListModelMixin, StudyView):
     def merge(self, request: Request, study: str, pk: str) -> Response:
         """All that this site has goes to the other, for good."""
         rights.require_role(self.user, self.study, rights.OWNERS)
-        site, data = self.get_object(), self.read(OtherSiteSerializer)
+        site = self.get_object()
+        data = self.read(OtherSiteSerializer)
         into = by_name(self.study.sites.all(), "site", data["site"])
         return self.show(merge_sites(user=self.user, site=site, into=into, same_ids=data["same_ids"]))

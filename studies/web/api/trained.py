@@ -27,8 +27,19 @@ class TrainedModelSerializer(serializers.ModelSerializer):
     class Meta:
         model = TrainedModel
         fields = [
-            *("name", "version", "method", "parameters", "cohort", "batch", "usable", "card", "digest"),
-            *("withdrawn", "archived", "created_by", "created_at"),
+            "name",
+            "version",
+            "method",
+            "parameters",
+            "cohort",
+            "batch",
+            "usable",
+            "card",
+            "digest",
+            "withdrawn",
+            "archived",
+            "created_by",
+            "created_at",
         ]
 
 
@@ -48,7 +59,9 @@ class ModelFileSerializer(serializers.Serializer):
 class TrainedModelViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
     """A model goes by `NAME:VERSION`, or by `NAME` for its latest. Its file is the export `model`."""
 
-    queryset, serializer_class, lookup_field = TrainedModel.objects.none(), TrainedModelSerializer, "name"
+    queryset = TrainedModel.objects.none()
+    serializer_class = TrainedModelSerializer
+    lookup_field = "name"
 
     def visible(self) -> QuerySet[TrainedModel]:
         listed = rights.trained_models(self.user).filter(study=self.study)

@@ -109,14 +109,17 @@ class UploadItemSerializer(serializers.ModelSerializer):
 class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
     """Create one, send `files`, ask for a `preview`, read its `items`, then `confirm`."""
 
-    queryset, serializer_class, roles = Upload.objects.none(), UploadSerializer, rights.VIEWERS
+    queryset = Upload.objects.none()
+    serializer_class = UploadSerializer
+    roles = rights.VIEWERS
 
     def visible(self) -> QuerySet[Upload]:
         return rights.uploads(self.user).filter(study=self.study).select_related("site", "batch", "study")
 
     @endpoint(request=NewUploadSerializer)
     def create(self, request: Request, study: str) -> Response:
-        data, sites = self.read(NewUploadSerializer), rights.own_sites(self.user).filter(study=self.study)
+        data = self.read(NewUploadSerializer)
+        sites = rights.own_sites(self.user).filter(study=self.study)
         site = by_name(sites, "site of yours", data.pop("site", None))
         is_of_a_tool = data["borders"] != Border.MANUAL and rights.has_role(self.user, self.study, rights.RESEARCHERS)
         is_owner = rights.has_role(self.user, self.study, rights.OWNERS)
@@ -127,7 +130,8 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     @endpoint(request=FilesSerializer)
     @action(["post"], detail=True, parser_classes=[MultiPartParser])
     def files(self, request: Request, study: str, pk: str) -> Response:
-        upload, data = self.get_object(), self.read(FilesSerializer)
+        upload = self.get_object()
+        data = self.read(FilesSerializer)
         paths = data.get("paths") or [file.name for file in data["files"]]
         if len(paths) != len(data["files"]):
             raise Refusal("Send as many paths as files, or none.")
@@ -170,7 +174,8 @@ class UploadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView)
     @action(["post"], detail=True)
     def undo(self, request: Request, study: str, pk: str) -> Response:
         """Its images, masks and rows go, and the values that it overwrote return."""
-        upload, data = self.get_object(), self.read(UndoSerializer)
+        upload = self.get_object()
+        data = self.read(UndoSerializer)
         if data["dry_run"]:
             return Response(UndoneSerializer(undoing.plan(user=self.user, upload=upload)).data)
         return Response(
@@ -190,7 +195,9 @@ class WaitingSerializer(serializers.ModelSerializer):
 class WaitingViewSet(mixins.ListModelMixin, StudyView):
     """The rows and masks whose images have not arrived."""
 
-    queryset, serializer_class, roles = Waiting.objects.none(), WaitingSerializer, rights.UPLOADERS
+    queryset = Waiting.objects.none()
+    serializer_class = WaitingSerializer
+    roles = rights.UPLOADERS
 
     def visible(self) -> QuerySet[Waiting]:
         return rights.waiting(self.user).filter(site__study=self.study).select_related("site").defer("mask")

@@ -14,6 +14,7 @@ from studies.web.api import (
     duplicates,
     exports,
     grading,
+    image_files,
     images,
     members,
     methods,
@@ -77,7 +78,7 @@ documentation = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
 urlpatterns = [
     path("", documentation, name="api"),
     path("schema/", SpectacularAPIView.as_view(), name="api-schema"),
-    path("images/<slug:code>/<str:file>", images.ImageFileView.as_view(GET), name="image-file"),
+    path("images/<slug:code>/<str:file>", image_files.ImageFileView.as_view(GET), name="image-file"),
     *root.urls,
     path("studies/<slug:study>/", include(study_patterns)),
 ]

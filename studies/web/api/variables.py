@@ -45,7 +45,9 @@ class LinesSerializer(serializers.Serializer):
 
 
 class VariableViewSet(StudyView):
-    queryset, serializer_class, roles = Variable.objects.none(), VariableSerializer, rights.VIEWERS
+    queryset = Variable.objects.none()
+    serializer_class = VariableSerializer
+    roles = rights.VIEWERS
 
     def defined(self, name: str) -> dict[str, object]:
         return variables.find(variables.catalog(self.study), name).definition()
@@ -76,7 +78,8 @@ class VariableViewSet(StudyView):
 
 
 class RedcapView(StudyView):
-    roles, parser_classes = rights.OWNERS, [MultiPartParser]
+    roles = rights.OWNERS
+    parser_classes = [MultiPartParser]
 
     @endpoint(operation_id="redcap", request=DictionarySerializer, responses=LinesSerializer)
     def load(self, request: Request, study: str) -> Response:

@@ -31,7 +31,9 @@ class RenewedSerializer(serializers.Serializer):
 class VerificationViewSet(mixins.ListModelMixin, StudyView):
     """The stored files that were found bad."""
 
-    queryset, serializer_class, roles = Damage.objects.none(), DamageSerializer, rights.UPLOADERS
+    queryset = Damage.objects.none()
+    serializer_class = DamageSerializer
+    roles = rights.UPLOADERS
 
     def visible(self) -> QuerySet[Damage]:
         return rights.damage(self.user).filter(image__study=self.study).select_related("image")

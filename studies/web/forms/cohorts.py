@@ -12,6 +12,9 @@ SUGGESTED = {"list": "diagnoses"}
 
 
 class CohortForm(forms.Form):
+    USUAL = ("name", "positive", "negative", "borders", "test_only")
+    RARER = ("class_by", "classes", "per_class", "splits", "test_percent", "seed", "by_site", "splits_file")
+
     name = forms.CharField(help_text="Letters, digits and hyphens.")
     where = LinesField(3, label="Rules", help_text=RULES_HELP)
     one_per = forms.ChoiceField(
@@ -25,13 +28,15 @@ class CohortForm(forms.Form):
         required=False,
         initial="melanoma",
         widget=forms.TextInput(SUGGESTED),
-        help_text="A diagnosis, with its subtypes. Join several with +. Clear both classes for an unlabelled cohort.",
+        help_text="A diagnosis, with its subtypes. Join several with +. Clear both for a cohort with no classes.",
     )
     negative = forms.CharField(
         label="Negative class", required=False, initial="nevus", widget=forms.TextInput(SUGGESTED)
     )
     classes = LinesField(label="Or any number of classes", help_text="One on each line, in place of those two.")
-    borders = forms.CharField(initial=Border.MANUAL, max_length=60, help_text="Which borders it freezes, or none.")
+    borders = forms.CharField(
+        initial=Border.MANUAL, max_length=60, help_text="“auto” is the automatic one, which every image has."
+    )
     per_class = forms.IntegerField(label="Images per class", required=False, help_text="Empty takes all.")
     splits = forms.IntegerField(initial=Recipe.splits)
     test_percent = forms.IntegerField(label="Test side (%)", initial=Recipe.test_percent)
@@ -39,8 +44,16 @@ class CohortForm(forms.Form):
     by_site = forms.BooleanField(
         label="Leave one site out", required=False, help_text="One split per site, in place of random ones."
     )
-    test_only = forms.BooleanField(label="Test only", required=False, help_text="All images are one test side.")
+    test_only = forms.BooleanField(
+        label="Test only", required=False, help_text="For validating a model: no image is for training."
+    )
     splits_file = forms.FileField(required=False, help_text="Or bring your own: columns split, image and part.")
+
+    def usual_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.USUAL]
+
+    def rarer_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.RARER]
 
     def freeze(self, user: Actor, study: Study) -> Cohort:
         data = {key: self.cleaned_data[key] for key in CohortForm.base_fields}

@@ -35,7 +35,8 @@ class RoundForm(forms.Form):
     def __init__(self, study: Study, kind: str, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         fields: Any = self.fields
-        fields["cohort"].queryset, fields["site"].queryset = study.cohorts.filter(archived=False), study.sites.all()
+        fields["cohort"].queryset = study.cohorts.filter(archived=False)
+        fields["site"].queryset = study.sites.all()
         fields["graders"].queryset = fields["adjudicator"].queryset = possible_graders(study)
         if kind == Round.Kind.BORDERS:
             fields["algorithms"].choices = [
@@ -46,7 +47,8 @@ class RoundForm(forms.Form):
         if kind == Round.Kind.FORM:
             titles = {own.name: f"{own}: {own.content['title']}" for own in study.forms.order_by("-pk")}
             ready = {name: own.title for name, own in library.to_start_from().items() if name not in titles}
-            fields["form"].choices, fields["adjudicator"].empty_label = (titles | ready).items(), "Nobody"
+            fields["form"].choices = (titles | ready).items()
+            fields["adjudicator"].empty_label = "Nobody"
             fields["grades_per_item"] = forms.IntegerField(
                 label="People per item", min_value=1, required=False, help_text="Empty: all of them."
             )
@@ -142,4 +144,5 @@ class ReassignForm(forms.Form):
     def __init__(self, round_: Round, *args: Any) -> None:
         super().__init__(*args)
         fields: Any = self.fields
-        fields["giver"].queryset, fields["taker"].queryset = round_.graders.all(), possible_graders(round_.study)
+        fields["giver"].queryset = round_.graders.all()
+        fields["taker"].queryset = possible_graders(round_.study)

@@ -11,4 +11,5 @@ class SetUpForm(ActivateTOTPForm):
 
     def __init__(self, *args: Any, user: Any, **kwargs: Any) -> None:
         super(ActivateTOTPForm, self).__init__(*args, **kwargs)
-        self.user, self.secret = user, get_totp_secret()
+        self.user = user
+        self.secret = get_totp_secret()

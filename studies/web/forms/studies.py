@@ -1,10 +1,16 @@
 from django import forms
+from django.utils.text import slugify
 
 
 class StudyForm(forms.Form):
     title = forms.CharField(max_length=200)
-    slug = forms.CharField(label="Short name", help_text="For URLs and commands: letters, digits and hyphens.")
+    slug = forms.CharField(
+        label="Short name", required=False, help_text="For addresses and commands. Empty: made from the title."
+    )
     description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
+
+    def clean_slug(self) -> str:
+        return self.cleaned_data["slug"] or slugify(self.cleaned_data.get("title", ""))[:60] or "study"
 
 
 class SiteForm(forms.Form):

@@ -63,7 +63,8 @@ def change_tokens(request: Request) -> None:
         tokens.revoke_token(user=request.user, key=key.replace("\0", ""))
         messages.success(request, "The token is revoked.")
     else:
-        name, read_only = request.POST.get("name", "").strip(), "read_only" in request.POST
+        name = request.POST.get("name", "").strip()
+        read_only = "read_only" in request.POST
         token = tokens.issue_token(user=request.user, account=request.user, name=name, read_only=read_only)
         messages.info(request, token, extra_tags="token")
 

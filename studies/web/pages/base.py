@@ -11,7 +11,7 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
@@ -21,6 +21,7 @@ from studies.core.edits import Seen
 from studies.core.errors import Refusal
 from studies.core.summaries import Recent, Slot, recent
 from studies.models import Membership, Role, Study
+from studies.web.navigation import tabs_for
 
 T = TypeVar("T")
 View = Callable[..., HttpResponseBase]
@@ -79,7 +80,8 @@ def page(request: Request, template: str, tab: str = "", **context: Any) -> Http
         "grade": rights.GRADERS,
     }
     may = {name: not request.roles.isdisjoint(roles) for name, roles in groups.items()}
-    return render(request, template, {"study": request.study, "may": may, "tab": tab, **context})
+    frame = {"study": request.study, "may": may, "tab": tab, "tabs": tabs_for(request.roles)}
+    return render(request, template, frame | context)
 
 
 def is_refresh(request: HttpRequest) -> bool:
@@ -103,9 +105,9 @@ def typed(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
 
 
-def posted(request: HttpRequest) -> tuple[Any, ...]:
-    """A form's arguments: bound on a POST, and not otherwise."""
-    return (request.POST, request.FILES) if request.method == "POST" else ()
+def posted(request: HttpRequest) -> tuple[QueryDict, Any] | tuple[None, None]:
+    """A form's data and files: bound on a POST, and not otherwise."""
+    return (request.POST, request.FILES) if request.method == "POST" else (None, None)
 
 
 def seen(request: HttpRequest) -> Seen:

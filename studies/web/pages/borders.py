@@ -9,7 +9,7 @@ from analysis.masks import svg_path
 from studies.core import rights
 from studies.core.summaries import Slot, recent
 from studies.formats import overlays
-from studies.images import borders, candidates, measurements, renditions, segmenters
+from studies.images import borders, candidates, looks, measurements, renditions, segmenters
 from studies.models import Batch, Border, Round, State, Study
 from studies.models.image import IN_USE
 from studies.runs import registry
@@ -31,6 +31,7 @@ def border_page(request: Request, study: Study) -> HttpResponse:
         "borders/borders.html",
         "borders",
         summary=summary,
+        high_doubt=looks.HIGH_DOUBT,
         counts=summary.value,
         remaining=summary.value["remaining"],
         batch=study.batches.filter(kind=Batch.Kind.BORDERS).order_by("pk").last(),
@@ -72,7 +73,8 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
         b.name: b for b in borders.latest(borders.lesion_borders().filter(image=image).exclude(name=Border.MANUAL))
     }
     installed = segmenters.installed()
-    auto, truth = found.pop(Border.AUTO, None), image.border.pixels() if image.border else None
+    auto = found.pop(Border.AUTO, None)
+    truth = image.border.pixels() if image.border else None
     choice = found.pop(Border.CHOICE, auto)
     scores = candidates.scores(study, image, (border for name, border in found.items() if name in installed))
     cards = [
@@ -105,7 +107,8 @@ def side_by_side(request: Request, study: Study, code: str) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def segmenter_step(request: Request, study: Study, code: str, name: str, step: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code, rejected="")
-    scene, segmenter = Scene(renditions.working_image(study.pk, image.pixel_hash)), segmenters.installed().get(name)
+    scene = Scene(renditions.working_image(study.pk, image.pixel_hash))
+    segmenter = segmenters.installed().get(name)
     if not (segmenter and segmenter.draw_step and step in segmenter.steps) or scene.problem:
         raise Http404
     picture, regions = segmenter.draw_step(scene, step)

@@ -10,8 +10,9 @@ from studies.cohorts.profile import profile
 from studies.cohorts.recipes import ONE_PER
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
+from studies.core.names import next_name
 from studies.images import rules
-from studies.images.borders import border_names
+from studies.images.borders import border_names, usual_borders
 from studies.models import Batch, Border, Cohort, CohortMember, Study
 from studies.models.job import ACTIVE
 from studies.web.forms.cohorts import CohortForm
@@ -30,7 +31,8 @@ def cohort_list(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.RESEARCHERS)
 def new(request: Request, study: Study) -> HttpResponse:
-    form = CohortForm(*posted(request))
+    initial = {"name": next_name("cohort", study.cohorts.all()), "borders": usual_borders(study)}
+    form = CohortForm(*posted(request), initial=initial | {"test_only": "test-only" in request.GET})
     names = dict.fromkeys([Border.MANUAL, Border.AUTO, Cohort.NO_BORDERS, *border_names(study)])
     form.fields["borders"].widget = Select(choices=[(name, name) for name in names])
     known = rules.available(request.user, study, identifying=False)
@@ -54,7 +56,8 @@ def new(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def counts(request: Request, study: Study) -> HttpResponse:
     """A part of the new-cohort page."""
-    where, one_per = "\n".join(request.GET.getlist("where")).splitlines(), request.GET.get("one_per", "")
+    where = "\n".join(request.GET.getlist("where")).splitlines()
+    one_per = request.GET.get("one_per", "")
     try:
         found = tally(user=request.user, study=study, where=where, one_per=one_per if one_per in ONE_PER else "")
     except Refusal as refusal:

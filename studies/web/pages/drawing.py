@@ -46,13 +46,15 @@ def next_to_check(request: Request, study: Study) -> HttpResponse:
 def draw(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.drawable_images(request.user), study=study, code=code)
     kind = Border.Kind.HAIR if request.GET.get("kind") == "hair" else Border.Kind.LESION
-    latest, auto = drawing.latest_drawing(request.user, image, kind), candidates.automatic_now(image)
+    latest = drawing.latest_drawing(request.user, image, kind)
+    auto = candidates.automatic_now(image)
     checking = "check" in request.GET and kind == Border.Kind.LESION
     onward = reverse("check-next" if checking else "draw-next", args=[study.slug]) + f"?after={code}"
     from_queue = checking or "queue" in request.GET or request.roles.isdisjoint(rights.OWNERS)
     after_saving = image.get_absolute_url()
     if "review" in request.GET:
-        after_saving, from_queue = reverse("review", args=[study.slug]) + f"?after={code}", False
+        after_saving = reverse("review", args=[study.slug]) + f"?after={code}"
+        from_queue = False
     elif from_queue:
         after_saving = onward if kind == Border.Kind.LESION else request.path + "?queue=1"
     offered = auto if checking and latest is None else None

@@ -34,7 +34,8 @@ def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str
         "newest": ("newest first", ["-pk"]),
         "patient": ("patient", [patient, F("lesion").asc(nulls_last=True)]),
     }
-    found |= {"name": ("name", ["name_key"])} if request.roles.isdisjoint(rights.RESEARCHERS) or is_owner else {}
+    if request.roles.isdisjoint(rights.RESEARCHERS) or is_owner:
+        found |= {"name": ("name", ["name_key"])}
     for name, variable in known.items():
         if (variable.pk or variable.column or variable.type == Variable.Type.NUMBER) and (
             is_owner or not variable.identifying
@@ -63,10 +64,8 @@ def page_of(request: Request, matching: QuerySet[Image]) -> Page[Any]:
 
 @study_page(rights.VIEWERS)
 def gallery(request: Request, study: Study) -> HttpResponse:
-    visible, known = (
-        rights.images(request.user).filter(study=study),
-        rules.available(request.user, study, identifying=True),
-    )
+    visible = rights.images(request.user).filter(study=study)
+    known = rules.available(request.user, study, identifying=True)
     sorts = orders(request, study, known)
     listed = visible if request.GET.get("rejected") else visible.filter(IN_USE)
     found = ImageFilter(request.GET, listed, request=request)
@@ -102,7 +101,8 @@ def gallery(request: Request, study: Study) -> HttpResponse:
 
 @study_action(rights.UPLOADERS)
 def set_value(request: Request, study: Study) -> None:
-    name, text = request.POST.get("variable", ""), request.POST.get("value", "")
+    name = request.POST.get("variable", "")
+    text = request.POST.get("value", "")
     if not text.strip():
         raise Refusal("Type the value. To clear one, use the image's own page.")
     count = details.set_value(user=request.user, study=study, codes=request.POST.getlist("image"), name=name, text=text)
@@ -117,7 +117,8 @@ def patient_page(request: Request, study: Study, code: str) -> HttpResponse:
     )
     if not images:
         raise Http404
-    catalog, is_own = variables.catalog(study), rights.own_images(request.user).contains(images[0])
+    catalog = variables.catalog(study)
+    is_own = rights.own_images(request.user).contains(images[0])
     listed = [own for own in variables.in_values(catalog).values() if is_own or not own.identifying]
 
     def values(image: Image, of: str) -> list[tuple[Variable, str]]:

@@ -30,7 +30,10 @@ def value_field(variable: Variable) -> forms.Field:
     choices = [("", "–"), *((option, option) for option in variable.options)]
     widget = forms.Select(choices=choices) if variable.options else forms.TextInput()
     hints = ["year-month-day" if variable.type == Variable.Type.DATE else variable.unit]
-    hints += [f"of the {variable.of}" * (variable.of != Variable.Of.IMAGE), "required" * variable.required]
+    hints += [
+        (f"of the {variable.of}" if variable.of != Variable.Of.IMAGE else ""),
+        ("required" if variable.required else ""),
+    ]
     return forms.CharField(
         required=False, label=variable.title, widget=widget, help_text=", ".join(filter(None, hints))
     )
@@ -83,7 +86,8 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code)
     if request.method == "POST":
         rights.require(rights.own_images(request.user), image.pk)
-    catalog, is_own = variables.catalog(study), rights.own_images(request.user).contains(image)
+    catalog = variables.catalog(study)
+    is_own = rights.own_images(request.user).contains(image)
     fields: Any = {name: forms.CharField(required=False, label=label) for name, label in LABELS.items()}
     along = ", ".join(other.source_name for other in details.going_along(image)) if is_own else ""
     fields["patient"].help_text = along and f"If it changes, the lesion's other images go along: {along}"
@@ -95,7 +99,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     def save(_: object) -> Image:
         details.edit_image(user=request.user, image=image, cells=form.changes, seen=seen(request))
         moved = along and form.changes.get("patient") and "lesion" not in form.changes
-        messages.success(request, "The details are saved." + f" {along} went along to that patient." * bool(moved))
+        messages.success(request, "The details are saved." + (f" {along} went along to that patient." if moved else ""))
         return image
 
     auto = borders.automatic_border(image)

@@ -62,7 +62,8 @@ def move_image(request: Request, study: Study, code: str) -> HttpResponse:
 
 @study_page(rights.OWNERS)
 def rename_site(request: Request, study: Study, pk: int) -> HttpResponse:
-    site, back = get_object_or_404(study.sites, pk=pk), reverse("people", args=[study.slug])
+    site = get_object_or_404(study.sites, pk=pk)
+    back = reverse("people", args=[study.slug])
 
     def act(data: dict[str, Any]) -> str:
         messages.success(request, f"{site} is now {sites.rename_site(user=request.user, site=site, **data)}.")
@@ -76,7 +77,8 @@ def rename_site(request: Request, study: Study, pk: int) -> HttpResponse:
 
 @study_page(rights.OWNERS)
 def merge_site(request: Request, study: Study, pk: int) -> HttpResponse:
-    site, back = get_object_or_404(study.sites, pk=pk), reverse("people", args=[study.slug])
+    site = get_object_or_404(study.sites, pk=pk)
+    back = reverse("people", args=[study.slug])
 
     def act(data: dict[str, Any]) -> str:
         sites.merge_sites(user=request.user, site=site, into=data["site"], same_ids=data["same_ids"])
@@ -119,7 +121,8 @@ def shelve(request: Request, work: shelving.Work, tab: str, what_goes: str) -> H
         messages.success(request, f"{work} is {'archived' if 'archive' in request.POST else 'back in the lists'}.")
         return work
 
-    used_by, may_delete = shelving.uses_of(work), shelving.may_delete(request.user, work)
+    used_by = shelving.uses_of(work)
+    may_delete = shelving.may_delete(request.user, work)
     effects = ["Archiving takes it out of the lists and the choices. Its page and its downloads stay."]
     if used_by:
         effects.append(f"It cannot be deleted, since it is used by {', '.join(used_by[:10])}.")

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies.accounts import invitations, mail, people
+from studies.accounts.invitations import join_path
 from studies.core import rights
 from studies.core.errors import Conflict
 from studies.core.studies import create_site
@@ -12,7 +13,6 @@ from studies.models import Assignment, Role, Study
 from studies.web.forms.editing import EditForm
 from studies.web.forms.people import RoleForm, last_day
 from studies.web.forms.studies import SiteForm
-from studies.web.links import join_path
 from studies.web.pages.base import Request, confirmation, page, seen, study_action, study_page, submit, typed
 
 
@@ -35,7 +35,8 @@ def deliver(request: Request, token: str, address: str) -> None:
 
 @study_page(rights.OWNERS)
 def people_page(request: Request, study: Study) -> HttpResponse:
-    action, here = request.POST.get("action"), reverse("people", args=[study.slug])
+    action = request.POST.get("action")
+    here = reverse("people", args=[study.slug])
     site_form = SiteForm(request.POST if action == "site" else None)
     role_form = RoleForm(study, request.POST if action == "role" else None)
 

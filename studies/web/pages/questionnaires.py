@@ -20,7 +20,8 @@ def form_list(request: Request, study: Study) -> HttpResponse:
         content = library.from_file(data["file"].read(library.MOST_BYTES + 1))
         return library.save_form(user=request.user, study=study, name=data["name"], content=content)
 
-    form, listed = FormFileForm(*posted(request)), study.forms.order_by("name")
+    form = FormFileForm(*posted(request))
+    listed = study.forms.order_by("name")
     return submit(form, load) or page(
         request, "grading/forms.html", "work", form=form, forms=listed, ready=library.to_start_from()
     )

@@ -24,7 +24,8 @@ SHEETS: dict[str, Any] = {"new": None, "cleared": True, "held": False}
 @study_page(rights.OWNERS)
 def release(request: Request, study: Study, name: str) -> HttpResponse:
     cohort = get_object_or_404(study.cohorts, name=name)
-    verdicts, images = permission.verdicts(cohort), permission.images_of(cohort).filter(IN_USE)
+    verdicts = permission.verdicts(cohort)
+    images = permission.images_of(cohort).filter(IN_USE)
     reviewed = dict(images.values_list("clearance__cleared").annotate(Count("pk")))
     credits = images.values_list("license", "attribution").annotate(count=Count("pk")).order_by("-count")
     return page(

@@ -19,6 +19,7 @@ from studies.exports.run_tables import has_baselines
 from studies.formats import overlays
 from studies.formats.sections import Table
 from studies.models import FeatureResult, Run, Split, State, Study
+from studies.readers.run_scores import can_aid_readers
 from studies.runs import comparison
 from studies.runs.context import RunContext
 from studies.runs.kept import Report
@@ -48,11 +49,11 @@ def choices(request: Request, context: RunContext) -> dict[str, object]:
 
 def downloads(context: RunContext, result: str, *, has_values: bool) -> list[tuple[str, str]]:
     """The run's tables, each with what to ask for as `run`."""
-    of_result = ["summary", *["predictions"] * (not context.method.image_score)] if has_values else []
+    of_result = ["summary", *(["predictions"] if not context.method.image_score else [])] if has_values else []
     of_run = [
         "metrics",
         "features",
-        *["baselines"] * has_baselines(context),
+        *(["baselines"] if has_baselines(context) else []),
         *context.method.tables,
     ]
     return [*((table, result) for table in of_result), *((table, context.run.name) for table in of_run)]
@@ -86,6 +87,7 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         downloads=downloads(context, result, has_values=report.series is not None),
         parameters=sorted(context.run.parameters.items()),
         first_image=report.first_image,
+        can_aid_readers=can_aid_readers(context),
         **choices(request, context),
     )
 
@@ -113,7 +115,8 @@ def result_of(context: RunContext, code: str) -> FeatureResult:
 @study_page(rights.RESEARCHERS)
 def image_result(request: Request, study: Study, name: str, code: str) -> HttpResponse:
     context = context_of(study, name)
-    result, split = result_of(context, code), context.chosen_split(request.GET)
+    result = result_of(context, code)
+    split = context.chosen_split(request.GET)
     values = np.frombuffer(result.vector or b"", "<f8")
     chosen = context.chosen_series(request.GET).setting if context.method.one_setting_at_a_time else None
     rows = [
@@ -144,7 +147,8 @@ def image_result(request: Request, study: Study, name: str, code: str) -> HttpRe
 @study_page(rights.RESEARCHERS)
 def overlay(request: Request, study: Study, name: str, code: str) -> HttpResponse:
     context = context_of(study, name)
-    result, draw = result_of(context, code), context.method.overlay
+    result = result_of(context, code)
+    draw = context.method.overlay
     picture = draw(context, result, request.GET) if draw else overlays.draw_outline(*context.pixels(result))
     return PictureResponse(
         overlays.jpeg(picture), "image/jpeg", user=request.user, image=result.member.image, what="photo"
@@ -153,8 +157,11 @@ def overlay(request: Request, study: Study, name: str, code: str) -> HttpRespons
 
 @study_page(rights.RESEARCHERS)
 def compare(request: Request, study: Study) -> HttpResponse:
-    texts, result, error = list(dict.fromkeys(filter(None, request.GET.getlist("run"))))[:50], None, ""
-    chosen, options = [], []
+    texts = list(dict.fromkeys(filter(None, request.GET.getlist("run"))))[:50]
+    result = None
+    error = ""
+    chosen = []
+    options = []
     try:
         chosen = [comparison.parse_choice(study, text) for text in texts]
         result = comparison.compare(chosen) if chosen else None

@@ -1,106 +1,39 @@
+"""A round's page, with its results, and what an owner does there."""
+
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.db.models import Count, Q, QuerySet
-from django.http import Http404, HttpResponse
+from django.db.models import QuerySet
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
-from django.views.decorators.csrf import ensure_csrf_cookie
 
-from analysis.milia.scores import MARK_REACH
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.formats.sections import Figure
-from studies.grading import drawing, queues, rounds
+from studies.grading import rounds
 from studies.grading.consensus_variable import can_be_kept, keep_as_variable
-from studies.grading.forms.library import form_of
 from studies.grading.forms.questions import TOTAL
 from studies.grading.readings import Readings
 from studies.models import Round, State, Study
 from studies.readers import report
 from studies.readers.performance import Performance, can_be_judged
-from studies.readers.starting import start_reading
 from studies.runs import registry
 from studies.web.forms.rounds import (
-    DesignForm,
     KeepingForm,
     ReassignForm,
-    RoundForm,
-    ShownForm,
     TruthForm,
     finished_runs,
 )
-from studies.web.pages.base import Request, confirmation, page, posted, seen, study_action, study_page, submit
+from studies.web.pages.base import Request, confirmation, page, seen, study_action, study_page
 
 DOWNLOADS = {
     Round.Kind.FORM: ("answers", "reader-agreement", "reader-pairs"),
     Round.Kind.BORDERS: ("grades", "consensus", "agreement"),
     Round.Kind.CYSTS: ("marks",),
 }
-
-
-@study_page((*rights.GRADERS, *rights.RESEARCHERS))
-def work(request: Request, study: Study) -> HttpResponse:
-    user, own = request.user, []
-    for round_ in rights.rounds_worked_on(user).filter(study=study, closed=False).order_by("-pk"):
-        if (tally := queues.tally(user, round_))["total"]:
-            own.append((round_, tally["done"], tally["total"], queues.sitting_of(user, round_).opens_at))
-    wanted = queues.wanted_items("assignments__item__")
-    counts = {"total": Count("assignments", wanted), "done": Count("assignments", wanted & Q(assignments__done=True))}
-    return page(
-        request,
-        "grading/work.html",
-        "work",
-        own=own,
-        has_worked=user.assignments.filter(round__study=study, done=True).exists(),
-        to_draw=drawing.to_draw(user, study).count(),
-        to_sign_off=drawing.to_sign_off(user, study).count(),
-        last=drawing.last_reviewed(user, study),
-        rounds=rights.rounds(user).filter(study=study).select_related("study").annotate(**counts).order_by("-pk"),
-        kinds=Round.Kind.choices,
-    )
-
-
-def arms_of(always: dict[str, Any], added: dict[str, Any]) -> list[Any]:
-    if not any(added.values()):
-        return [{"name": "main", **always}]
-    both = {key: always[key] or added[key] for key in always}
-    both["variables"] = list(dict.fromkeys(always["variables"] + added["variables"]))
-    return [{"name": "unaided", **always}, {"name": "aided", **both, "run": added["run"] or always["run"]}]
-
-
-@study_page(rights.OWNERS)
-def new(request: Request, study: Study, kind: str) -> HttpResponse:
-    if kind not in Round.Kind.values:
-        raise Http404
-    form = RoundForm(study, kind, *posted(request), initial={"form": request.GET.get("form")})
-    always, added = (ShownForm(study, *posted(request), prefix=prefix) for prefix in ("always", "help"))
-    design = DesignForm(*posted(request))
-    parts = [
-        ("Shown with every case", always, "Beside the photo."),
-        (
-            "A second arm, with help",
-            added,
-            "Each reader reads every case without and with this. Half of them begin with it.",
-        ),
-        ("Waiting time, practice and repeats", design, ""),
-    ] * (kind == Round.Kind.FORM)
-
-    def create(data: dict[str, Any]) -> Round:
-        selection = rounds.Selection.taken_from(data)
-        if kind != Round.Kind.FORM:
-            return rounds.create_round(user=request.user, study=study, kind=kind, selection=selection, **data)
-        if not all(own.is_valid() for own in (always, added, design)):
-            raise Refusal("Correct what is marked below.")
-        data |= {key: value or 0 for key, value in design.cleaned_data.items()}
-        arms = arms_of(always.cleaned_data, added.cleaned_data)
-        return start_reading(user=request.user, study=study, selection=selection, arms=arms, **data)
-
-    lacks_borders = "algorithms" in form.fields and not form["algorithms"].subwidgets
-    context = {"form": form, "parts": parts, "title": Round.Kind(kind).label, "lacks_borders": lacks_borders}
-    return submit(form, create) or page(request, "grading/new.html", "work", **context)
 
 
 def adjudicators(round_: Round) -> QuerySet[User]:
@@ -111,20 +44,22 @@ def adjudicators(round_: Round) -> QuerySet[User]:
 def first_truth(readings: Readings) -> dict[str, str] | None:
     """The round's own cohort and run, and the first question that suits them, a rating if there is one."""
     plan = readings.round.plan
-    cohort = readings.round.study.cohorts.filter(name=plan.get("cohort", "")).first()
+    study = readings.round.study
+    run = finished_runs(study).filter(name__in=[arm.get("run", "") for arm in plan.get("arms", ())]).first()
+    cohort = study.cohorts.filter(name=plan.get("cohort", "")).first() or (run.cohort if run else None)
     suited = [own for own in readings.form.columns.values() if cohort and can_be_judged(own, cohort)]
     if not (cohort and suited):
         return None
     question = min(suited, key=lambda own: (own.name not in (TOTAL, "malignancy"), own.name == "confidence"))
-    runs = finished_runs(cohort.study).filter(name__in=[arm.get("run", "") for arm in plan.get("arms", ())])
-    return {"cohort": cohort.name, "question": question.name, "run": str(runs.first() or "")}
+    return {"cohort": cohort.name, "question": question.name, "run": str(run or "")}
 
 
 def results(request: Request, round_: Round) -> dict[str, Any]:
     from studies.formats.rendering import as_address, render  # matplotlib is slow to import
 
     found: dict[str, Any] = {}
-    judged, chosen = None, {"round": round_.name}
+    judged = None
+    chosen = {"round": round_.name}
     if round_.form:
         readings = Readings(round_)
         truth = TruthForm(round_, readings.form.columns.values(), request.GET or first_truth(readings))
@@ -207,20 +142,3 @@ def reassign(request: Request, study: Study, name: str) -> None:
         )
     else:
         raise Refusal("Choose two graders.")
-
-
-@ensure_csrf_cookie
-@study_page(rights.GRADERS)
-def workbench(request: Request, study: Study, name: str) -> HttpResponse:
-    round_ = get_object_or_404(rights.rounds_worked_on(request.user), study=study, name=name)
-    setup = {
-        "kind": round_.kind,
-        "queueUrl": reverse("api-queue", args=[study.slug, name]),
-        "form": form_of(round_).for_readers(),
-        "revision": round_.form.revision if round_.form else 0,
-        "sameCyst": MARK_REACH,
-        "answerUrl": reverse("api-assignment-answers", args=[study.slug, "TOKEN"]),
-        "cystUrl": reverse("api-assignment-cyst", args=[study.slug, "TOKEN"]),
-        "outboxKey": f"outbox:{request.user.pk}:{study.slug}:",
-    }
-    return page(request, "grading/workbench.html", "work", round=round_, setup=setup)

@@ -24,8 +24,10 @@ def changed_parameters(run: Run) -> dict[str, Any]:
 
 
 def default_method(study: Study, cohort_name: str) -> str:
-    """The first that the cohort can run."""
-    cohort, offered = study.cohorts.filter(name=cohort_name).first(), registry.startable()
+    """The first that the cohort, or else the latest one, can run."""
+    cohorts = study.cohorts.filter(name=cohort_name) if cohort_name else study.cohorts.filter(archived=False)
+    cohort = cohorts.order_by("pk").last()
+    offered = registry.startable()
     usable = (name for name, method in offered.items() if cohort and not lifecycle.lacking(method, cohort))
     return next(usable, next(iter(offered)))
 

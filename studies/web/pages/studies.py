@@ -79,12 +79,13 @@ def access_log(request: Request, study: Study) -> HttpResponse:
         entries = access.matching(study, filters)
     except Refusal as refusal:
         form.add_error("subject", str(refusal))
-        filters, entries = {}, study.accesses.none()
+        filters = {}
+        entries = study.accesses.none()
     tallies = {"images": Count("subject", distinct=True), "first": Min("at"), "last": Max("at")}
     return page(
         request,
         "studies/access.html",
-        "audit",
+        "access",
         filter={"form": form},
         filters=urlencode(filters),
         subject=filters.get("subject"),

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from studies.core import rights
 from studies.core.errors import Refusal
+from studies.core.names import next_name
 from studies.methods.validation.starting import start_validation
 from studies.models import Study, TrainedModel
 from studies.runs import registry
@@ -14,8 +15,6 @@ from studies.runs.trained import cards, records
 from studies.runs.trained.training import start_training
 from studies.web.forms.runs import FeaturesForm, ModelFileForm, ParametersForm, TrainingForm
 from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
-
-FIRST_CHOICE = "measurements"
 
 
 @study_page(rights.RESEARCHERS)
@@ -29,11 +28,12 @@ def model_list(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.RESEARCHERS)
 def new(request: Request, study: Study) -> HttpResponse:
-    method = request.GET.get("method") or FIRST_CHOICE
-    if method not in (offered := registry.trainable()):
+    offered = registry.trainable()
+    method = request.GET.get("method") or next(iter(offered))
+    if method not in offered:
         messages.error(request, f"No model can be trained with {method[:100]}.")
         return redirect("model-new", study.slug)
-    initial = {"cohort": request.GET.get("cohort")}
+    initial = {"cohort": request.GET.get("cohort"), "name": next_name("model", study.trained_models.all())}
     form = TrainingForm(study, *posted(request), initial=initial, takes_features=takes_features(offered[method]))
     parameters = ParametersForm(offered[method].parameters, *posted(request))
 
@@ -61,7 +61,11 @@ def load(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def model_page(request: Request, study: Study, name: str, version: int) -> HttpResponse:
     record = get_object_or_404(study.trained_models.defer("data", "inputs"), name=name, version=version)
-    form = FeaturesForm(study, *posted(request), takes_features=bool(record.card and record.card["features"]))
+    other = study.cohorts.filter(archived=False).exclude(pk=record.cohort_id or 0).order_by("pk").last()
+    reads_features = bool(record.card and record.card["features"])
+    form = FeaturesForm(
+        study, *posted(request), initial={"cohort": other and other.name}, takes_features=reads_features
+    )
     form.fields["name"].label = "Name of the run"
     return submit(form, lambda data: start_validation(user=request.user, record=record, **data)) or page(
         request,
@@ -72,5 +76,5 @@ def model_page(request: Request, study: Study, name: str, version: int) -> HttpR
         sections=cards.sections(record.card) if record.card else [],
         validations=records.validations(record).select_related("batch", "cohort").defer("columns").order_by("-pk"),
         versions=study.trained_models.filter(name=name).exclude(pk=record.pk).defer("data").order_by("version"),
-        has_cohorts=study.cohorts.exists(),
+        has_cohorts=other is not None,
     )

@@ -16,7 +16,8 @@ from studies.models import Study, Upload, UploadItem, Variable, Waiting
 from studies.web.pages.base import Request, confirmation, page, paginate, seen, study_action, study_page
 from studies.web.pictures import PictureResponse
 
-Outcome, Flag = UploadItem.Outcome, UploadItem.Flag
+Outcome = UploadItem.Outcome
+Flag = UploadItem.Flag
 KEEP = "keep as "
 BORDERS_SHOWN = 12
 MOST_COLUMNS = 200
@@ -110,7 +111,8 @@ def border_picture(request: Request, study: Study, pk: int, item: int) -> HttpRe
 
 @study_action(rights.VIEWERS)
 def decide(request: Request, study: Study, pk: int) -> None:
-    upload, action = own_upload(request, study, pk), request.POST.get("action")
+    upload = own_upload(request, study, pk)
+    action = request.POST.get("action")
     if action == "confirm":
         uploads.confirm_upload(user=request.user, upload=upload, seen=seen(request))
     elif action == "abandon":
@@ -127,7 +129,9 @@ def decide(request: Request, study: Study, pk: int) -> None:
 def chosen(request: Request) -> dict[str, Any]:
     """Only what differs from what the page showed, so that the other columns are still read by their content."""
     posted = request.POST
-    column_map, keep, recoded = {}, {}, dict[str, dict[str, str]]()
+    column_map = {}
+    keep = {}
+    recoded = dict[str, dict[str, str]]()
     for number, column in enumerate(posted.getlist("column")):
         choice = posted.get(f"field-{number}", "")
         if choice.startswith(KEEP):

@@ -18,6 +18,7 @@ from studies.web.pages import (
     jobs,
     logins,
     mending,
+    new_round,
     people,
     questionnaires,
     releases,
@@ -29,6 +30,7 @@ from studies.web.pages import (
     uploads,
     variables,
     withdrawal,
+    work,
 )
 
 study_patterns = [
@@ -93,11 +95,11 @@ study_patterns = [
     path("forms/<slug:name>/delete/", questionnaires.delete, name="form-delete"),
     path("rounds/<slug:name>/end/", rounds.end, name="round-end"),
     path("rounds/<slug:name>/variable/", rounds.keep_consensus, name="round-variable"),
-    path("grading/", rounds.work, name="work"),
-    path("new-round/<slug:kind>/", rounds.new, name="round-new"),
+    path("grading/", work.work_list, name="work"),
+    path("new-round/<slug:kind>/", new_round.new, name="round-new"),
     path("rounds/<slug:name>/", rounds.round_page, name="round"),
     path("rounds/<slug:name>/reassign/", rounds.reassign, name="round-reassign"),
-    path("rounds/<slug:name>/grade/", rounds.workbench, name="workbench"),
+    path("rounds/<slug:name>/grade/", work.workbench, name="workbench"),
     path("cohorts/", cohorts.cohort_list, name="cohorts"),
     path("new-cohort/", cohorts.new, name="cohort-new"),
     path("new-cohort/counts/", cohorts.counts, name="cohort-counts"),

@@ -202,8 +202,8 @@ def test_the_description_says_how_many_images_had_which_protection(study):
     for name, cells in (("photo0", {"lesion": "L"}), ("photo1", {}), ("photo2", {})):
         edit_image(user=COMMAND_LINE, image=study.images.get(source_name=name), cells={"patient": "", **cells})
     assert (
-        "by patient for the 13 images with a patient id, by lesion for the 1 image with only a lesion id and only by a"
-        " search for duplicate pictures for the 2 images with neither id. Without a patient id,"
+        "by patient id (13 images), by lesion id (1 image) and by a search for duplicate pictures alone"
+        " (2 images). Without a patient id,"
     ) in describe(making.freeze(study))
 
 

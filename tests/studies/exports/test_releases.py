@@ -13,8 +13,10 @@ from PIL import PngImagePlugin
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.exports.releases import permission, table
+from studies.exports.releases.permission import verdicts
 from studies.images.definitions import define_variable
 from studies.images.details import set_value
+from studies.intake.undoing import undo_upload
 from studies.privacy.withdrawal import withdraw_consent
 from tests import making
 
@@ -144,3 +146,12 @@ def test_an_old_sheet_clears_no_photo_that_was_held_back_since(planted, client):
     review(cleared=[], held_back=[code])
     again = client.post(url, form | {"shown": f"{code} "}, follow=True).text
     assert "Cleared: 0." in again and f"still so: {code}" in again
+
+
+def test_undoing_an_upload_does_not_take_back_a_patients_no(cohort):
+    image = cohort.study.images.get(source_name="photo0")
+    making.permit_release(cohort, [image.code])
+    refusal = {"t.csv": making.table(["image", "publication_consent"], ["photo0", "no"])}
+    lines = undo_upload(user=COMMAND_LINE, upload=making.ingest(cohort.study, refusal, overwrite=True))
+    assert "Refusals of publication that stay" in lines[-1]
+    assert verdicts(cohort).reasons[image.code] == ["the patient does not permit it"]

@@ -104,6 +104,8 @@ def prepared(empty_study):
     return empty_study
 
 
+@pytest.mark.slow
+@pytest.mark.both_databases
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(st.lists(UPLOADS, min_size=2, max_size=4))
 def test_any_uploads_undone_in_reverse_return_every_export_to_what_it_was(prepared, sent):

@@ -38,9 +38,7 @@ QUICK = {
     "milia": {},
     "embedding": {},
 }
-EVERY_METHOD = [
-    pytest.param(name, marks=[pytest.mark.deployment] * (name == "embedding")) for name in registry.startable()
-]
+EVERY_METHOD = making.as_parameters(registry.startable())
 
 
 def recomputed_headline(study, done):
@@ -112,7 +110,7 @@ def test_with_shuffled_labels_every_classifier_scores_about_a_half(method, empty
 @pytest.mark.parametrize(
     ("method", "parameters", "message"),
     [
-        ("colour", {}, "The methods are color"),
+        ("colour", {}, "The methods are measurements, color"),
         ("color", {"k": 1}, "no parameter 'k'. The parameters are area_percents"),
         ("color", {"min_bin_share": "nan"}, "min_bin_share: Input should be a finite number"),
         ("color", {"area_percents": "50,101"}, "less than or equal to 100"),

@@ -24,6 +24,7 @@ from studies.privacy.restoring import restore
 from tests import making
 
 FORMAT_1 = making.ROOT / "tests" / "fixtures" / "format-1.zip"
+FORMAT_2 = FORMAT_1.with_stem("format-2")
 pytestmark = pytest.mark.django_db(transaction=True)
 
 

@@ -22,7 +22,7 @@ from tests import making
 from tests.making import encoded, freeze, ingest, rows, table, train, validate
 from tests.studies.runs.test_plugins import install  # noqa: F401
 
-EVERY_LEARNER = [pytest.param(n, marks=[pytest.mark.deployment] * (n == "embedding")) for n in registry.trainable()]
+EVERY_LEARNER = making.as_parameters(registry.trainable())
 
 
 def new_photos(count=8, change=np.asarray, kinds=("melanoma", "nevus")):
@@ -182,7 +182,7 @@ def test_a_withdrawal_reaches_a_copy_whose_original_is_gone_and_no_study_loads_i
 
 
 def test_a_feature_that_few_images_have_is_not_in_the_file(study, cohort):
-    listed = [[f"photo{n}", n % 5, "73.125" * (n == 0)] for n in range(16)]
+    listed = [[f"photo{n}", n % 5, "73.125" if n == 0 else ""] for n in range(16)]
     model = from_file(file_of(train(cohort, features=table(["image", "depth", "psa"], *listed))))
     assert model.arrays["learned features columns"][:, 0].tolist() == ["depth"]
     with pytest.raises(Refusal, match="the answer"):

@@ -10,10 +10,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies.accounts import administration, invitations, mail, people, tokens
+from studies.accounts.invitations import join_path
 from studies.core import notices
 from studies.core.errors import Refusal
 from studies.models import Access, Notice, TokenDetails
-from studies.web.links import join_path
 from tests import making
 from tests.pages import form_with
 

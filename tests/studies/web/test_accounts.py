@@ -6,10 +6,10 @@ from django.utils import timezone
 from knox.models import AuthToken
 
 from studies.accounts import invitations, people, tokens
+from studies.accounts.invitations import join_path
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.models import Invitation
-from studies.web.links import join_path
 from tests.making import PASSWORD, member, new_study, site_of
 
 SIGN_UP = {"username": "new", "password1": PASSWORD, "password2": PASSWORD}

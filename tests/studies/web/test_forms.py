@@ -18,6 +18,7 @@ from django.urls import resolve, reverse
 from knox.models import AuthToken
 
 from studies.accounts import invitations, people, tokens
+from studies.accounts.invitations import join_path
 from studies.core import diagnoses
 from studies.core.actors import COMMAND_LINE
 from studies.core.studies import describe_study
@@ -26,7 +27,6 @@ from studies.images.details import edit_image
 from studies.images.rejection import reject_image
 from studies.models import Access, DuplicatePair, Image, Run, Submission, Summary
 from studies.runs import lifecycle
-from studies.web.links import join_path
 from tests import making
 from tests.pages import form_with, forms_in
 from tests.studies.web.test_rights import OTHER_URLS, STUDY_URLS, arguments
@@ -173,6 +173,8 @@ def origins(monkeypatch):
     }
 
 
+@pytest.mark.slow
+@pytest.mark.both_databases
 @pytest.mark.django_db
 def test_every_form_sent_twice_acts_once(origins):
     w = build_world()

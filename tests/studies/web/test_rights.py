@@ -278,6 +278,8 @@ def let_in(response):
     return not turned_away and response.status_code not in (401, 403, 404)
 
 
+@pytest.mark.slow
+@pytest.mark.both_databases
 @pytest.mark.django_db
 def test_every_url_with_every_visitor():
     w = build_world()
@@ -295,7 +297,7 @@ def test_every_url_with_every_visitor():
     }
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
-        url += "?model=kept" * (name == "model") + "?cohort=main" * (name in ("release", "held-back"))
+        url += {"model": "?model=kept", "release": "?cohort=main", "held-back": "?cohort=main"}.get(name, "")
         if export.needs == "round":
             urls.append((name, f"{url}?round=read" + "&question=quality" * ("question" in export.takes), RESEARCH))
             continue

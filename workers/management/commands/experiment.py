@@ -23,7 +23,8 @@ class Command(PlainCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         cohort = named(find_study(options["study"]).cohorts.all(), "cohort", options["cohort"])
-        given, method = from_assignments(options["set"]), options["method"]
+        given = from_assignments(options["set"])
+        method = options["method"]
         features = read_if_given(options["features"])
         if run := cohort.study.runs.filter(name=options["name"]).first():
             check_same_features(COMMAND_LINE, run, features)

@@ -50,7 +50,9 @@ class Command(PlainCommand):
         parser.add_argument("-o", "--output", type=Path, help=OUTPUT_HELP)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        study, table, output = find_study(options["study"]), options["table"], options["output"]
+        study = find_study(options["study"])
+        table = options["table"]
+        output = options["output"]
         wanted = find(table)
         cohort = named(study.cohorts.all(), "cohort", options["cohort"]) if options["cohort"] else None
         runs = study.runs.filter(cohort=cohort) if cohort else study.runs.all()

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from django.template.defaultfilters import pluralize
+
 from studies.cohorts.description import flow_table, protection, site_table
 from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import ONE_PER, Recipe
@@ -47,7 +49,8 @@ class Command(PlainCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        study, path = find_study(options["study"]), options["splits_file"]
+        study = find_study(options["study"])
+        path = options["splits_file"]
         plain = {field.name: options[field.name] for field in fields(Recipe) if field.name in options}
         recipe = Recipe(classes=options["class"], **plain)
         splits_file = path.read_bytes() if path else None
@@ -58,4 +61,5 @@ class Command(PlainCommand):
         print_table(self.stdout, flow_table(cohort))
         print_table(self.stdout, site_table(cohort))
         self.stdout.write(protection(cohort))
-        self.stdout.write(f"Froze {cohort} with {cohort.splits.count()} splits.")
+        count = cohort.splits.count()
+        self.stdout.write(f"Froze {cohort} with {count} split{pluralize(count)}.")

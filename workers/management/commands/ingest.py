@@ -23,7 +23,8 @@ from studies.models import Border, Study, Upload, UploadItem, Variable
 from studies.runs.parameters import from_assignments
 from workers.waiting import complete, own_workers, wait_for
 
-Kind, Outcome = UploadItem.Kind, UploadItem.Outcome
+Kind = UploadItem.Kind
+Outcome = UploadItem.Outcome
 
 
 class Command(PlainCommand):

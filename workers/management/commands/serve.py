@@ -4,9 +4,8 @@ from typing import Any
 
 from django.conf import settings
 
-from studies.accounts.invitations import first_administrator_token
+from studies.accounts.invitations import first_administrator_token, join_path
 from studies.management.base import PlainCommand
-from studies.web.links import join_path
 from workers.management.serving import serve
 
 

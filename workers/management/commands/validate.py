@@ -28,7 +28,8 @@ class Command(PlainCommand):
         parser.add_argument("--notes", default="")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        study, features = find_study(options["study"]), read_if_given(options["features"])
+        study = find_study(options["study"])
+        features = read_if_given(options["features"])
         cohort = named(study.cohorts.all(), "cohort", options["cohort"])
         with transaction.atomic():
             record = model_meant(study, options["model"])

@@ -1,0 +1,50 @@
+from django.core.files.storage import default_storage
+from django.http import FileResponse, Http404, HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.exceptions import NotFound
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+
+from studies.core import access, audit, rights, storage
+from studies.images import damage, renditions
+from studies.models import Image
+from studies.web.api.base import View
+from studies.web.api.inputs import endpoint
+from studies.web.pictures import PictureResponse
+
+FILES = (*storage.RENDITIONS, "original")
+
+
+class ImageFileView(View):
+    @endpoint(
+        operation_id="image_file",
+        parameters=[OpenApiParameter("file", str, "path", enum=FILES)],
+        responses={(200, "*/*"): OpenApiTypes.BINARY},
+    )
+    def retrieve(self, request: Request, code: str, file: str) -> HttpResponseBase:
+        """The working image, a JPEG of it, or for its own site and owners, the original."""
+        if file not in FILES:
+            raise Http404
+        images = rights.own_images(self.user) if file == "original" else rights.viewable_pixels(self.user)
+        image = get_object_or_404(images, code=code, rejected="")
+        try:
+            return self.original(image) if file == "original" else self.rendition(image, file)
+        except renditions.Unreadable as reason:
+            raise NotFound(str(reason)) from None
+
+    def original(self, image: Image) -> FileResponse:
+        if damage.file_problem(image.original, image.original_hash):
+            raise renditions.Unreadable(image.code)
+        audit.record(image.study, self.user, "original downloaded", image.code)
+        access.note_fetch(image.study_id, self.user, "original", image.code)
+        name = image.code + image.original_suffix
+        return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
+
+    def rendition(self, image: Image, name: str) -> PictureResponse:
+        data = renditions.rendition(image.study_id, image.pixel_hash, name)
+        what = "thumbnail" if name == storage.THUMBNAIL else "photo"
+        content_type = "image/png" if name == storage.WORKING else "image/jpeg"
+        response = PictureResponse(data, content_type, user=self.user, image=image, what=what)
+        response["Content-Disposition"] = f'inline; filename="{image.code}-{name}"'
+        return response
