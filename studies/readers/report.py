@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from django.utils.text import get_text_list
 
 from analysis.evaluation.classification import roc_curve
 from analysis.evaluation.intervals import Estimate
@@ -95,30 +96,25 @@ def sentence(compared: Comparison) -> str:
     if compared.found is None or compared.found.p is None:
         return f"“{compared.first}” cannot be tested against “{compared.second}”: answers are too few, or do not vary."
     p = p_value(compared.found.p)
-    return (
-        f"The readers' mean AUC in “{compared.first}”, less that of “{compared.second}”, is {shown(compared.found)},"
-        f" p {p if '<' in p else f'= {p}'}."
-    )
+    return f"“{compared.first}” minus “{compared.second}” is {shown(compared.found)}, p {p if '<' in p else f'= {p}'}."
 
 
 def comparison_sections(judged: Performance) -> Iterator[Section]:
     compared = list(judged.comparisons())
+    means = {arm: judged.mean_auc(arm) for arm in judged.ratings}
     if compared:
-        yield Note(" ".join(map(sentence, compared[:3])), lead=True)
+        listed = get_text_list(
+            [f"{decimal(own.value if own else None)} in “{arm}”" for arm, own in means.items()], "and"
+        )
+        yield Note(" ".join([f"The readers' mean AUC was {listed}.", *map(sentence, compared[:3])]), lead=True)
     rows = [
-        [
-            f"Mean AUC in {arm}",
-            shown(found := judged.mean_auc(arm)),
-            *[MISSING] * 3,
-            found.readers if found else 0,
-            MISSING,
-        ]
-        for arm in judged.ratings
+        [f"Mean AUC in {arm}", shown(own), *[MISSING] * 3, own.readers if own else 0, MISSING]
+        for arm, own in means.items()
     ]
     for own in compared:
         found = own.found or Contrast(np.nan, 0)
         test = [two_places(found.f), decimal(found.df, 1), p_value(found.p)]
-        rows.append([f"{own.first} less {own.second}", shown(own.found), *test, found.readers, f"{own.missing:,}"])
+        rows.append([f"{own.first} minus {own.second}", shown(own.found), *test, found.readers, f"{own.missing:,}"])
     note = (
         "Obuchowski and Rockette's method, with jackknife covariances by patient and Hillis's degrees of freedom."
         " Readers and cases are both random. Each reader's difference is over the cases that have both sides."
@@ -175,7 +171,7 @@ def performance_sections(judged: Performance) -> Iterator[Section]:
     yield accuracy_table(judged)
     if judged.cohort.has_two_classes and judged.cut is not None:
         note = f"The curve is over the {np.isfinite(judged.run_scores).sum():,} of these cases that the run tested."
-        yield Figure("Readers in ROC space", partial(draw_readers, judged), note * bool(judged.run))
+        yield Figure("Readers in ROC space", partial(draw_readers, judged), note if judged.run else "")
 
 
 def sections(round_: Round, judged: Performance | None = None) -> list[Section]:

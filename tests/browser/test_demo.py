@@ -13,7 +13,7 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
     visitor.look("demo-overview")
     visitor.sees("The patient saw it change")
     for step, result in (
-        ("See how they did", "aided less run measurements-1"),
+        ("See how they did", "aided minus run measurements-1"),
         ("Compare them", "Against color-1"),
         ("Open the model", "Cross-validated results"),
         ("Read the results", "Measurements that matter most"),

@@ -88,7 +88,7 @@ def test_from_readers_with_and_without_a_model_to_a_release(data, installation, 
     for number, reader in enumerate(readers):
         read(reader, number, truths)
     owner.click("Overview", "See how they did")
-    owner.sees("aided less run model")
+    owner.sees("aided minus run model")
     owner.look("3-round")
     assert "data/mrmc.csv" in owner.read_report("3-report", tmp_path)
 

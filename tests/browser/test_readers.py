@@ -118,8 +118,8 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
                 "suggests|Melanoma|Nevus", json.dumps([own | {"aids": []} for own in listed if not own["practice"]])
             )
     owner.page.reload()
-    owner.sees("The readers' mean AUC in “unaided”, less that of “aided”")
-    owner.sees("aided less run model")
+    owner.sees("“unaided” minus “aided” is")
+    owner.sees("aided minus run model")
     owner.look("reading-results")
     found = making.parsed(installation.run("export", "pilot", "answers"))
     assert len(found) == 3 * (1 + 2 * COUNT) and {

@@ -89,6 +89,7 @@ function draw() {
   const item = state.shown;
   const marks = item && questions.lines && { lines: questions.lines, tool: questions.active.tool };
   byId("photo").classList.toggle("marking", Boolean(marks));
+  byId("hide").hidden = setup.kind === "form" && !marks && !item?.reference;
   view.draw(item, item && photoAt(item.photo).image, { answered: item ? answeredPlaces(item) : [], marks, withLines: state.withLines });
 }
 

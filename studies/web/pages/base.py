@@ -11,7 +11,7 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
@@ -105,9 +105,9 @@ def typed(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
 
 
-def posted(request: HttpRequest) -> tuple[QueryDict, Any] | tuple[None, None]:
-    """A form's data and files: bound on a POST, and not otherwise."""
-    return (request.POST, request.FILES) if request.method == "POST" else (None, None)
+def posted(request: HttpRequest) -> tuple[Any, ...]:
+    """A form's arguments: bound on a POST, and not otherwise."""
+    return (request.POST, request.FILES) if request.method == "POST" else ()
 
 
 def seen(request: HttpRequest) -> Seen:

@@ -31,8 +31,12 @@ def cohort_list(request: Request, study: Study) -> HttpResponse:
 
 @study_page(rights.RESEARCHERS)
 def new(request: Request, study: Study) -> HttpResponse:
-    initial = {"name": next_name("cohort", study.cohorts.all()), "borders": usual_borders(study)}
-    form = CohortForm(*posted(request), initial=initial | {"test_only": "test-only" in request.GET})
+    form = CohortForm(*posted(request))
+    form.initial = {
+        "name": next_name("cohort", study.cohorts.all()),
+        "borders": usual_borders(study),
+        "test_only": "test-only" in request.GET,
+    }
     names = dict.fromkeys([Border.MANUAL, Border.AUTO, Cohort.NO_BORDERS, *border_names(study)])
     form.fields["borders"].widget = Select(choices=[(name, name) for name in names])
     known = rules.available(request.user, study, identifying=False)
