@@ -79,10 +79,7 @@ def measure(data: Path, scratch: Path) -> str:
             ]
         assert site.sql("SELECT count(*) FROM studies_cohortmember") == [(count,)]
         per_image.append(sum(step.seconds for step in steps) / count)
-        memory = max(step.megabytes for step in steps)
-        times = (f"{step.seconds:.0f} s" for step in steps)
-        rows.append(
-            [f"{count:,}", *times, f"{per_image[-1] / per_image[0]:.2f}", f"{memory:.0f} MB", f"{max(waits):.1f} s"]
-        )
-    header = ["Images", "`ingest`", "`freeze`", "Time per image", "Largest process", "Longest write lock"]
-    return table(header, [*rows, ["Target", "", "", "1.3", "600 MB", "2 s"]])
+        costs = (f"{step.seconds:,.0f} s, {step.megabytes:.0f} MB" for step in steps)
+        rows.append([f"{count:,}", *costs, f"{per_image[-1] / per_image[0]:.2f}", f"{max(waits):.1f} s"])
+    header = ["Images", "`ingest`", "`freeze`", "Time per image", "Longest write lock"]
+    return table(header, [*rows, ["Target", "600 MB", "600 MB", "1.3", "2 s"]])

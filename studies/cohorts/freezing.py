@@ -1,5 +1,6 @@
 """Freezing a cohort: who is in it, who is not and why, and its splits."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.bulk import Rows
 from studies.core.errors import Refusal
+from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.core.summaries import is_large
 from studies.images import borders, candidates, duplicates, variables
@@ -94,9 +96,11 @@ def saved(user: Actor, draft: Draft) -> Cohort:
 
 
 def images_of(study: Study) -> list[Image]:
-    """They share their sites, patients and lesions, and lack their files' details, which saves most of the memory."""
+    """They share their sites, patients, lesions and texts, and lack their files' details, which saves most memory."""
     unread = ("original", "original_suffix", "original_hash", "former_pixel_hash", "checksum", "colors", "created_at")
-    images = list(study.images.filter(retired=False).defer(*unread))
+    images: list[Image] = []
+    for ids in chunks(study.images.filter(retired=False).values_list("pk", flat=True), 2000):
+        images += map(with_shared_texts, Image.objects.filter(pk__in=ids).defer(*unread))
     sites = study.sites.in_bulk()
     patients = Patient.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
     lesions = Lesion.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
@@ -107,6 +111,13 @@ def images_of(study: Study) -> list[Image]:
         image.site = sites[image.site_id]
         image.lesion = lesions[image.lesion_id] if image.lesion_id else None
     return images
+
+
+def with_shared_texts(image: Image) -> Image:
+    for name in Image.DETAILS:
+        if isinstance(value := getattr(image, name), str):
+            setattr(image, name, sys.intern(value))
+    return image
 
 
 def drafted(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: bytes | None) -> Draft:
@@ -153,7 +164,7 @@ def drafted(user: Actor, study: Study, name: str, recipe: Recipe, splits_file: b
         for i in images
         if i.code not in used
     )
-    tables = ((CohortMember, member_rows), (Exclusion, excluded), (Split, made))
+    tables = ((Split, made), (CohortMember, member_rows), (Exclusion, excluded))
     return Draft(cohort, [Rows(model, rows, "cohort") for model, rows in tables], len(used))
 
 

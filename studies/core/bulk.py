@@ -6,6 +6,10 @@ from typing import Any
 from django.db import connection, connections, transaction
 from django.db.models import Model
 
+from studies.core.paging import chunks
+
+ROWS_PER_INSERT = 500
+
 
 def prepared(objects: Iterable[Model], fields: Sequence[Any]) -> list[tuple[Any, ...]]:
     database = connections["default"]  # `connection` is a proxy, and slow
@@ -35,8 +39,13 @@ class Rows:
         owner = model._meta.get_field(parent)
         fields = [field for field in model._meta.concrete_fields if not field.primary_key and field != owner]
         names = ", ".join(columns([owner, *fields]))
-        self.statement = f"INSERT INTO {model._meta.db_table} ({names}) VALUES (%s{', %s' * len(fields)})"
+        self.statement = f"INSERT INTO {model._meta.db_table} ({names}) VALUES "
+        self.places = f"(%s{', %s' * len(fields)})"
         self.values = prepared(objects, fields)
 
+    @transaction.atomic
     def insert(self, parent: Model) -> None:
-        execute(self.statement, [(parent.pk, *row) for row in self.values])
+        with connection.cursor() as cursor:
+            for rows in chunks(self.values, ROWS_PER_INSERT):
+                values = [value for row in rows for value in (parent.pk, *row)]
+                cursor.execute(self.statement + ", ".join([self.places] * len(rows)), values)

@@ -18,7 +18,7 @@ function add(path, file) {
 async function addEntry(entry) {
   if (entry.isFile) return add(entry.fullPath.slice(1), await new Promise((...settle) => entry.file(...settle)));
   const reader = entry.createReader();
-  for (let children; (children = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
+  for (let children; (children = await new Promise((...settle) => reader.readEntries(...settle))).length;) {
     await Promise.all(children.map(addEntry));
   }
 }
@@ -30,7 +30,11 @@ export async function counted() {
 
 function line(text, paths) {
   const item = document.createElement("li");
-  const button = Object.assign(document.createElement("button"), { type: "button", className: "link", textContent: "Remove" });
+  const button = Object.assign(document.createElement("button"), {
+    type: "button",
+    className: "link",
+    textContent: "Remove",
+  });
   button.setAttribute("aria-label", `Remove ${text}`);
   button.addEventListener("click", () => {
     paths.forEach((path) => chosen.delete(path));
@@ -56,7 +60,9 @@ function show() {
   byId("chosen-list").replaceChildren(...lines);
   byId("chosen-list").hidden = !paths.length;
   const listed = paths.length > MOST_LISTED ? `. The first ${MOST_LISTED} are listed.` : "";
-  byId("chosen").textContent = counting.size ? `Counting: ${files(paths.length)} so far` : `${files(paths.length)} ready${listed}`;
+  byId("chosen").textContent = counting.size
+    ? `Counting: ${files(paths.length)} so far`
+    : `${files(paths.length)} ready${listed}`;
 }
 
 export function listen(complain) {

@@ -31,7 +31,10 @@ let fields = 0;
 function changed() {
   byId("id_content").value = JSON.stringify(form);
   byId("preview-instructions").textContent = form.instructions ?? "";
-  preview.show(form.questions.map((question) => ({ required: true, ...question })), preview.answers);
+  preview.show(
+    form.questions.map((question) => ({ required: true, ...question })),
+    preview.answers,
+  );
 }
 
 function field(label, control, onChange, hint) {
@@ -39,12 +42,29 @@ function field(label, control, onChange, hint) {
   control.addEventListener("input", () => (onChange(control), changed()));
   const kind = control.type === "checkbox" ? "tick" : control.tagName === "TEXTAREA" ? "wide" : "";
   const hinted = hint && element("div", { className: "hint", textContent: hint });
-  return element("div", { className: `field ${kind}` }, element("label", { htmlFor: control.id, textContent: label }), control, hinted);
+  return element(
+    "div",
+    { className: `field ${kind}` },
+    element("label", { htmlFor: control.id, textContent: label }),
+    control,
+    hinted,
+  );
 }
 
-const select = (options, value) => element("select", {}, ...options.map(([key, text]) => element("option", { value: key, textContent: text, selected: key === value })));
-const text = (holder, key, label, kind = "input", hint = "") => field(label, element(kind, { value: holder[key] ?? "" }), ({ value }) => (holder[key] = value), hint);
-const tick = (holder, key, label, otherwise) => field(label, element("input", { type: "checkbox", checked: holder[key] ?? otherwise }), ({ checked }) => (holder[key] = checked));
+const select = (options, value) =>
+  element(
+    "select",
+    {},
+    ...options.map(([key, text]) => element("option", { value: key, textContent: text, selected: key === value })),
+  );
+const text = (holder, key, label, kind = "input", hint = "") =>
+  field(label, element(kind, { value: holder[key] ?? "" }), ({ value }) => (holder[key] = value), hint);
+const tick = (holder, key, label, otherwise) =>
+  field(
+    label,
+    element("input", { type: "checkbox", checked: holder[key] ?? otherwise }),
+    ({ checked }) => (holder[key] = checked),
+  );
 
 function number(holder, key, label, hint) {
   const keep = ({ value, valueAsNumber }) => (value ? (holder[key] = valueAsNumber) : delete holder[key]);
@@ -52,41 +72,74 @@ function number(holder, key, label, hint) {
 }
 
 function rename(question, name) {
-  for (const { only_if: condition } of form.questions) if (condition?.question === question.name) condition.question = name;
+  for (const { only_if: condition } of form.questions)
+    if (condition?.question === question.name) condition.question = name;
   question.name = name;
 }
 
 function freeName(question) {
-  const plain = question.label.normalize("NFKD").toLowerCase().match(/[a-z0-9]+/g)?.slice(0, 4).join("_").replace(/^(?=\d)/, "q_").slice(0, 40) ?? "question";
+  const plain =
+    question.label
+      .normalize("NFKD")
+      .toLowerCase()
+      .match(/[a-z0-9]+/g)
+      ?.slice(0, 4)
+      .join("_")
+      .replace(/^(?=\d)/, "q_")
+      .slice(0, 40) ?? "question";
   let name = plain;
-  for (let n = 2; form.questions.some((other) => other !== question && other.name === name); n++) name = `${plain}_${n}`;
+  for (let n = 2; form.questions.some((other) => other !== question && other.name === name); n++)
+    name = `${plain}_${n}`;
   return name;
 }
 
 function retype(question, type) {
   const { choices } = question;
   for (const key of ["choices", "ordered", "low", "high", "tool", "weight"]) delete question[key];
-  Object.assign(question, { type }, structuredClone(STARTS[type]), choices && ["choice", "multiple"].includes(type) && { choices });
+  Object.assign(
+    question,
+    { type },
+    structuredClone(STARTS[type]),
+    choices && ["choice", "multiple"].includes(type) && { choices },
+  );
   render();
 }
 
 function choices(question) {
   const before = question.choices;
   const keep = ({ value }) => {
-    const lines = value.split("\n").map((line) => line.trim()).filter(Boolean);
+    const lines = value
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
     question.choices = lines.map((line) => before.find((choice) => choice.value === line) ?? { value: line });
   };
-  return field("Choices", element("textarea", { rows: 3, value: before.map(({ value }) => value).join("\n") }), keep, "One on each line.");
+  return field(
+    "Choices",
+    element("textarea", { rows: 3, value: before.map(({ value }) => value).join("\n") }),
+    keep,
+    "One on each line.",
+  );
 }
 
 function condition(question) {
   const control = element("select");
   const fill = () => {
     const earlier = form.questions.slice(0, form.questions.indexOf(question)).filter(({ type }) => type !== "mark");
-    const offered = earlier.flatMap((other) => optionsOf(other).filter(({ label }) => label !== "None").map(({ value }) => [other.label, { question: other.name, answers: [value] }]));
-    const own = question.only_if ? [[earlier.find(({ name }) => name === question.only_if.question)?.label ?? "?", question.only_if]] : [];
-    const options = new Map([...own, ...offered].map(([label, rule]) => [JSON.stringify(rule), `${label}: ${rule.answers.join(" or ")}`]));
-    control.replaceChildren(...select([["null", "Always"], ...options], JSON.stringify(question.only_if ?? null)).children);
+    const offered = earlier.flatMap((other) =>
+      optionsOf(other)
+        .filter(({ label }) => label !== "None")
+        .map(({ value }) => [other.label, { question: other.name, answers: [value] }]),
+    );
+    const own = question.only_if
+      ? [[earlier.find(({ name }) => name === question.only_if.question)?.label ?? "?", question.only_if]]
+      : [];
+    const options = new Map(
+      [...own, ...offered].map(([label, rule]) => [JSON.stringify(rule), `${label}: ${rule.answers.join(" or ")}`]),
+    );
+    control.replaceChildren(
+      ...select([["null", "Always"], ...options], JSON.stringify(question.only_if ?? null)).children,
+    );
     control.value = JSON.stringify(question.only_if ?? null);
   };
   fill();
@@ -97,7 +150,8 @@ function condition(question) {
 /** Drawn anew, so that it is small and has none of its file's metadata. */
 async function addPicture(question, file) {
   const picture = await createImageBitmap(file).catch(() => null);
-  if (!picture) return Object.assign(byId("problem"), { hidden: false, textContent: `${file.name} cannot be read as a picture.` });
+  if (!picture)
+    return Object.assign(byId("problem"), { hidden: false, textContent: `${file.name} cannot be read as a picture.` });
   const scale = Math.min(PICTURE_SIDE / Math.max(picture.width, picture.height), 1);
   const canvas = element("canvas", { width: picture.width * scale, height: picture.height * scale });
   canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
@@ -108,7 +162,11 @@ async function addPicture(question, file) {
 function editor(question, place) {
   const { type } = question;
   const isLocked = locked.includes(question.name);
-  const name = field("Column name", element("input", { value: question.name }), ({ value }) => (named.add(question), rename(question, value)));
+  const name = field(
+    "Column name",
+    element("input", { value: question.name }),
+    ({ value }) => (named.add(question), rename(question, value)),
+  );
   const reword = ({ value }) => {
     question.label = value;
     if (!named.has(question)) rename(question, (name.querySelector("input").value = freeName(question)));
@@ -119,13 +177,25 @@ function editor(question, place) {
     name,
     condition(question),
     question.choices && choices(question),
-    ...(["scale", "number"].includes(type) ? [number(question, "low", "Lowest"), number(question, "high", "Highest")] : []),
-    ["yes-no", "multiple", "scale", "number"].includes(type) && number(question, "weight", "Points in a total", "For a yes, a tick or a step."),
-    type === "mark" && field("Tool", select(["outline", "point", "brush"].map((tool) => [tool, tool]), question.tool), ({ value }) => (question.tool = value)),
+    ...(["scale", "number"].includes(type)
+      ? [number(question, "low", "Lowest"), number(question, "high", "Highest")]
+      : []),
+    ["yes-no", "multiple", "scale", "number"].includes(type) &&
+      number(question, "weight", "Points in a total", "For a yes, a tick or a step."),
+    type === "mark" &&
+      field(
+        "Tool",
+        select(
+          ["outline", "point", "brush"].map((tool) => [tool, tool]),
+          question.tool,
+        ),
+        ({ value }) => (question.tool = value),
+      ),
     tick(question, "required", "Required", true),
     type === "choice" && tick(question, "ordered", "The choices rise in order", false),
   ];
-  const action = (textContent, act) => element("button", { type: "button", className: "link", textContent, onclick: () => (act(), render()) });
+  const action = (textContent, act) =>
+    element("button", { type: "button", className: "link", textContent, onclick: () => (act(), render()) });
   const move = (by) => form.questions.splice(place + by, 0, ...form.questions.splice(place, 1));
   return element(
     "section",
@@ -133,7 +203,11 @@ function editor(question, place) {
     element(
       "div",
       { className: "heading" },
-      element("h2", { textContent: `Question ${place + 1} ` }, isLocked && element("span", { className: "tag", textContent: "answered, so locked" })),
+      element(
+        "h2",
+        { textContent: `Question ${place + 1} ` },
+        isLocked && element("span", { className: "tag", textContent: "answered, so locked" }),
+      ),
       element(
         "span",
         { className: "actions" },
@@ -148,14 +222,24 @@ function editor(question, place) {
       { open: Boolean(question.help || question.pictures?.length) },
       element("summary", { textContent: "Help for readers" }),
       text(question, "help", "Help", "textarea"),
-      field("Add a picture", element("input", { type: "file", accept: "image/*" }), ({ files }) => files[0] && addPicture(question, files[0]), "Of no patient who can be identified."),
+      field(
+        "Add a picture",
+        element("input", { type: "file", accept: "image/*" }),
+        ({ files }) => files[0] && addPicture(question, files[0]),
+        "Of no patient who can be identified.",
+      ),
       question.pictures?.length && action("Remove the last picture", () => question.pictures.pop()),
     ),
   );
 }
 
 function render() {
-  const about = element("section", { className: "card stack" }, text(form, "title", "Title"), text(form, "instructions", "Instructions", "textarea"));
+  const about = element(
+    "section",
+    { className: "card stack" },
+    text(form, "title", "Title"),
+    text(form, "instructions", "Instructions", "textarea"),
+  );
   byId("parts").replaceChildren(about, ...form.questions.map(editor));
   changed();
 }

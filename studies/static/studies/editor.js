@@ -8,7 +8,11 @@ const CLICK_SLACK = 5; // screen pixels
 const KEPT_STEPS = 30;
 const setup = JSON.parse(byId("setup").textContent);
 const svg = byId("canvas");
-const editor = { shapes: setup.shapes, fromAuto: setup.fromAuto, viewport: new Viewport(svg, setup.width, setup.height, render) };
+const editor = {
+  shapes: setup.shapes,
+  fromAuto: setup.fromAuto,
+  viewport: new Viewport(svg, setup.width, setup.height, render),
+};
 const { viewport } = editor;
 const tool = setup.kind === "hair" ? new BrushTool(editor) : new OutlineTool(editor);
 
@@ -44,12 +48,17 @@ function restoreDraft() {
   history.splice(0, 1, ...draft.steps);
   const outdated = draft.base !== setup.base;
   if (outdated) byId("saved").setAttribute("visibility", "visible");
-  say(outdated ? "This is your unsaved draft. The dashed line has been saved since, and saving replaces it." : "Your unsaved draft is back.");
+  say(
+    outdated
+      ? "This is your unsaved draft. The dashed line has been saved since, and saving replaces it."
+      : "Your unsaved draft is back.",
+  );
 }
 
 async function save() {
   keepDraft();
-  const drawing = setup.kind === "hair" ? { strokes: editor.shapes } : { outlines: editor.shapes, from_auto: editor.fromAuto };
+  const drawing =
+    setup.kind === "hair" ? { strokes: editor.shapes } : { outlines: editor.shapes, from_auto: editor.fromAuto };
   const reply = await call(setup.saveUrl, { base: setup.base, ...drawing });
   if (!reply.ok) return say(`Not saved. ${reason(reply)} Your draft is kept.`);
   localStorage.removeItem(setup.draftKey);
@@ -57,7 +66,9 @@ async function save() {
 }
 
 const commands = {
-  automatic: () => Object.assign(editor, { shapes: structuredClone(setup.automatic), fromAuto: true }) && Object.assign(tool, { outline: 0, appending: false }),
+  automatic: () =>
+    Object.assign(editor, { shapes: structuredClone(setup.automatic), fromAuto: true }) &&
+    Object.assign(tool, { outline: 0, appending: false }),
   outline: () => tool.begin(),
   insert: () => tool.insert(),
   remove: () => tool.remove(),
@@ -104,7 +115,11 @@ svg.addEventListener("pointerdown", (event) => {
     gesture = { mode: "pinch", start: event, moved: true };
   } else {
     const pans = event.button !== 0 || event.shiftKey;
-    gesture = { mode: !pans && tool.press(viewport.pointOf(event), event.pointerType) ? "tool" : "pan", start: event, moved: pans };
+    gesture = {
+      mode: !pans && tool.press(viewport.pointOf(event), event.pointerType) ? "tool" : "pan",
+      start: event,
+      moved: pans,
+    };
   }
   render();
 });
@@ -130,7 +145,8 @@ svg.addEventListener("pointermove", (event) => {
 for (const type of ["pointerup", "pointercancel"]) {
   svg.addEventListener(type, (event) => {
     if (!pointers.delete(event.pointerId)) return;
-    if (type === "pointerup" && gesture.mode === "pan" && !gesture.moved) tool.click(viewport.pointOf(event), event.pointerType);
+    if (type === "pointerup" && gesture.mode === "pan" && !gesture.moved)
+      tool.click(viewport.pointOf(event), event.pointerType);
     commit();
   });
 }

@@ -9,7 +9,10 @@ const color = (name) => getComputedStyle(document.documentElement).getPropertyVa
 function stroke(context, path, unit, dashed) {
   context.lineJoin = "round";
   context.setLineDash(dashed ? [9 * unit, 7 * unit] : []);
-  for (const [style, width] of [["#141414c0", 4.5], [color(dashed ? "--dashed" : "--solid"), 2.5]]) {
+  for (const [style, width] of [
+    ["#141414c0", 4.5],
+    [color(dashed ? "--dashed" : "--solid"), 2.5],
+  ]) {
     Object.assign(context, { strokeStyle: style, lineWidth: width * unit });
     context.stroke(path);
   }
@@ -31,7 +34,11 @@ function drawMarks(context, { lines, tool }, item, unit) {
     } else {
       path.lineTo(points.at(-1)[0] + 0.01, points.at(-1)[1]);
       context.setLineDash([]);
-      Object.assign(context, { lineCap: "round", strokeStyle: `${color("--dashed")}80`, lineWidth: MARK_WIDTH * Math.max(item.width, item.height) });
+      Object.assign(context, {
+        lineCap: "round",
+        strokeStyle: `${color("--dashed")}80`,
+        lineWidth: MARK_WIDTH * Math.max(item.width, item.height),
+      });
       context.stroke(path);
     }
   }
@@ -40,8 +47,14 @@ function drawMarks(context, { lines, tool }, item, unit) {
 /** A place that has its answer, with that answer's initial. */
 function drawAnswered(context, place, radius, unit) {
   stroke(context, circle(place, radius), unit * (place.value === "starry" ? 1 : 0.4), false);
-  Object.assign(context, { font: `bold ${12 * unit}px sans-serif`, fillStyle: color("--solid"), strokeStyle: "#141414", lineWidth: 3 * unit });
-  for (const how of ["strokeText", "fillText"]) context[how](place.value[0].toUpperCase(), place.x + radius + 3 * unit, place.y);
+  Object.assign(context, {
+    font: `bold ${12 * unit}px sans-serif`,
+    fillStyle: color("--solid"),
+    strokeStyle: "#141414",
+    lineWidth: 3 * unit,
+  });
+  for (const how of ["strokeText", "fillText"])
+    context[how](place.value[0].toUpperCase(), place.x + radius + 3 * unit, place.y);
 }
 
 export class ItemView {
@@ -57,7 +70,14 @@ export class ItemView {
     if (!item) return;
     const context = canvas.getContext("2d");
     const scale = Math.min(canvas.width / item.width, canvas.height / item.height);
-    context.setTransform(scale, 0, 0, scale, (canvas.width - scale * item.width) / 2, (canvas.height - scale * item.height) / 2);
+    context.setTransform(
+      scale,
+      0,
+      0,
+      scale,
+      (canvas.width - scale * item.width) / 2,
+      (canvas.height - scale * item.height) / 2,
+    );
     context.drawImage(photo, 0, 0);
     const [unit, side] = [devicePixelRatio / scale, Math.max(item.width, item.height) * DETAIL_SHARE];
     if (withLines) {

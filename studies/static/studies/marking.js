@@ -22,7 +22,10 @@ export function listenForMarks(canvas, view, questions, shownItem) {
   const isDrawing = (event) => event.isPrimary && line?.item === shownItem() && line.question === questions.active;
   canvas.addEventListener("pointermove", (event) => {
     if (!isDrawing(event) || line.question.tool === "point" || line.points.length >= MOST_POINTS) return;
-    if (distance(line.points.at(-1), pointOf(event)) < Math.max(SPACING * Math.max(line.item.width, line.item.height), 2)) return;
+    if (
+      distance(line.points.at(-1), pointOf(event)) < Math.max(SPACING * Math.max(line.item.width, line.item.height), 2)
+    )
+      return;
     line.points.push(pointOf(event));
     replaceLast(line.points);
   });

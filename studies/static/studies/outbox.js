@@ -5,7 +5,8 @@ import { call, loggedOut, reason, unreachable } from "./api.js";
 
 const RETRY_MS = 1500;
 
-const requestId = () => [...crypto.getRandomValues(new Uint8Array(16))].map((n) => n.toString(16).padStart(2, "0")).join("");
+const requestId = () =>
+  [...crypto.getRandomValues(new Uint8Array(16))].map((n) => n.toString(16).padStart(2, "0")).join("");
 
 export class Outbox {
   problem = "";
@@ -19,7 +20,9 @@ export class Outbox {
   }
 
   get keys() {
-    return Object.keys(localStorage).filter((key) => key.startsWith(this.prefix) && !this.#setAside.has(key)).sort();
+    return Object.keys(localStorage)
+      .filter((key) => key.startsWith(this.prefix) && !this.#setAside.has(key))
+      .sort();
   }
 
   add(url, body) {
@@ -28,7 +31,10 @@ export class Outbox {
     }
     const request_id = requestId();
     this.#lastStamp = Math.max(Date.now(), this.#lastStamp + 1);
-    localStorage.setItem(`${this.prefix}${this.#lastStamp}:${request_id}`, JSON.stringify({ url, body: { ...body, request_id } }));
+    localStorage.setItem(
+      `${this.prefix}${this.#lastStamp}:${request_id}`,
+      JSON.stringify({ url, body: { ...body, request_id } }),
+    );
     this.flush();
     this.onChange();
   }
@@ -39,7 +45,7 @@ export class Outbox {
   }
 
   async #sendAll() {
-    for (let key; (key = this.keys[0]); ) {
+    for (let key; (key = this.keys[0]);) {
       const entry = JSON.parse(localStorage.getItem(key));
       if (!entry) continue; // another tab has sent it
       const reply = await call(entry.url, entry.body);

@@ -4,14 +4,25 @@ import { element } from "./elements.js";
 
 const NONE = "none";
 const JOINER = " | ";
-const HOW_TO_MARK = { point: "Tap each one in the photo.", outline: "Trace around it in the photo.", brush: "Paint over it in the photo." };
+const HOW_TO_MARK = {
+  point: "Tap each one in the photo.",
+  outline: "Trace around it in the photo.",
+  brush: "Paint over it in the photo.",
+};
 
 export function optionsOf({ type, choices = [], low, high }) {
-  if (type === "yes-no") return [{ value: "yes", label: "Yes", key: "y" }, { value: "no", label: "No", key: "n" }];
+  if (type === "yes-no")
+    return [
+      { value: "yes", label: "Yes", key: "y" },
+      { value: "no", label: "No", key: "n" },
+    ];
   if (type === "mark") return [{ value: "[]", label: "Absent", key: "n" }];
   if (type === "scale") {
     const steps = Array.from({ length: Math.max(Math.min(high - low + 1, 11), 0) || 0 }, (_, step) => low + step);
-    return steps.map((value, step) => ({ value: `${value}`, key: low >= 0 && high <= 10 && steps.length <= 10 ? `${value % 10}` : `${step}`.slice(0, step < 10 ? 1 : 0) }));
+    return steps.map((value, step) => ({
+      value: `${value}`,
+      key: low >= 0 && high <= 10 && steps.length <= 10 ? `${value % 10}` : `${step}`.slice(0, step < 10 ? 1 : 0),
+    }));
   }
   const listed = choices.map((choice, place) => ({ ...choice, key: choice.key || (place < 9 ? `${place + 1}` : "") }));
   return type === "multiple" ? [...listed, { value: NONE, label: "None", key: "0" }] : listed;
@@ -48,8 +59,11 @@ export class Questions {
     const asked = [];
     for (const question of this.questions) {
       const { only_if: condition } = question;
-      const given = asked.some(({ name }) => name === condition?.question) ? (this.answers[condition.question] ?? "") : "";
-      if (!condition || [given, ...given.split(JOINER)].some((value) => condition.answers.includes(value))) asked.push(question);
+      const given = asked.some(({ name }) => name === condition?.question)
+        ? (this.answers[condition.question] ?? "")
+        : "";
+      if (!condition || [given, ...given.split(JOINER)].some((value) => condition.answers.includes(value)))
+        asked.push(question);
     }
     return asked;
   }
@@ -59,7 +73,11 @@ export class Questions {
   }
 
   get needsNoButton() {
-    return this.questions.length === 1 && ["choice", "scale", "yes-no", "diagnosis"].includes(this.questions[0].type) && this.questions[0].required;
+    return (
+      this.questions.length === 1 &&
+      ["choice", "scale", "yes-no", "diagnosis"].includes(this.questions[0].type) &&
+      this.questions[0].required
+    );
   }
 
   /** Why the answers cannot be sent yet. It goes to that question. */
@@ -68,7 +86,9 @@ export class Questions {
     const found = this.asked.find((question) => isBad(question) || (question.required && !this.answers[question.name]));
     if (!found) return "";
     this.activate(found);
-    return isBad(found) ? `${found.label}: ${this.#part(found).querySelector("input").validationMessage}` : `This needs an answer: ${found.label}`;
+    return isBad(found)
+      ? `${found.label}: ${this.#part(found).querySelector("input").validationMessage}`
+      : `This needs an answer: ${found.label}`;
   }
 
   activate(question) {
@@ -110,7 +130,10 @@ export class Questions {
     if (question.type === "multiple" && value !== NONE) {
       const ticked = (before ?? "").split(JOINER);
       const isTicked = (own) => ticked.includes(own) !== (own === value);
-      this.answers[question.name] = question.choices.map((choice) => choice.value).filter(isTicked).join(JOINER);
+      this.answers[question.name] = question.choices
+        .map((choice) => choice.value)
+        .filter(isTicked)
+        .join(JOINER);
     } else {
       this.answers[question.name] = before === value && !question.required ? "" : value;
       this.#update();
@@ -136,11 +159,18 @@ export class Questions {
     const buttons = optionsOf(question).map(({ value, label, key }) => {
       const onclick = (event) => (event.detail > 1 && this.needsNoButton) || this.#choose(question, value); // a double click would answer the next item
       const text = label || value;
-      return element("button", { type: "button", onclick, data: { value } }, key && key !== text && element("kbd", { textContent: key.toUpperCase() }), ` ${text}`);
+      return element(
+        "button",
+        { type: "button", onclick, data: { value } },
+        key && key !== text && element("kbd", { textContent: key.toUpperCase() }),
+        ` ${text}`,
+      );
     });
     if (type === "mark") {
       const takeBack = () => (this.activate(question), (this.lines = this.lines.slice(0, -1)));
-      buttons.unshift(element("button", { type: "button", className: "marking", onclick: () => this.activate(question) }));
+      buttons.unshift(
+        element("button", { type: "button", className: "marking", onclick: () => this.activate(question) }),
+      );
       buttons.push(element("button", { type: "button", textContent: "Remove last", onclick: takeBack }));
     }
     const shown = pictures.map((src) => element("img", { src, alt: `An example for ${label}` }));
@@ -157,7 +187,8 @@ export class Questions {
 
   #field(question) {
     const keep = ({ target }) => {
-      const [value, problem] = question.type === "text" ? [target.value.trim(), ""] : readNumber(question, target.value.trim());
+      const [value, problem] =
+        question.type === "text" ? [target.value.trim(), ""] : readNumber(question, target.value.trim());
       this.answers[question.name] = value;
       target.setCustomValidity(problem);
       this.onChange(false);
@@ -178,7 +209,8 @@ export class Questions {
       part.hidden = !asked.includes(question);
       part.classList.toggle("active", question === this.active && this.questions.length > 1);
       const chosen = question.type === "multiple" ? given.split(JOINER) : [given];
-      for (const button of part.querySelectorAll("[data-value]")) button.setAttribute("aria-pressed", chosen.includes(button.dataset.value));
+      for (const button of part.querySelectorAll("[data-value]"))
+        button.setAttribute("aria-pressed", chosen.includes(button.dataset.value));
       const count = question.type === "mark" && given.startsWith("[") ? JSON.parse(given).length : 0;
       if (question.type === "mark") part.querySelector(".marking").textContent = count ? `${count} marked` : "Mark";
     }

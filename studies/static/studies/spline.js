@@ -18,7 +18,9 @@ function basis(knots, period, parameter) {
   const count = knots.length;
   const at = parameter < knots[0] ? parameter + period : parameter;
   const span = knots.findLastIndex((knot) => knot <= at);
-  const [a, b, c, d] = [-1, 0, 1, 2].map((i) => knots[(span + i + count) % count] + period * Math.floor((span + i) / count));
+  const [a, b, c, d] = [-1, 0, 1, 2].map(
+    (i) => knots[(span + i + count) % count] + period * Math.floor((span + i) / count),
+  );
   const first = (c - at) ** 2 / ((c - a) * (c - b));
   const last = (at - b) ** 2 / ((d - b) * (c - b));
   return [first, 1 - first - last, last].map((value, offset) => [(span + offset) % count, value]);
@@ -29,7 +31,8 @@ function solve(rows) {
   const count = rows.length;
   const eliminate = (row, pivot) => {
     const factor = rows[row][pivot] / rows[pivot][pivot];
-    if (factor) for (let column = pivot; column < count + 2; column++) rows[row][column] -= factor * rows[pivot][column];
+    if (factor)
+      for (let column = pivot; column < count + 2; column++) rows[row][column] -= factor * rows[pivot][column];
   };
   for (let pivot = 0; pivot < count; pivot++) for (let row = pivot + 1; row < count; row++) eliminate(row, pivot);
   for (let pivot = count - 1; pivot > 0; pivot--) for (let row = 0; row < pivot; row++) eliminate(row, pivot);
@@ -57,7 +60,8 @@ export function closedSpline(clicked) {
   points.forEach(([x, y], index) => {
     const terms = basis(knots, period, starts[index]);
     for (const [row, weight] of terms) {
-      for (const [column, value] of [...terms, [knots.length, x], [knots.length + 1, y]]) rows[row][column] += weight * value;
+      for (const [column, value] of [...terms, [knots.length, x], [knots.length + 1, y]])
+        rows[row][column] += weight * value;
     }
   });
   const control = solve(rows);

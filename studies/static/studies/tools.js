@@ -12,7 +12,8 @@ function element(name, attributes, children = []) {
   return made;
 }
 
-const pathOf = (points) => (points.length ? `M${points.map(([x, y]) => `${x.toFixed(3)},${y.toFixed(3)}`).join(" ")}` : "");
+const pathOf = (points) =>
+  points.length ? `M${points.map(([x, y]) => `${x.toFixed(3)},${y.toFixed(3)}`).join(" ")}` : "";
 const least = (items, cost) => items.reduce((best, item) => (best && cost(best) <= cost(item) ? best : item), null);
 
 export class OutlineTool {
@@ -49,9 +50,17 @@ export class OutlineTool {
     const gap = (points) => Math.min(...closedSpline(points).map((sample) => distance(sample, point)));
     if (!this.appending) this.outline = shapes.indexOf(least(shapes, gap));
     const { points } = this;
-    const detour = (i) => distance(points.at(i - 1), point) + distance(point, points[i % points.length]) - distance(points.at(i - 1), points[i % points.length]);
+    const detour = (i) =>
+      distance(points.at(i - 1), point) +
+      distance(point, points[i % points.length]) -
+      distance(points.at(i - 1), points[i % points.length]);
     const inserting = !this.appending || (points.length > 2 && gap(points) < REACH[pointerType] * viewport.unit);
-    this.index = inserting ? least(points.map((_, i) => i + 1), detour) : points.length;
+    this.index = inserting
+      ? least(
+          points.map((_, i) => i + 1),
+          detour,
+        )
+      : points.length;
     points.splice(this.index, 0, point);
   }
 
@@ -71,7 +80,10 @@ export class OutlineTool {
     const { points, editor } = this;
     if (!points.length) {
       const [x, y, width, height] = editor.viewport.box;
-      const ring = Array.from({ length: 8 }, (_, i) => [x + width / 2 + (height / 4) * Math.cos((i * Math.PI) / 4), y + height / 2 + (height / 4) * Math.sin((i * Math.PI) / 4)]);
+      const ring = Array.from({ length: 8 }, (_, i) => [
+        x + width / 2 + (height / 4) * Math.cos((i * Math.PI) / 4),
+        y + height / 2 + (height / 4) * Math.sin((i * Math.PI) / 4),
+      ]);
       Object.assign(this, { outline: editor.shapes.push(ring) - 1, index: 0, appending: false });
     } else {
       const [a, b] = [points.at(this.index), points[(this.index + 1) % points.length]];
@@ -96,7 +108,10 @@ export class OutlineTool {
       const d = points.length ? `${pathOf(closedSpline(points))}Z` : "";
       const selected = (index) => (outline === this.outline && index === this.index ? " selected" : "");
       return [
-        element("g", { class: "solid" }, [element("path", { class: "edge", d }), element("path", { class: "curve", d })]),
+        element("g", { class: "solid" }, [
+          element("path", { class: "edge", d }),
+          element("path", { class: "curve", d }),
+        ]),
         ...points.map(([cx, cy], index) => element("circle", { class: `point${selected(index)}`, cx, cy, r: radius })),
       ];
     });
@@ -124,8 +139,16 @@ export class BrushTool {
     const { width, height } = this.editor.viewport;
     const pen = { fill: "none", "stroke-linecap": "round", "stroke-linejoin": "round" };
     const strokes = this.editor.shapes.map((stroke) =>
-      element("path", { ...pen, d: pathOf([stroke.points[0], ...stroke.points]), stroke: stroke.erase ? "black" : "white", "stroke-width": stroke.width }),
+      element("path", {
+        ...pen,
+        d: pathOf([stroke.points[0], ...stroke.points]),
+        stroke: stroke.erase ? "black" : "white",
+        "stroke-width": stroke.width,
+      }),
     );
-    return [element("mask", { id: "hair" }, strokes), element("rect", { width, height, fill: "#5ae6ff", opacity: 0.55, mask: "url(#hair)" })];
+    return [
+      element("mask", { id: "hair" }, strokes),
+      element("rect", { width, height, fill: "#5ae6ff", opacity: 0.55, mask: "url(#hair)" }),
+    ];
   }
 }

@@ -33,7 +33,8 @@ function send(url, batch, onProgress) {
     request.responseType = "json";
     request.setRequestHeader("X-CSRFToken", csrfToken());
     request.upload.onprogress = (event) => onProgress(event.loaded);
-    request.onloadend = () => resolve({ ok: request.status === 200, status: request.status, data: request.response ?? {} });
+    request.onloadend = () =>
+      resolve({ ok: request.status === 200, status: request.status, data: request.response ?? {} });
     request.send(body);
   });
 }
@@ -56,7 +57,8 @@ async function persistently(request) {
 }
 
 function checked(reply) {
-  if (!reply.ok) throw new Error(`${reason(reply)}${arrived.size ? " What has arrived is kept: try again to go on." : ""}`);
+  if (!reply.ok)
+    throw new Error(`${reason(reply)}${arrived.size ? " What has arrived is kept: try again to go on." : ""}`);
   return reply.data;
 }
 
@@ -68,7 +70,8 @@ async function upload() {
   for (const field of form.querySelectorAll("[name]")) field.disabled = true;
   const address = `${form.dataset.url}${form.dataset.id}/`;
   const left = () => [...chosen].filter(([path]) => !arrived.has(path));
-  while (left().length) { // more may be dropped meanwhile
+  while (left().length) {
+    // more may be dropped meanwhile
     const bar = Object.assign(byId("sent"), { hidden: false, max: sizeOf([...chosen]) || 1 });
     let sent = bar.max - sizeOf(left());
     for (const batch of batches(left())) {

@@ -36,7 +36,11 @@ export class WorkQueue {
   undo() {
     const { item, place } = this.history.pop() ?? {};
     if (!item) return;
-    this.#send(...(place ? [this.setup.cystUrl, item, { ...place, undo: true }] : [this.setup.answerUrl, item, { answers: null }]));
+    this.#send(
+      ...(place
+        ? [this.setup.cystUrl, item, { ...place, undo: true }]
+        : [this.setup.answerUrl, item, { answers: null }]),
+    );
     if (place || item.clicked) return void this.settle();
     this.items.unshift(item);
     Object.assign(this.state, { done: this.state.done - 1, finished: false });

@@ -13,14 +13,17 @@ const setup = JSON.parse(byId("setup").textContent);
 const view = new ItemView(byId("photo"), byId("detail"));
 const outbox = new Outbox(setup.outboxKey, showSaving, () => work.settle());
 const work = new WorkQueue(setup, outbox, show);
-const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : (keepDraft(state.shown, questions.answers), draw())));
+const questions = new Questions(byId("questions"), (isWhole) =>
+  isWhole ? submit() : (keepDraft(state.shown, questions.answers), draw()),
+);
 const photos = new Map();
 const state = { shown: null, shownAt: 0, withLines: true, practiced: null };
 
 // What has been entered for a case stays through a reload, and through going back to the case before.
 const draftKey = ({ token }) => `draft:${token}`;
 const draftOf = (item) => JSON.parse(sessionStorage.getItem(draftKey(item))) ?? item.answers;
-const keepDraft = (item, answers) => item && !state.practiced && sessionStorage.setItem(draftKey(item), JSON.stringify(answers));
+const keepDraft = (item, answers) =>
+  item && !state.practiced && sessionStorage.setItem(draftKey(item), JSON.stringify(answers));
 
 function photoAt(url) {
   if (!photos.has(url)) {
@@ -66,10 +69,17 @@ function show() {
 
 function present(item) {
   Object.assign(state, { shown: item, shownAt: performance.now() });
-  questions.show(setup.form.questions.filter(({ name }) => item?.questions.includes(name)), item ? draftOf(item) : {});
+  questions.show(
+    setup.form.questions.filter(({ name }) => item?.questions.includes(name)),
+    item ? draftOf(item) : {},
+  );
   byId("photo").dataset.token = item?.token ?? "";
-  byId("aids").replaceChildren(...(item?.aids ?? []).flatMap(([title, text]) => [element("dt", {}, title), element("dd", {}, text)]));
-  byId("beside").replaceChildren(...(item?.beside ? [Object.assign(photoAt(item.beside).image, { alt: "The clinical photo" })] : []));
+  byId("aids").replaceChildren(
+    ...(item?.aids ?? []).flatMap(([title, text]) => [element("dt", {}, title), element("dd", {}, text)]),
+  );
+  byId("beside").replaceChildren(
+    ...(item?.beside ? [Object.assign(photoAt(item.beside).image, { alt: "The clinical photo" })] : []),
+  );
   byId("next").hidden = !item || questions.needsNoButton;
   byId("practice").hidden = !item?.practice;
   byId("adjudication").hidden = !item?.adjudication;
@@ -80,7 +90,9 @@ function present(item) {
 /** The server's, and those that it may not have yet. */
 function answeredPlaces(item) {
   const own = work.history.filter((step) => step.item.photo === item.photo && (step.place || step.item.x !== null));
-  const recent = own.map(({ item, place }) => (place ? { ...place, value: "starry" } : { x: item.x, y: item.y, value: item.answers.cyst }));
+  const recent = own.map(({ item, place }) =>
+    place ? { ...place, value: "starry" } : { x: item.x, y: item.y, value: item.answers.cyst },
+  );
   const isOpen = ({ x, y }) => work.items.some((other) => other.photo === item.photo && other.x === x && other.y === y);
   return [...item.answered_places, ...recent].filter((place) => place.value && !isOpen(place));
 }
@@ -90,7 +102,11 @@ function draw() {
   const marks = item && questions.lines && { lines: questions.lines, tool: questions.active.tool };
   byId("photo").classList.toggle("marking", Boolean(marks));
   byId("hide").hidden = setup.kind === "form" && !marks && !item?.reference;
-  view.draw(item, item && photoAt(item.photo).image, { answered: item ? answeredPlaces(item) : [], marks, withLines: state.withLines });
+  view.draw(item, item && photoAt(item.photo).image, {
+    answered: item ? answeredPlaces(item) : [],
+    marks,
+    withLines: state.withLines,
+  });
 }
 
 const say = (text) => Object.assign(byId("remark"), { hidden: !text, textContent: text });
@@ -100,7 +116,8 @@ function showSaving() {
   const unsaved = `${count} answer${count > 1 ? "s are" : " is"} not saved yet.`;
   let text = count ? "Saving…" : "All answers are saved.";
   if (outbox.refusals.length) text = `${outbox.refusals.length} could not be saved. ${outbox.refusals.at(-1)}`;
-  if (count && outbox.problem) text = `${unsaved} ${outbox.problem} They are kept in this browser and sent when possible.`;
+  if (count && outbox.problem)
+    text = `${unsaved} ${outbox.problem} They are kept in this browser and sent when possible.`;
   byId("saving").textContent = text;
   byId("saving").className = (count && outbox.problem) || outbox.refusals.length ? "notice warning" : "hint";
 }
