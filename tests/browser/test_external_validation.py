@@ -70,7 +70,9 @@ def train(analyst, installation):
     analyst.look("2-overview-analyst")
     analyst.click("New cohort")
     analyst.fill(Rules="age >= 18\nitch is known", One_image_per="lesion")
-    expect(analyst.page.locator("#counts tbody tr:last-child td").first).to_have_text(str(4 * PER_CLASS + 1))
+    [(adults,)] = installation.sql("SELECT count(*) FROM studies_image WHERE age >= 18")
+    assert adults < 4 * PER_CLASS + 2
+    expect(analyst.page.locator("#counts tbody tr:last-child td").first).to_have_text(str(adults))
     analyst.look("2-cohort-new")
     freeze(analyst, installation)
     analyst.look("2-cohort")

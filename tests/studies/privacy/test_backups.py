@@ -15,12 +15,14 @@ from django.test import RequestFactory
 
 from analysis.arrays import pixel_hash
 from studies.core import storage
+from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import candidates, renditions
 from studies.models import Damage, Image, Study, Upload
 from studies.privacy import backups, restoring
 from studies.privacy.database_copies import kept_models
 from studies.privacy.restoring import restore
+from studies.runs.trained.images import score_image
 from tests import making
 
 FORMAT_1 = making.ROOT / "tests" / "fixtures" / "format-1.zip"
@@ -52,10 +54,14 @@ def contents():
     return found
 
 
-def test_format_1_opens_whole(client, tmp_path):
-    """Never rewrite this fixture or its digests: every later release has to open it."""
-    restore(path=FORMAT_1)
-    expected, found = json.loads(FORMAT_1.with_suffix(".json").read_text()), contents()
+@pytest.mark.slow
+@pytest.mark.both_databases
+@pytest.mark.parametrize("backup", [FORMAT_1, FORMAT_2], ids=lambda path: path.stem)
+def test_a_released_format_opens_whole(client, tmp_path, backup):
+    """Never rewrite these fixtures or their digests: every later release has to open them."""
+    restore(path=backup)
+    expected = json.loads(backup.with_suffix(".json").read_text())
+    found = contents()
     del expected["studies_signature"]  # the duplicate search's own notes, which it makes anew
     for name, columns in expected.items():
         assert columns["rows"] > 0 and columns.items() <= found[name].items(), name
@@ -72,6 +78,8 @@ def test_format_1_opens_whole(client, tmp_path):
         *study.cohorts.all(),
         *study.uploads.all(),
         *study.images.all(),
+        *study.forms.all(),
+        *study.trained_models.all(),
     ):
         assert client.get(page.get_absolute_url()).status_code == 200
     for run in study.runs.exclude(digest=""):
@@ -80,12 +88,19 @@ def test_format_1_opens_whole(client, tmp_path):
             making.rows(study, "summary", run=run)[0]["low"]
             and "95% interval" in client.get(run.get_absolute_url()).text
         )
+    for record in study.trained_models.all():
+        assert score_image(user=COMMAND_LINE, record=record, image=study.images.earliest("pk")).scores
 
     backups.back_up(path=tmp_path / "again.zip")
-    with zipfile.ZipFile(FORMAT_1) as old, zipfile.ZipFile(tmp_path / "again.zip") as new:
+    with zipfile.ZipFile(backup) as old, zipfile.ZipFile(tmp_path / "again.zip") as new:
         assert sorted(old.namelist()) == sorted(new.namelist())
     making.confirm(Upload.objects.get(step="previewed"))  # its files came along, and new rows get new ids
     assert study.images.filter(source_name="new").exists()
+
+
+def test_the_latest_fixture_uses_every_table():
+    used = json.loads(FORMAT_1.with_stem(f"format-{backups.FORMAT}").with_suffix(".json").read_text())
+    assert {model._meta.db_table for model in kept_models() if model._meta.app_label == "studies"} <= used.keys()
 
 
 def test_restore_never_overwrites(empty_study):
