@@ -58,7 +58,7 @@ def measure(data: Path, scratch: Path) -> str:
         subprocess.check_output([python, "-c", PEER, how, *files], text=True).split() for how in ("whole", "crop")
     ]
     count = printed[0][0]
-    (whole, cropped) = (float(own[1]) for own in printed)
+    whole, cropped = (float(own[1]) for own in printed)
     ours = our_seconds(folder, [photo.stem for photo in photos])
     command = cost(install(scratch / "home"), "measure", folder, "-o", scratch / "measured.csv")
     return figures(

@@ -13,7 +13,7 @@ Y, X = np.indices((2 * REACH + 1, 2 * REACH + 1)) - REACH
 def ellipse(random: np.random.Generator, radius: float, stretch: float) -> Floats:
     """0 at a center that is off the pixel grid, and 1 on the ellipse."""
     angle = random.uniform(0, np.pi)
-    (y, x) = (axis - random.uniform(-0.5, 0.5) for axis in (Y, X))
+    y, x = (axis - random.uniform(-0.5, 0.5) for axis in (Y, X))
     return np.hypot((x * np.cos(angle) + y * np.sin(angle)) / stretch, y * np.cos(angle) - x * np.sin(angle)) / radius
 
 

@@ -131,7 +131,7 @@ def interval(cases: Cases, measured: Measured | None) -> Estimate | None:
     if measured is None:
         return None
     value = measured.value
-    (error, freedom) = standard_error(cases, measured)
+    error, freedom = standard_error(cases, measured)
     if error < 1e-12 or measured.units < 2:
         return wilson(value, measured.units)
     counted = measured.binary and cases.design is not Design.RANDOM

@@ -110,7 +110,7 @@ def pass_on_values(old: Patient | Lesion, new: Patient | Lesion) -> None:
 def wording(image: Image, pairs: Changes) -> Changes:
     """It goes with the diagnosis. Another spelling of the same one changes nothing."""
     old = image.values.get(WORDING)
-    (before, after) = pairs.get("diagnosis", ("", ""))
+    before, after = pairs.get("diagnosis", ("", ""))
     new = pairs.get(WORDING, (None, None))[1]
     if before != after:
         return {WORDING: (old, new)}

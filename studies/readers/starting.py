@@ -60,7 +60,7 @@ class Shown:
             (own.title, variables.as_text(variables.value_of(image, own)) or "not recorded") for own in self.variables
         ]
         if self.run:
-            (score, threshold) = self.scores[image.pk]
+            score, threshold = self.scores[image.pk]
             classes = self.run.cohort.classes
             aids.append(
                 (f"Model's score for {classes[0]}", f"{score:.2f}, so it suggests {classes[score < threshold]}")

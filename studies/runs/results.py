@@ -64,8 +64,10 @@ def lead(context: RunContext, series: Series) -> list[Note]:
     result = (
         f"On {cases.count():,} test images, the {series.label} told {positive} from {negative} with an AUC of {figure}."
     )
-    verdicts = [verdict(context, series, name, found) for name in BASELINES]
-    sentences = [result, f"It {verdicts[0]}, and {verdicts[1]}.", *cautions(context, scores, cases, found)]
+    sentences = [result]
+    if verdicts := [own for name in BASELINES if (own := verdict(context, series, name, found))]:
+        sentences.append(f"It {', and '.join(verdicts)}.")
+    sentences += cautions(context, scores, cases, found)
     return [Note(" ".join(sentences), lead=True)]
 
 
@@ -88,6 +90,7 @@ def cautions(context: RunContext, scores: summaries.Scores, cases: Cases, found:
 
 
 def verdict(context: RunContext, series: Series, name: str, estimate: Estimate) -> str:
+    """Empty where there is no such baseline, as in a test-only cohort."""
     rival = baseline(context, name, series)
     own = summaries.scores_of(context, series)
     own.values[np.isnan(rival.values)] = np.nan
@@ -95,7 +98,7 @@ def verdict(context: RunContext, series: Series, name: str, estimate: Estimate) 
     theirs = intervals.measure_auc(summaries.cases_of(context, rival))
     found = intervals.difference(cases, theirs, intervals.measure_auc(cases))
     if theirs is None or found is None:
-        return f"cannot be set against {BASELINES[name]}"
+        return ""
     words = "does not clearly beat"
     if theirs.value < CHANCE:
         words = "beats" if (estimate.low or 0) > CHANCE else words

@@ -32,5 +32,6 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
     visitor.look("demo-run-image")
     visitor.click("Grading", "Start try-it")
     assert visitor.shown_token()
+    visitor.look("demo-reading")
     installation.run("demo", "--no-serve")
     assert installation.sql("SELECT count(*) FROM studies_run") == [(2,)]

@@ -91,7 +91,7 @@ def measure(context: Context, result_ids: list[int]) -> Save:
     p = context.parameters
     results = context.load(result_ids)
     for result in results:
-        (rgb, truth) = context.pixels(result)
+        rgb, truth = context.pixels(result)
         size = result.member.metadata["size_mm"]
         found = pinned(result)
         block = np.full((len(p.algorithms) + 1, len(PAPER_FEATURES) + 1), np.nan)
@@ -128,9 +128,9 @@ def plan_forests(context: Context) -> list[list[int]]:
 
 
 def train(context: Context, job: list[int]) -> Save | bytes:
-    (number, case) = job
+    number, case = job
     p = context.parameters
-    (features, grades) = measured(context)
+    features, grades = measured(context)
     usable = np.array([not result.excluded for result in context.results])
     images = usable if number == ALL_IMAGES else context.split(number).train
     used, good = case_labels(grades, case)
@@ -165,7 +165,7 @@ def choices_of(probability: Floats, grades: Floats) -> Floats:
 
 def score(context: Context, _: None) -> Save:
     p = context.parameters
-    (features, grades) = measured(context)
+    features, grades = measured(context)
     predicted = {
         key: value for output in outputs(context.run.batch, "train") if output for key, value in unpack(output).items()
     }
@@ -211,7 +211,7 @@ def score(context: Context, _: None) -> Save:
 
 
 def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str]) -> Rgb:
-    (rgb, truth) = context.pixels(result)
+    rgb, truth = context.pixels(result)
     setting = context.chosen_series(choices).setting
     values = np.frombuffer(result.vector or b"", "<f8")
     split = context.chosen_split(choices)
@@ -228,7 +228,7 @@ def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str])
 
 CODEBOOK = {
     "algorithm": "Which borders.",
-    "case": "The paper's case: how grade 1 counts in training and testing.",
+    "case": "How grade 1, an approximate border, counts in training and testing.",
     "grades": "people, or overlap-derived.",
     "test_good_enough": "The share of test images whose border was a success in this case.",
     "test_good_enough_unseen": "The same for the selector, without the images that trained `learned`.",

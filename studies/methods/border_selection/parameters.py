@@ -16,7 +16,7 @@ class BorderSelectionParameters(Parameters):
         description="People's consensus grades, or ones derived from overlap. Automatic: people's, if there are any.",
     )
     cases: tuple[Annotated[int, Field(ge=1, le=3)], ...] = Field(
-        (1, 2, 3), description="The paper's cases. The highest gives the run's selector."
+        (1, 2, 3), description="Three ways of counting an approximate border. The highest gives the run's selector."
     )
     trees: int = Field(500, ge=1, le=2000, description="Trees in the forest.")
     exact_jaccard: float = Field(EXACT, ge=0, le=1, description="The overlap that derives grade 2.")

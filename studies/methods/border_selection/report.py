@@ -1,4 +1,4 @@
-"""The report of a `border-selection` run: its paper's Figures 6 to 8, and what the forest relies on."""
+"""The report of a `border-selection` run: the selector beside each algorithm, and what the forest relies on."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The report of a `segmentation` run: its paper's Table 1, by site and body location, and the worst cases."""
+"""The report of a `segmentation` run: each algorithm's overlap, by site and body location, and the worst cases."""
 
 from collections.abc import Mapping
 

@@ -93,7 +93,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
         diagnoses=diagnoses.suggestions(set(visible.values_list("diagnosis", flat=True)[:SUGGESTED_FROM])),
         variables=known.values(),
-        settable=[own for own in variables.editable(known).values() if own.name != "site"],
+        settable=variables.editable(variables.catalog(study)).values(),
         operators=rules.OPERATORS,
         rules=urlencode({"where": where}, doseq=True) if found.is_valid() else "",
     )

@@ -279,3 +279,9 @@ def test_a_patients_values_go_along_to_the_site_that_a_table_names(empty_study):
     ingest(empty_study, {"a.png": making.photo(1), "t.csv": table(["image", "patient", "smoker"], ["a", "p", "yes"])})
     ingest(empty_study, {"t.csv": table(["image", "site"], ["a", "North"])})
     assert dict(Patient.objects.values_list("site__name", "values")) == {"main": {}, "North": {"smoker": "yes"}}
+
+
+def test_the_gallery_offers_to_set_only_what_can_be_set(study, client):
+    client.force_login(making.member(study, "owner"))
+    offered = {own.name for own in client.get("/studies/pilot/images/").context["settable"]}
+    assert "age" in offered and offered.isdisjoint({"doubt", "site", "area_share"})
