@@ -1,4 +1,8 @@
+import pytest
+
 from tests import making
+
+pytestmark = pytest.mark.slow
 
 
 def test_two_clinics_each_have_a_patient_001_and_the_owner_freezes_across_both(installation, person):

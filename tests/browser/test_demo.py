@@ -1,5 +1,9 @@
 import re
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_from_the_demo_to_all_that_it_shows(installation, person):
     password = re.search(r"Password: (\S+)", installation.run("demo", "--no-serve"))[1]

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from tests import making
 from tests.world import TRIANGLE
 
+pytestmark = pytest.mark.slow
+
 OWNER = ("--study", "pilot", "--role", "owner")
 
 

@@ -1,8 +1,12 @@
 import re
 
+import pytest
+
 from tests import making
 from tests.installation import PASSWORD
 from tests.peers import MailServer, Provider
+
+pytestmark = pytest.mark.slow
 
 OWNER = ("owner", "--study", "pilot", "--role", "owner")
 

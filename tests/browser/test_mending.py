@@ -1,6 +1,10 @@
 """A sheet with mistakes put right, and the upload form off its happy path."""
 
+import pytest
+
 from tests import making
+
+pytestmark = pytest.mark.slow
 
 HEADER = ["Foto", "patient", "diagnosis", "age", "sex"]
 DROP_SLOW_FOLDER = """(count) => {

@@ -4,10 +4,13 @@ import html
 import zipfile
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import making
 from tests.servers import wait_until
+
+pytestmark = pytest.mark.slow
 
 COUNT = 32
 

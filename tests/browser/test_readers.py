@@ -3,10 +3,13 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import making
 from tests.browser.person import PHONE, TABLET
+
+pytestmark = pytest.mark.slow
 
 ROLE, COUNT = ("--study", "pilot", "--role"), 8
 SCORES = ("0.77", "0.11")

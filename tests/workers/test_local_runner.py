@@ -22,6 +22,7 @@ def test_a_killed_runner_resumes_to_the_same_numbers(tmp_path):
         assert set(lost) <= set(jobs(installation, "killed", "j.attempt > 1"))
 
 
+@pytest.mark.slow
 def test_a_job_that_always_crashes_fails_its_run_with_the_reason(installation, tmp_path):
     installation.run("ingest", "pilot", making.write_files(tmp_path / "in", making.study_files(6)))
     installation.run("freeze", "pilot", "c", "--positive", "mel", "--negative", "nv")

@@ -91,6 +91,7 @@ def test_every_method_runs_repeats_reports_and_exports(method, db, client):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name in EVERY_METHOD if name.values[0] in registry.trainable()])
 def test_with_shuffled_labels_every_classifier_scores_about_a_half(method, empty_study):
     """Each patient has two near-identical photos, so a split or a fit that leaked would score close to 1."""

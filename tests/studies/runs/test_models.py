@@ -210,6 +210,7 @@ def test_versions_are_never_given_twice_and_what_is_used_stays(study, cohort):
     assert not TrainedModel.objects.exists()
 
 
+@pytest.mark.slow
 def test_with_shuffled_labels_the_card_says_about_a_half(empty_study):
     """Each patient has two near-identical photos, so folds that leaked would score close to 1."""
     files, listed = {}, [["image", "patient", "dx"]]
