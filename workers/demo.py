@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -19,12 +20,12 @@ from studies.grading.answers import give_answers
 from studies.grading.rounds import Selection
 from studies.images import duplicates
 from studies.images.definitions import define_variable
-from studies.models import Assignment, Cohort, Role, Run, Study
+from studies.models import Assignment, Role, Run, Study
 from studies.models.job import ACTIVE
 from studies.readers.starting import start_reading
 from studies.runs.lifecycle import start_run
 from studies.runs.trained.training import start_training
-from workers.synthetic import upload_synthetic
+from workers.synthetic import SITES, upload_synthetic
 from workers.waiting import own_workers, wait_for
 
 DESCRIPTION = "Generated photos of no real person. The readers' answers are simulated, so no result means anything."
@@ -38,6 +39,13 @@ VARIABLES: dict[str, dict[str, Any]] = {
 COHORT = "melanoma-nevus"
 RUNS = {"color": "color-1", "measurements": "measurements-1"}
 MODEL = "lesion-classifier"
+CLASSES = Recipe(["melanoma"], ["nevus"])
+# The model learns from two sites, so that the visitor can validate it on the third.
+COHORTS = {
+    "two-sites": replace(CLASSES, where=[f"site != {SITES[-1]}"]),
+    "third-site": replace(CLASSES, where=[f"site = {SITES[-1]}"], test_only=True),
+    COHORT: CLASSES,
+}
 READERS = 3
 CASES = 24
 SKILL = {"unaided": 0.8, "aided": 1.5}  # how far a rating leans to the truth, in steps of its scale
@@ -61,7 +69,8 @@ def fill(study: Study, visitor: User, say: Callable[[str], None]) -> None:
             say("Generating lesions at three sites…")
             add_images(study)
         say("Running two methods on 18 splits, and training a model…")
-        start_work(study.cohorts.filter(name=COHORT).first() or frozen(study))
+        freeze_cohorts(study)
+        start_work(study)
         finish_all(study)
     say("Simulating a reader study…")
     add_rounds(study.runs.get(name=RUNS["measurements"]), visitor)
@@ -79,18 +88,21 @@ def add_images(study: Study) -> None:
     upload_synthetic(study, IMAGES, wait_for)
 
 
-def frozen(study: Study) -> Cohort:
+def freeze_cohorts(study: Study) -> None:
     duplicates.start_search(study)
     finish_all(study)
-    return freeze_cohort(user=COMMAND_LINE, study=study, name=COHORT, recipe=Recipe(["melanoma"], ["nevus"]))
+    for name, recipe in COHORTS.items():
+        if not study.cohorts.filter(name=name).exists():
+            freeze_cohort(user=COMMAND_LINE, study=study, name=name, recipe=recipe)
 
 
-def start_work(cohort: Cohort) -> None:
+def start_work(study: Study) -> None:
+    cohorts = {cohort.name: cohort for cohort in study.cohorts.all()}
     for method, name in RUNS.items():
-        if not cohort.study.runs.filter(name=name).exists():
-            start_run(user=COMMAND_LINE, cohort=cohort, method=method, name=name, parameters={})
-    if not cohort.study.trained_models.exists():
-        start_training(user=COMMAND_LINE, cohort=cohort, method="measurements", name=MODEL)
+        if not study.runs.filter(name=name).exists():
+            start_run(user=COMMAND_LINE, cohort=cohorts[COHORT], method=method, name=name, parameters={})
+    if not study.trained_models.exists():
+        start_training(user=COMMAND_LINE, cohort=cohorts["two-sites"], method="measurements", name=MODEL)
 
 
 @transaction.atomic

@@ -111,8 +111,7 @@ def describe_members(cohort: Cohort) -> str:
     size = f"{members.total():,} images" + (f" ({counts})" if cohort.classes else "")
     if cohort.withdrawn:
         size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent,"
-    borders = f"{cohort.borders} borders" if cohort.has_borders else "no borders"
-    sentences = [f"The cohort held {size} with {borders}, at a long side of at most 1024 pixels."]
+    sentences = [f"The cohort held {size} with {cohort.borders_in_words}, at a long side of at most 1024 pixels."]
     if where := recipe.get("where"):
         sentences.append(f"Images had to meet these rules: {'; '.join(map(rules.as_text, where))}.")
     if unit := recipe.get("one_per"):

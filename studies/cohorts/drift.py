@@ -5,9 +5,9 @@ from django.db.models import F, Q
 from studies.core.studies import site_key, sites_by_key
 from studies.core.summaries import Recent, Slot, recent
 from studies.images import borders, variables
-from studies.models import Border, Cohort, DuplicatePair, Image, Variable
+from studies.models import Cohort, DuplicatePair, Image, Variable
 
-COMPARED = ("pk", "rejected", "retired", "site", "border__mask_hash", *Image.DETAILS)
+COMPARED = ("pk", "rejected", "retired", "site", *Image.DETAILS)
 
 
 def recent_drift(cohort: Cohort, *, fresh: bool) -> Recent[list[str]]:
@@ -18,10 +18,7 @@ def drift(cohort: Cohort) -> list[str]:
     images = cohort.study.images
     members = cohort.members.values_list("image", "border__mask_hash", "metadata")
     now = {row["pk"]: row for row in images.values(*COMPARED)}
-    current = {pk: row["border__mask_hash"] for pk, row in now.items()}
-    if cohort.borders != Border.MANUAL:
-        named = borders.lesion_borders().filter(image__study=cohort.study, name=cohort.borders)
-        current = dict(borders.latest(named).values_list("image", "mask_hash"))
+    current = dict(borders.for_cohort(cohort.study, cohort.borders).values_list("image", "mask_hash"))
     codes = {pk: (a or "", b or "") for pk, a, b in images.values_list("pk", "patient__code", "lesion__code")}
     pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
     group = dict(cohort.members.values_list("image", "group_number"))

@@ -55,9 +55,10 @@ def freeze_cohort(*, user: Actor, study: Study, name: str, recipe: Recipe, split
     check_recipe(user, study, name, recipe, splits_file is not None)
     if search := duplicates.start_search(study):
         raise NotReady("The duplicate search has to finish, so that copies stay on one side of each split.", search)
-    if candidates.is_awaited(study, recipe.borders):
+    automatic = Border.AUTO if recipe.borders == Cohort.MANUAL_OR_AUTO else recipe.borders
+    if candidates.is_awaited(study, automatic):
         raise NotReady(
-            f"Some images have no up-to-date {recipe.borders} border yet.",
+            f"Some images have no up-to-date {automatic} border yet.",
             candidates.compute_borders(user=user, study=study),
         )
     cohort = freeze(user, study, name, recipe, splits_file)
@@ -212,16 +213,13 @@ def draw_splits(population: splits.Population, recipe: Recipe, why: str) -> tupl
 
 def why_few(reasons: dict[int, str], *, lacks_borders: bool) -> str:
     listed = "; ".join(sorted(set(reasons.values()) - {""}))
-    cure = " Draw or import borders, or freeze on the automatic ones, `auto`, or on `none`." if lacks_borders else ""
+    cure = " Draw or import borders, or freeze on the borders “manual+auto” or “none”." if lacks_borders else ""
     return f" Images were left out for: {listed}.{cure}" if listed else ""
 
 
 def reference_borders(study: Study, name: str) -> dict[int, tuple[int, int]]:
     """The id and area of each image's border."""
-    if name == Border.MANUAL:
-        chosen = Border.objects.filter(pk__in=study.images.values("border"))
-    else:
-        chosen = borders.latest(borders.lesion_borders().filter(image__study=study, name=name))
+    chosen = borders.for_cohort(study, name)
     return {image: (pk, area) for image, pk, area in chosen.values_list("image", "pk", "area") if area}
 
 

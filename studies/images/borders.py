@@ -9,7 +9,7 @@ from django.db.models import Case, Exists, Max, OuterRef, Q, QuerySet, Subquery,
 
 from analysis.arrays import Mask
 from analysis.masks import encode_mask
-from studies.models import Border, Image, Study
+from studies.models import Border, Cohort, Image, Study
 
 LOOKED_AT = 5000
 
@@ -49,10 +49,23 @@ def automatic_border(image: Image) -> Border | None:
     return border if border and border.area else None
 
 
+def for_cohort(study: Study, name: str) -> QuerySet[Border]:
+    """Each image's border, as a cohort with these borders would freeze it now."""
+    manual = Q(pk__in=study.images.values("border"))
+    own = lesion_borders().filter(image__study=study)
+    if name == Border.MANUAL:
+        return Border.objects.filter(manual)
+    if name == Cohort.MANUAL_OR_AUTO:
+        return Border.objects.filter(manual | Q(pk__in=latest(own.filter(name=Border.AUTO, image__border=None))))
+    return latest(own.filter(name=name))
+
+
 def usual_borders(study: Study) -> str:
-    """The manual ones if most of its latest images have one, and else the automatic ones."""
+    """The manual ones if most of its latest images have one. Else the automatic ones, unless someone has mended any."""
     manual: list[int | None] = list(study.images.order_by("-pk").values_list("border", flat=True)[:LOOKED_AT])
-    return Border.AUTO if manual.count(None) * 2 >= len(manual) else Border.MANUAL
+    if manual.count(None) * 2 < len(manual):
+        return Border.MANUAL
+    return Cohort.MANUAL_OR_AUTO if study.images.exclude(border=None).exists() else Border.AUTO
 
 
 def border_names(study: Study) -> list[str]:

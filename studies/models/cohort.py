@@ -13,6 +13,7 @@ from studies.models.study import Study
 
 class Cohort(models.Model):
     NO_BORDERS = "none"
+    MANUAL_OR_AUTO = "manual+auto"  # no imported set of borders can have this name
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="cohorts")
     name = models.SlugField(max_length=60)
@@ -53,6 +54,11 @@ class Cohort(models.Model):
     @property
     def has_borders(self) -> bool:
         return self.borders != self.NO_BORDERS
+
+    @property
+    def borders_in_words(self) -> str:
+        mixed = "manual borders where there were any, and else automatic ones"
+        return {self.NO_BORDERS: "no borders", self.MANUAL_OR_AUTO: mixed}.get(self.borders, f"{self.borders} borders")
 
     @property
     def test_only(self) -> bool:

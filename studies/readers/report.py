@@ -108,7 +108,7 @@ def comparison_sections(judged: Performance) -> Iterator[Section]:
         )
         yield Note(" ".join([f"The readers' mean AUC was {listed}.", *map(sentence, compared[:3])]), lead=True)
     rows = [
-        [f"Mean AUC in {arm}", shown(own), *[MISSING] * 3, own.readers if own else 0, MISSING]
+        [labeled(judged.readings, "Mean AUC", arm), shown(own), *[MISSING] * 3, own.readers if own else 0, MISSING]
         for arm, own in means.items()
     ]
     for own in compared:
@@ -138,7 +138,7 @@ def accuracy_table(judged: Performance) -> Table:
     if not judged.names_classes:
         note += f" A yes, or a higher answer, is taken to speak for {judged.cohort.classes[0]}."
         if judged.cut is not None and judged.question.type != "yes-no":
-            note += " The rates call it from the middle of the range up."
+            note += " Sensitivity and specificity take answers from the middle of the range up as positive."
     if judged.outside:
         note += f" Cases that are not in the cohort are left out: {judged.outside:,}."
     return Table("Each reader", ["Reader", *(FIGURES[name][0] for name in names), "Answered", "Missing"], rows, note)
@@ -157,7 +157,7 @@ def draw_readers(judged: Performance, figure: Any) -> None:
         ]
         points = [1 - own["specificity"].value for own in rates], [own["sensitivity"].value for own in rates]
         style = {"marker": "os^D"[number % 4], "color": charts.COLORS[(1, 4, 5, 2)[number % 4]], "alpha": 0.75}
-        axes.scatter(*points, label=f"Readers: {arm}" if arm else "Readers", clip_on=False, zorder=3, **style)
+        axes.scatter(*points, label=labeled(judged.readings, "Readers", arm), clip_on=False, zorder=3, **style)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.legend(loc="lower right", frameon=False)
 

@@ -20,6 +20,10 @@ class Parameters(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_max_length=300
     )
 
+    def idle(self) -> set[str]:
+        """The names of those that the others leave without effect. Pages do not show them."""
+        return set()
+
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         for name in (name for name, field in cls.model_fields.items() if field.is_required()):

@@ -1,5 +1,6 @@
 """The methods of this installation: the built-in ones, and the plug-ins'."""
 
+from collections.abc import Mapping
 from importlib.metadata import EntryPoint
 from typing import Any
 
@@ -8,6 +9,7 @@ from studies.core.errors import Refusal
 from studies.images import measurements, segmenters
 from studies.models import Run
 from studies.runs.method import Method
+from studies.runs.parameters import restore
 from studies.runs.stored import stand_in
 
 # Loaded when needed, so that a worker imports only the libraries of the method at hand.
@@ -66,3 +68,9 @@ def get(name: str) -> Method[Any]:
 def method_of(run: Run) -> Method[Any]:
     """A run stays readable when its method is gone."""
     return find(run.method) or stand_in(run, why_missing(run.method))
+
+
+def parameters_in_effect(name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a run or a model, for its page."""
+    idle = restore(method.parameters, stored).idle() if (method := find(name)) else set()
+    return {key: value for key, value in sorted(stored.items()) if key not in idle and value != []}

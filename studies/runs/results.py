@@ -90,14 +90,14 @@ def cautions(context: RunContext, scores: summaries.Scores, cases: Cases, found:
 
 
 def verdict(context: RunContext, series: Series, name: str, estimate: Estimate) -> str:
-    """Empty where there is no such baseline, as in a test-only cohort."""
+    """Empty where there is no such baseline, as in a test-only cohort, or for one site."""
     rival = baseline(context, name, series)
     own = summaries.scores_of(context, series)
     own.values[np.isnan(rival.values)] = np.nan
     cases = summaries.cases_of(context, own)
     theirs = intervals.measure_auc(summaries.cases_of(context, rival))
     found = intervals.difference(cases, theirs, intervals.measure_auc(cases))
-    if theirs is None or found is None:
+    if theirs is None or found is None or (name == "site" and not context.site_numbers.any()):
         return ""
     words = "does not clearly beat"
     if theirs.value < CHANCE:
@@ -107,4 +107,6 @@ def verdict(context: RunContext, series: Series, name: str, estimate: Estimate) 
         words = "scores higher, with no test possible, than"
     elif found.p is not None and found.p < 0.05:
         words = "beats" if found.mean > 0 else "is worse than"
+    elif found.mean < 0:
+        words = "scores lower, though not clearly, than"
     return f"{words} {BASELINES[name]} ({decimal(theirs.value)})"

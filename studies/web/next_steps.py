@@ -17,6 +17,7 @@ from studies.images.looks import HIGH_DOUBT
 from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting, Withdrawal
 from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
+from studies.runs import registry
 from studies.runs.trained.records import validations
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name and query, and its arguments
@@ -45,6 +46,7 @@ def next_steps(user: User, study: Study, roles: set[str]) -> list[Step]:
     if researches and has_images:
         drafts += borders(study, is_owner=Role.OWNER in roles)
         drafts += [*open_rounds(study), *experiments(study), *comparisons(study), *models(study)]
+        drafts += uses_of_a_classifier(study, is_owner=Role.OWNER in roles)
     if sends and not drafts:
         drafts.append(("Nothing is waiting for you.", "Upload more", "uploads"))
     return [Step(text, action, address(study, page, rest)) for text, action, page, *rest in drafts]
@@ -167,4 +169,18 @@ def models(study: Study) -> Iterator[Draft]:
     elif not latest.usable:
         yield f"The model “{latest}” has not finished training.", "Open it", *place
     elif not validations(latest).exists():
-        yield f"The model “{latest}” is ready to be validated.", "Open the model", *place
+        yield f"The model “{latest}” can be validated on other patients, here or elsewhere.", "Open the model", *place
+
+
+def uses_of_a_classifier(study: Study, *, is_owner: bool) -> Iterator[Draft]:
+    """Until the study has tried each."""
+    finished = study.runs.filter(archived=False, withdrawn=0).exclude(digest="")
+    run = finished.select_related("cohort").defer("columns").order_by("pk").last()
+    if run is None or not run.cohort.has_two_classes or run.method_record.get("image_score"):
+        return
+    if not study.trained_models.exists() and registry.method_of(run).learner and registry.method_of(run).startable:
+        page = f"model-new?cohort={run.cohort}&method={run.method}"
+        yield f"To score new photos as “{run}” does, keep a model.", "Train a model", page
+    if is_owner and not study.rounds.filter(kind=Round.Kind.FORM).exists():
+        page = f"round-new?run={run}"
+        yield f"Readers can be tested with and without “{run}”.", "Use in a reader study", page, Round.Kind.FORM

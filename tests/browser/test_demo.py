@@ -25,6 +25,8 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
         visitor.click("Overview", step)
         visitor.sees(result)
         visitor.look(f"demo-{step.lower().replace(' ', '-')}")
+    visitor.click("Overview", "Open the model", "Validate")
+    visitor.sees("The model saw none of these images")
     visitor.click("Images")
     visitor.fill(Diagnosis="mel", Site="Synthetic East")
     visitor.click("Filter")
@@ -38,4 +40,4 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
     assert visitor.shown_token()
     visitor.look("demo-reading")
     installation.run("demo", "--no-serve")
-    assert installation.sql("SELECT count(*) FROM studies_run") == [(2,)]
+    assert installation.sql("SELECT count(*) FROM studies_run") == [(3,)]

@@ -17,5 +17,8 @@ class MeasurementParameters(EmbeddingParameters):
     variables: tuple[str, ...] = Field((), description="The study's to add, such as age, sex, body_site.")
     embedding: bool = Field(False, description="Add the features of the pretrained model.")
 
+    def idle(self) -> set[str]:
+        return set() if self.embedding else {"model"}
+
 
 Context: TypeAlias = RunContext[MeasurementParameters]

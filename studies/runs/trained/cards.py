@@ -75,7 +75,7 @@ def limits(cohort: Cohort, members: Sequence[CohortMember], data: TrainingData) 
         yield "Its images' skin types are not recorded."
     elif (dark := sum(own in ("V", "VI") for own in types)) < len(types) / 10:
         yield f"{'Few' if dark else 'None'} of its images are recorded as skin type V or VI."
-    yield f"It learned within {cohort.borders} borders. Others, such as automatic ones, change its scores somewhat."
+    yield f"It learned within {cohort.borders_in_words}. Borders made in another way change its scores somewhat."
 
 
 def results_table(card: ModelCard) -> Table:

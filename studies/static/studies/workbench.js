@@ -13,9 +13,7 @@ const setup = JSON.parse(byId("setup").textContent);
 const view = new ItemView(byId("photo"), byId("detail"));
 const outbox = new Outbox(setup.outboxKey, showSaving, () => work.settle());
 const work = new WorkQueue(setup, outbox, show);
-const questions = new Questions(byId("questions"), (isWhole) =>
-  isWhole ? submit() : (keepDraft(state.shown, questions.answers), draw()),
-);
+const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : noteChange()));
 const photos = new Map();
 const state = { shown: null, shownAt: 0, withLines: true, practiced: null };
 
@@ -63,6 +61,7 @@ function show() {
   draw();
   const { done, total } = work.state;
   Object.assign(byId("waiting"), { hidden: Boolean(item), textContent: whyNothing() });
+  byId("onward").hidden = Boolean(item) || !work.state.finished;
   byId("tally").textContent = `${done.toLocaleString()} of ${total.toLocaleString()}${timeLeft()}`;
   Object.assign(byId("progress"), { max: total || 1, value: done });
 }
@@ -120,6 +119,12 @@ function showSaving() {
     text = `${unsaved} ${outbox.problem} They are kept in this browser and sent when possible.`;
   byId("saving").textContent = text;
   byId("saving").className = (count && outbox.problem) || outbox.refusals.length ? "notice warning" : "hint";
+}
+
+function noteChange() {
+  keepDraft(state.shown, questions.answers);
+  if (!state.practiced) say("");
+  draw();
 }
 
 function submit() {

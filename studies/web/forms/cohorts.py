@@ -35,7 +35,9 @@ class CohortForm(forms.Form):
     )
     classes = LinesField(label="Or any number of classes", help_text="One on each line, in place of those two.")
     borders = forms.CharField(
-        initial=Border.MANUAL, max_length=60, help_text="“auto” is the automatic one, which every image has."
+        initial=Border.MANUAL,
+        max_length=60,
+        help_text="Every image has an “auto” one. “manual+auto” uses that only where there is no manual one.",
     )
     per_class = forms.IntegerField(label="Images per class", required=False, help_text="Empty takes all.")
     splits = forms.IntegerField(initial=Recipe.splits)

@@ -37,7 +37,7 @@ def new(request: Request, study: Study) -> HttpResponse:
         "borders": usual_borders(study),
         "test_only": "test-only" in request.GET,
     }
-    names = dict.fromkeys([Border.MANUAL, Border.AUTO, Cohort.NO_BORDERS, *border_names(study)])
+    names = dict.fromkeys([Border.MANUAL, Cohort.MANUAL_OR_AUTO, Border.AUTO, Cohort.NO_BORDERS, *border_names(study)])
     form.fields["borders"].widget = Select(choices=[(name, name) for name in names])
     known = rules.available(request.user, study, identifying=False)
     by_choices = [name for name, variable in known.items() if variable.options]

@@ -35,10 +35,12 @@ def arms_of(always: dict[str, Any], added: dict[str, Any]) -> list[Any]:
 
 
 def suggested(study: Study, kind: Round.Kind) -> dict[str, Any]:
-    """Those who are only graders, and so blind, are ticked."""
+    """Those who are only graders, and so blind, are ticked. So is someone who works alone."""
     memberships = study.memberships.current()
     seeing = memberships.exclude(role=Role.GRADER).values("user")
     graders = list(memberships.exclude(user__in=seeing).values_list("user", flat=True))
+    if len(everyone := set(memberships.values_list("user", flat=True))) == 1:
+        graders = list(everyone)
     initial: dict[str, Any] = {"name": next_name(NAMES[kind], study.rounds.all()), "graders": graders}
     if len(graders) < 2 and kind != Round.Kind.FORM:
         initial["grades_per_item"] = 1

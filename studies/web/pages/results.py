@@ -20,7 +20,7 @@ from studies.formats import overlays
 from studies.formats.sections import Table
 from studies.models import FeatureResult, Run, Split, State, Study
 from studies.readers.run_scores import can_aid_readers
-from studies.runs import comparison
+from studies.runs import comparison, registry
 from studies.runs.context import RunContext
 from studies.runs.kept import Report
 from studies.runs.lifecycle import annotate_run
@@ -85,7 +85,7 @@ def run_page(request: Request, study: Study, name: str) -> HttpResponse:
         drift=recent_drift(context.run.cohort, fresh=is_refresh(request)),
         result=result,
         downloads=downloads(context, result, has_values=report.series is not None),
-        parameters=sorted(context.run.parameters.items()),
+        parameters=registry.parameters_in_effect(context.run.method, context.run.parameters).items(),
         first_image=report.first_image,
         can_aid_readers=can_aid_readers(context),
         **choices(request, context),

@@ -20,7 +20,8 @@ from studies.web.pages.base import Request, page, paginate, posted, study_action
 
 def changed_parameters(run: Run) -> dict[str, Any]:
     defaults = registry.method_of(run).parameters().model_dump(mode="json")
-    return {key: value for key, value in run.parameters.items() if value != defaults.get(key)}
+    shown = registry.parameters_in_effect(run.method, run.parameters)
+    return {key: value for key, value in shown.items() if value != defaults.get(key)}
 
 
 def default_method(study: Study, cohort_name: str) -> str:

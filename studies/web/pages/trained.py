@@ -61,7 +61,8 @@ def load(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.RESEARCHERS)
 def model_page(request: Request, study: Study, name: str, version: int) -> HttpResponse:
     record = get_object_or_404(study.trained_models.defer("data", "inputs"), name=name, version=version)
-    other = study.cohorts.filter(archived=False).exclude(pk=record.cohort_id or 0).order_by("pk").last()
+    others = study.cohorts.filter(archived=False).exclude(pk=record.cohort_id or 0)
+    other = max(others, key=lambda cohort: (cohort.test_only, cohort.pk), default=None)
     reads_features = bool(record.card and record.card["features"])
     form = FeaturesForm(
         study, *posted(request), initial={"cohort": other and other.name}, takes_features=reads_features
@@ -72,6 +73,7 @@ def model_page(request: Request, study: Study, name: str, version: int) -> HttpR
         "models/model.html",
         "models",
         model=record,
+        parameters=registry.parameters_in_effect(record.method, record.parameters).items(),
         form=form,
         sections=cards.sections(record.card) if record.card else [],
         validations=records.validations(record).select_related("batch", "cohort").defer("columns").order_by("-pk"),

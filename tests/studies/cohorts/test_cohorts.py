@@ -10,6 +10,7 @@ from studies.cohorts.description import describe
 from studies.cohorts.drift import drift
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
+from studies.grading import drawing
 from studies.images import duplicates
 from studies.images.details import edit_image
 from studies.images.rejection import reject_image
@@ -28,6 +29,7 @@ from studies.models import (
 from tests import making
 from tests.making import encoded, freeze, ingest, rows, table
 from tests.pages import form_with
+from tests.world import TRIANGLE
 
 
 def parts(cohort):
@@ -231,3 +233,24 @@ def test_a_page_and_the_api_compute_borders_before_they_freeze_and_a_get_starts_
         making.drain()
     form.send(client, "Freeze cohort", **asked)
     assert study.cohorts.get().members.filter(border__name="selector-choice").count() == 6
+
+
+def test_the_proposed_borders_keep_a_correction_and_lose_no_image(empty_study, client):
+    study = empty_study
+    making.ingest(study, {name: data for name, data in making.study_files(8).items() if "mask" not in name})
+    client.force_login(owner := making.member(study, "owner"))
+
+    def proposed():
+        return client.get("/studies/pilot/new-cohort/").context["form"]["borders"].value()
+
+    assert proposed() == "auto"
+    first, second = study.images.order_by("pk")[:2]
+    corrected = drawing.save_drawing(user=owner, image=first, kind="lesion", drawing=TRIANGLE, base=None)
+    cohort = making.freeze(study, borders=proposed())
+    assert sorted(cohort.members.values_list("border__name", flat=True)) == ["auto"] * 7 + ["manual"]
+    assert cohort.members.get(image=first).border == corrected
+    assert drift(cohort) == []
+    drawing.save_drawing(user=owner, image=second, kind="lesion", drawing=TRIANGLE, base=None)
+    assert drift(cohort) == ["Members with a newer border: 1"]
+    with pytest.raises(Refusal, match="frozen on automatic ones"):
+        making.run(cohort, "segmentation")

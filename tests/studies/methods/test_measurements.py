@@ -11,7 +11,7 @@ from studies.core.errors import Refusal
 from studies.images import measurements
 from studies.jobs.batches import NotReady
 from studies.models import Measurement
-from studies.runs import lifecycle
+from studies.runs import lifecycle, registry
 from studies.runs.trained.model import from_record
 from tests import making
 from tests.making import encoded, freeze, ingest, mask, photo, rows, table
@@ -101,3 +101,9 @@ def test_the_report_names_the_measurements_that_tell_the_site(empty_study):
         row["input"]: row for row in rows(empty_study, "weights", run=making.run(freeze(empty_study), "measurements"))
     }
     assert float(weights["skin_l"]["site_share"]) > 0.8 > 0.3 > float(weights["circularity"]["site_share"])
+
+
+@pytest.mark.parametrize("embedding", [False, True])
+def test_the_pretrained_model_is_named_only_where_it_is_used(embedding):
+    stored = {"model": "some/model", "embedding": embedding, "variables": []}
+    assert list(registry.parameters_in_effect("measurements", stored)) == ["embedding", "model"][: 1 + embedding]

@@ -70,7 +70,11 @@ def test_runs_that_fail_finish_and_lose_a_patient(owner, study, client):
     assert steps(owner) == ["Runs under way: 1."]
     batches.close(failed.batch, State.FAILED, "Its reason.")
     done = making.run(cohort, "milia", "fine")
-    assert steps(owner) == ["Run “broken” failed.", "The latest run, “fine”, is done."]
+    assert steps(owner)[:2] == ["Run “broken” failed.", "The latest run, “fine”, is done."]
+    assert [step.url for step in next_steps(owner, study, {"owner"})[2:]] == [
+        "/studies/pilot/new-model/?cohort=main&method=milia",
+        "/studies/pilot/new-round/form/?run=fine",
+    ]
     making.withdraw(study.images.first(), owner)
     assert "withdrew consent" in steps(owner)[1]
     client.force_login(owner)

@@ -45,7 +45,10 @@ class Command(PlainCommand):
         )
         parser.add_argument("--splits-file", type=Path, metavar="CSV", help="columns split, image and part")
         parser.add_argument(
-            "--borders", default=Recipe.borders, metavar="NAME", help="manual (default), auto, none, or another name"
+            "--borders",
+            default=Recipe.borders,
+            metavar="NAME",
+            help="manual (default), auto, manual+auto, none, or another",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
