@@ -57,8 +57,11 @@ def training_data(cohort: Cohort, members: Sequence[CohortMember]) -> TrainingDa
     }
 
 
-def limits(cohort: Cohort, members: Sequence[CohortMember], data: TrainingData) -> Iterator[str]:
+def limits(cohort: Cohort, members: Sequence[CohortMember], data: TrainingData, main: Result | None) -> Iterator[str]:
+    """`main` is the AUC of two classes, or the balanced accuracy of more."""
     yield RESEARCH_ONLY
+    if main is None or (main["low"] or 0) <= 1 / len(cohort.classes):
+        yield "In cross-validation it was not clearly better than chance."
     yield f"It knows only {', '.join(cohort.classes)}, and calls any other lesion one of those."
     if cohort.has_two_classes:
         share = data["images"][0] / sum(data["images"])

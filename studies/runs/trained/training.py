@@ -198,6 +198,7 @@ def card_of(trainer: Trainer, held_out: Floats) -> ModelCard:
     slope, intercept = fit_calibration(held_out, trainer.classes, learner.gives_chances)
     chances = calibrated(held_out, learner.gives_chances, slope, intercept)
     threshold = midway_threshold(chances, trainer.classes == 0) if cohort.has_two_classes else None
+    results = cards.cross_validated(chances, threshold, trainer.classes, trainer.groups)
     data = cards.training_data(cohort, members)
     read = input_variables(cohort, list(learner.variables(trainer.parameters)))
     ranges: Any = usual.ranges_of(np.array([own[WATCHED] for _, own in trainer.described()]))
@@ -221,8 +222,8 @@ def card_of(trainer: Trainer, held_out: Floats) -> ModelCard:
         "slope": slope,
         "intercept": intercept,
         "threshold": threshold,
-        "results": cards.cross_validated(chances, threshold, trainer.classes, trainer.groups),
+        "results": results,
         "usual": ranges,
-        "limits": list(cards.limits(cohort, members, data)),
+        "limits": list(cards.limits(cohort, members, data, next(iter(results), None))),
         "salt": codes.token(),
     }

@@ -220,7 +220,9 @@ def test_with_shuffled_labels_the_card_says_about_a_half(empty_study):
             files |= dict(zip((f"p{patient}v{view}.png", f"p{patient}v{view}_mask.png"), pictures, strict=True))
             listed.append([f"p{patient}v{view}", patient, label])
     ingest(empty_study, files | {"t.csv": table(*listed)})
-    auc = train(freeze(empty_study)).card["results"][0]
+    card = train(freeze(empty_study)).card
+    assert "In cross-validation it was not clearly better than chance." in card["limits"]
+    auc = card["results"][0]
     assert auc["metric"] == "auc" and auc["low"] < 0.5 < auc["high"] and auc["value"] < 0.65
 
 
