@@ -17,7 +17,7 @@ def carry(image: Image, identities: Identities) -> list[tuple[Patient | Lesion, 
     old = image.known_patient, image.lesion
     new = identities.resolve(image, {kind: getattr(own, "source_id", "") for kind, own in zip(IDS, old, strict=True)})
     image.site = identities.site
-    (image.patient, image.lesion) = new
+    image.patient, image.lesion = new
     image.save(update_fields=["site", *IDS])
     pairs = [(before, after) for before, after in zip(old, new, strict=True) if before and after]
     for before, after in pairs:

@@ -18,7 +18,7 @@ from studies.core.actors import Actor, account_of
 from studies.core.bulk import Rows
 from studies.core.edits import Seen, own_changes, plain_lines
 from studies.core.errors import Refusal
-from studies.core.names import check_name, numbered
+from studies.core.names import check_name, next_name, numbered
 from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.jobs import batches
@@ -161,7 +161,7 @@ def sweep(
         raise Refusal(f"A sweep takes 1 to {MOST_SWEPT} values.")
     started = []
     for value in values:
-        own_name = numbered(name or f"{method}-{key}", set(cohort.study.runs.values_list("name", flat=True)))
+        own_name = next_name(name or f"{method}-{key}", cohort.study.runs.all())
         own = {**parameters, key: value}
         note = f"{key} = {value}. {notes}".strip()
         details: dict[str, Any] = {"name": own_name, "parameters": own, "notes": note, "features": features}
@@ -182,7 +182,7 @@ def repeat_run(*, user: Actor, run: Run) -> Run:
         raise Refusal(
             f"{run.method} no longer has the parameter {min(gone)}, so this run cannot be repeated. Clone it."
         )
-    name = numbered(f"{run.name[:85]}-rerun", set(run.study.runs.values_list("name", flat=True)))
+    name = next_name(f"{run.name[:85]}-rerun", run.study.runs.all())
     inputs = dict(run.results.values_list("member", "inputs"))
     return create_run(user, run.cohort, run.method, name, RunContext(run).parameters, inputs=inputs, repeat_of=run)
 

@@ -40,11 +40,9 @@ def uses_of(work: Work) -> list[str]:
     if isinstance(work, Cohort):
         models = [f"the model {model}" for model in work.trained_models.defer("data").order_by("pk")]
         return [*(f"the run {name}" for name in work.runs.order_by("name").values_list("name", flat=True)), *models]
-    found = (
-        ["its own unfinished work (cancel it first)"]
-        if Batch.objects.filter(pk=work.batch_id or 0, state__in=ACTIVE).exists()
-        else []
-    )
+    found = []
+    if Batch.objects.filter(pk=work.batch_id or 0, state__in=ACTIVE).exists():
+        found.append("its own unfinished work (cancel it first)")
     if isinstance(work, TrainedModel):
         return found + [f"the run {name}" for name in validations(work).order_by("name").values_list("name", flat=True)]
     return found + (["the study's automatic borders"] if Study.objects.filter(selector__run=work).exists() else [])

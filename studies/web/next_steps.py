@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import compress
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q
@@ -17,7 +18,8 @@ from studies.images.looks import HIGH_DOUBT
 from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting, Withdrawal
 from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
-from studies.runs import registry
+from studies.readers.run_scores import can_aid_readers
+from studies.runs.context import RunContext
 from studies.runs.trained.records import validations
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name and query, and its arguments
@@ -176,9 +178,9 @@ def uses_of_a_classifier(study: Study, *, is_owner: bool) -> Iterator[Draft]:
     """Until the study has tried each."""
     finished = study.runs.filter(archived=False, withdrawn=0).exclude(digest="")
     run = finished.select_related("cohort").defer("columns").order_by("pk").last()
-    if run is None or not run.cohort.has_two_classes or run.method_record.get("image_score"):
+    if run is None or not can_aid_readers(context := RunContext[Any](run)):
         return
-    if not study.trained_models.exists() and registry.method_of(run).learner and registry.method_of(run).startable:
+    if not study.trained_models.exists() and context.method.learner and context.method.startable:
         page = f"model-new?cohort={run.cohort}&method={run.method}"
         yield f"To score new photos as “{run}” does, keep a model.", "Train a model", page
     if is_owner and not study.rounds.filter(kind=Round.Kind.FORM).exists():

@@ -163,16 +163,17 @@ def describe(context: Context) -> str:
     count = sum(split is None for split, _, _ in context.run.columns)
     own = {name for result in context.results for name in result.inputs.get(OWN_FEATURES, ())}
     kinds = ", ".join([*p.groups, *p.plug_ins])
-    sentences = [
-        (f"Each lesion gave {count} measurements ({kinds}), with hair and bubbles left out." if count else ""),
+    sentences = []
+    if count:
+        sentences.append(f"Each lesion gave {count} measurements ({kinds}), with hair and bubbles left out.")
+    sentences.append(
         f"On each training side, inputs were standardized and limited to {FARTHEST} SDs, missing ones took the mean,"
-        f" and a logistic regression with an L2 penalty was fitted. {how_tuned(context)}",
-        (
-            f"A second regression on features of the pretrained model {p.model} was averaged with it."
-            if p.embedding
-            else ""
-        ),
-        (f"So was one on {len(own)} features of our own." if own else ""),
-        (f"The log odds of one on {', '.join(p.variables)} were added." if p.variables else ""),
-    ]
-    return " ".join(filter(None, sentences))
+        f" and a logistic regression with an L2 penalty was fitted. {how_tuned(context)}"
+    )
+    if p.embedding:
+        sentences.append(f"A second regression on features of the pretrained model {p.model} was averaged with it.")
+    if own:
+        sentences.append(f"So was one on {len(own)} features of our own.")
+    if p.variables:
+        sentences.append(f"The log odds of one on {', '.join(p.variables)} were added.")
+    return " ".join(sentences)

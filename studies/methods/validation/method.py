@@ -116,23 +116,17 @@ def likeness(context: Context) -> Iterator[Section]:
     shifts = usual.shifted(card["usual"], context.matrix[scored, : len(usual.WATCHED)])
     types = {own.get("image_type") for own in context.metadata("values")} - {None, *card["trained_on"]["image_types"]}
     common = ", ".join(name for name, _ in Counter(name for own in unlike for name in own).most_common(3))
-    sentences = [
-        (
-            (
-                f"{len(unlike):,} of the {len(scored):,} images lie outside what the model was trained on,"
-                f" most often in {common}."
-            )
-            if unlike
-            else ""
-        ),
-        (f"As a whole, the images differ from its training images in {', '.join(shifts)}." if shifts else ""),
-        (
-            f"It was not trained on images of the type {', '.join(sorted(types))}."
-            if types and card["trained_on"]["image_types"]
-            else ""
-        ),
-    ]
-    yield Note(" ".join(filter(None, sentences)) or "These images lie within what the model was trained on.")
+    sentences = []
+    if unlike:
+        sentences.append(
+            f"{len(unlike):,} of the {len(scored):,} images lie outside what the model was trained on,"
+            f" most often in {common}."
+        )
+    if shifts:
+        sentences.append(f"As a whole, the images differ from its training images in {', '.join(shifts)}.")
+    if types and card["trained_on"]["image_types"]:
+        sentences.append(f"It was not trained on images of the type {', '.join(sorted(types))}.")
+    yield Note(" ".join(sentences) or "These images lie within what the model was trained on.")
     if shifts:
         rows = [
             [name, f"{median:.3g}", "{1:g} to {2:g}".format(*card["usual"][name])] for name, median in shifts.items()
