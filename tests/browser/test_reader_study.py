@@ -87,6 +87,7 @@ def test_from_readers_with_and_without_a_model_to_a_release(data, installation, 
     readers[1].page.set_viewport_size(PHONE)
     for number, reader in enumerate(readers):
         read(reader, number, truths)
+    readers[-1].look("3-done")
     owner.click("Overview", "See how they did")
     owner.sees("aided minus run model")
     owner.look("3-round")
