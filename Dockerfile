@@ -5,7 +5,8 @@ WORKDIR /app
 COPY requirements.txt .
 RUN pip install --no-cache-dir -r requirements.txt
 COPY . .
-RUN pip install --no-cache-dir -c requirements.txt ".[${EXTRAS}]" \
+# That file pins the extras too. As a constraint, it installs nothing by itself.
+RUN pip install --no-cache-dir -c requirements-dev.txt ".[${EXTRAS}]" \
     && useradd --create-home --uid 1000 dermastudy \
     && install -d -o dermastudy -m 700 /data
 

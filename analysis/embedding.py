@@ -2,9 +2,11 @@
 
 import hashlib
 import inspect
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -15,6 +17,8 @@ from analysis.arrays import Floats, Mask, Rgb
 VERSION = "1"  # raise it when the crops or the pooling change, so that stored features are not reused
 SIDES = (224, 336)
 MARGIN = 0.1
+SETTINGS_FILES = ("config.json", "preprocessor_config.json")
+WEIGHTS_FILES = ("model.safetensors", "model.safetensors.index.json")
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,30 @@ def pooled(states: Floats) -> Floats:
     return np.array([tokens[0], tokens[1:].mean(axis=0), tokens[1:].std(axis=0)])
 
 
+def local_folder(name: str) -> str:
+    """Return the folder that holds the model. The hub is contacted only for a model that has not been fetched yet."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache  # optional
+
+    if Path(name).is_dir():
+        return name
+    cached = {file: try_to_load_from_cache(name, file) for file in (*SETTINGS_FILES, *WEIGHTS_FILES)}
+    found = {file: path for file, path in cached.items() if isinstance(path, str)}
+    if found.keys() >= set(SETTINGS_FILES) and found.keys() & set(WEIGHTS_FILES):
+        return str(Path(found[SETTINGS_FILES[0]]).parent)
+    return snapshot_download(name, allow_patterns=[*SETTINGS_FILES, "model*.safetensors*"])
+
+
 class Encoder:
     def __init__(self, name: str) -> None:
         """`name` is a model on Hugging Face, or a folder. Only safetensors are read, and none of its code is run."""
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the hub's library is imported
         from transformers import AutoImageProcessor, AutoModel, logging  # optional
 
         logging.disable_progress_bar()
-        self.model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False).eval()
-        self.normalization = Normalization.of(AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
+        folder = local_folder(name)
+        options = {"trust_remote_code": False, "local_files_only": True}
+        self.model = AutoModel.from_pretrained(folder, use_safetensors=True, **options).eval()
+        self.normalization = Normalization.of(AutoImageProcessor.from_pretrained(folder, **options))
         digest = hashlib.sha256(b"" if self.normalization == Normalization() else repr(self.normalization).encode())
         for weights in self.model.state_dict().values():
             digest.update(weights.float().numpy().tobytes())

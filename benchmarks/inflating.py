@@ -17,8 +17,10 @@ from studies.core.paging import chunks
 from studies.grading import rounds
 from studies.images import borders
 from studies.images.definitions import define_variable
+from studies.images.site_ids import ID_MODELS
+from studies.images.tombstones import key_of
 from studies.jobs import batches
-from studies.models import AuditEvent, Border, Image, Lesion, Patient, Signature, State, Study, codes
+from studies.models import AuditEvent, Border, Image, Lesion, LesionId, Patient, Signature, State, Study, codes
 from studies.runs import lifecycle
 from studies.runs.context import RunContext, set_vector
 
@@ -49,7 +51,7 @@ def copy_rows(model: Any, times: int, **changed: str) -> None:
 
 def copies(study: Study, times: str) -> None:
     """With their lesions, borders, signatures and audit events."""
-    last = {model: model.objects.latest("pk").pk for model in (Lesion, Image, Border, Signature, AuditEvent)}
+    last = {model: model.objects.latest("pk").pk for model in (Lesion, LesionId, Image, Border, Signature, AuditEvent)}
 
     def shifted(column: str, model: Any) -> dict[str, str]:
         return {column: f"{column} + n * {last[model]}"}
@@ -60,7 +62,8 @@ def copies(study: Study, times: str) -> None:
     code = {"code": "substr(code, 1, 8) || 'U' || (1000 + n)"}  # no issued code has a U
     Signature.objects.update(searched=True, keypoints=None)
     for model, changed in {
-        Lesion: code | suffixed("source_id", "id_key"),
+        Lesion: code,
+        LesionId: suffixed("source_id") | shifted("record_id", Lesion) | {"key": "substr(key, 1, 26) || 'U' || n"},
         Image: code | suffixed("name_key") | shifted("lesion_id", Lesion) | shifted("border_id", Border),
         Border: shifted("image_id", Image),
         Signature: shifted("image_id", Image),
@@ -112,12 +115,16 @@ def variables(study: Study, count: str) -> None:
         return {f"variable_{n}": choices[int(x * 3) % 3] if n % 2 else x for n, x in drawn if x > 0.1}
 
     patients = Patient.objects.bulk_create(
-        Patient(site=site, source_id=f"p{n}", values=values("patient")) for n in range(int(count) // 4)
+        Patient(study=study, values=values("patient")) for n in range(int(count) // 4)
     )
     lesions = Lesion.objects.bulk_create(
-        Lesion(site=site, source_id=f"l{n}", patient=patients[n // 2], values=values("lesion"))
-        for n in range(int(count) // 2)
+        Lesion(study=study, patient=patients[n // 2], values=values("lesion")) for n in range(int(count) // 2)
     )
+    for kind, records in (("patient", patients), ("lesion", lesions)):
+        ID_MODELS[kind].objects.bulk_create(
+            ID_MODELS[kind](record=record, site=site, source_id=f"n{n}", key=key_of(study, kind, f"n{n}"))
+            for n, record in enumerate(records)
+        )
     for chunk in chunks(range(int(count)), 5000):
         rows = (
             first

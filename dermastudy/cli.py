@@ -24,6 +24,7 @@ usage: dermastudy COMMAND [options]    (COMMAND --help says more)
   worker      work on queued jobs
   ingest      read folders, zips, images, masks and tables into a study
   undo        take an upload back
+  rename      correct a site's id of a patient or a lesion, or an image's name
   variable    define a study's own variables, or import REDCap's
   borders     compute automatic borders for a study's images
   freeze      freeze a cohort and its splits

@@ -14,11 +14,14 @@ from dermastudy.home import lasting_secret, open_home, private
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
 HOME = open_home()
+SWITCHED_OFF = ("0", "false", "no", "off")
 SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465}
 
 DEBUG = False
 SECRET_KEY = env.str("DERMASTUDY_SECRET_KEY", "") or lasting_secret(HOME, "secret-key")
-SITE_URL = (env.str("DERMASTUDY_URL", "") or "http://127.0.0.1:8000").rstrip("/")
+FACTOR_KEY = env.str("DERMASTUDY_FACTOR_KEY", "").strip() or SECRET_KEY  # encrypts the secrets of second factors
+GIVEN_URL = env.str("DERMASTUDY_URL", "").rstrip("/")
+SITE_URL = GIVEN_URL or "http://127.0.0.1:8000"
 ALLOWED_HOSTS = [urlsplit(SITE_URL).hostname, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
 if SITE_URL.startswith("https:"):
@@ -163,7 +166,8 @@ MFA_ADAPTER = "studies.web.adapters.FactorAdapter"
 MFA_FORMS = {"activate_totp": "studies.web.forms.second_factor.SetUpForm"}
 MFA_TOTP_ISSUER = "dermastudy"
 MFA_TOTP_TOLERANCE = 1
-REQUIRE_SECOND_FACTOR = env.str("DERMASTUDY_REQUIRE_SECOND_FACTOR", "").lower() not in ("", "0", "false", "no", "off")
+REQUIRE_SECOND_FACTOR = env.str("DERMASTUDY_REQUIRE_SECOND_FACTOR", "").lower() not in ("", *SWITCHED_OFF)
+PASSWORDS = env.str("DERMASTUDY_PASSWORDS", "").lower() not in SWITCHED_OFF
 SOCIALACCOUNT_ADAPTER = "studies.web.adapters.ProviderAdapter"
 SOCIALACCOUNT_REQUESTS_TIMEOUT = EMAIL_TIMEOUT = env.float("DERMASTUDY_PATIENCE_SECONDS", 10)
 OIDC_URL = env.str("DERMASTUDY_OIDC_URL", "").rstrip("/")
@@ -176,9 +180,18 @@ if OIDC_URL:
         "name": OIDC_NAME,
         "client_id": env.str("DERMASTUDY_OIDC_CLIENT_ID"),
         "secret": env.str("DERMASTUDY_OIDC_CLIENT_SECRET", ""),
-        "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True, "fetch_userinfo": False},
+        "settings": {
+            "server_url": OIDC_URL,
+            "oauth_pkce_enabled": True,
+            "fetch_userinfo": False,
+            # The provider's own session outlives a logout here, and clinics share computers.
+            "auth_params": {"prompt": "login", "max_age": "0"},
+        },
     }
     SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [PROVIDER]}}
+
+if not (PASSWORDS or OIDC_URL):
+    raise SystemExit("With DERMASTUDY_PASSWORDS switched off, nobody could log in. Set DERMASTUDY_OIDC_URL too.")
 
 SMTP = urlsplit(env.str("DERMASTUDY_SMTP_URL", ""))
 if SMTP.geturl() and (SMTP.scheme not in SMTP_PORTS or not SMTP.hostname):

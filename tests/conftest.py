@@ -18,6 +18,7 @@ hypothesis_settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the tests marked slow or deployment")
+    parser.addoption("--sequences", metavar="FIRST:LAST", help="the seeds of tests/sequences, of 100 steps each")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 
 

@@ -70,4 +70,6 @@ def forms_in(response):
 
 
 def form_with(response, button):
-    return next(form for form in forms_in(response) if button in form.buttons)
+    found = [form for form in forms_in(response) if button in form.buttons]
+    assert found, f"{response.wsgi_request.path} has no button “{button}”"
+    return found[0]

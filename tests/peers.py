@@ -32,6 +32,7 @@ class ProviderRequest(BaseHTTPRequestHandler):
         provider, address = self.server, urlsplit(self.path)
         if address.path == "/authorize":
             asked, code = dict(parse_qsl(address.query)), secrets.token_hex()
+            provider.asked = asked
             provider.codes[code] = asked["code_challenge"]
             answer = {"error": "access_denied"} if provider.mood == "refuses" else {"code": code}
             self.reply(302, Location=f"{asked['redirect_uri']}?{urlencode(answer | {'state': asked['state']})}")

@@ -1,4 +1,4 @@
-"""An installation that release 0.1 made, opened in place by today's code."""
+"""An installation that an earlier release made, opened in place by today's code."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from tests.installation import ROOT, Installation
 from tests.servers import new_database
 
 pytestmark = [pytest.mark.slow, pytest.mark.both_databases]
-RELEASE = "b3958af"
+RELEASES = {"0.1.0": "b3958af", "0.2.0": "5f8cb09"}
 RUNS = ("first", "cysts", "selector", "mine", "borders")
 TABLES = [
     *((name,) for name in ("images", "grades", "consensus", "marks", "agreement", "audit")),
@@ -37,14 +37,20 @@ for number, table in enumerate(json.loads(sys.argv[1])):
 
 @pytest.fixture
 def old(tmp_path):
+    return installed("0.1.0", tmp_path)
+
+
+def installed(version, tmp_path):
     """Its `folder` is the release's source, and so is first on the path."""
     site = Installation(tmp_path / "home", None, DJANGO_SETTINGS_MODULE="dermastudy.settings", PYTHONPATH="")
     if server := os.environ.get("TEST_DATABASE_URL"):
         site.env["DATABASE_URL"] = new_database(server)
     site.folder = tmp_path / "release"
-    source = subprocess.run(["git", "archive", "--format=zip", RELEASE], cwd=ROOT, capture_output=True, check=True)
+    source = subprocess.run(
+        ["git", "archive", "--format=zip", RELEASES[version]], cwd=ROOT, capture_output=True, check=True
+    )
     zipfile.ZipFile(io.BytesIO(source.stdout)).extractall(site.folder)
-    assert site.run("--version").strip() == "0.1.0"
+    assert site.run("--version").strip() == version
     site.run("migrate")
     return site
 
@@ -78,6 +84,46 @@ def test_every_table_keeps_its_values_and_an_unfinished_run_finishes(old, tmp_pa
     assert digests["unfinished"] == digests["first"] != ""
     saw = old.sql("SELECT DISTINCT selector_saw_image FROM studies_border WHERE version LIKE '1-selector-%'")
     assert sorted(saw) == [(False,), (True,)]
+
+
+@pytest.mark.parametrize("by_backup", [False, True])
+def test_the_people_of_release_2_become_one_record_each(tmp_path, by_backup):
+    site = installed("0.2.0", tmp_path)
+    python(site, (ROOT / "tests" / "release_2.py").read_text())
+    if by_backup:
+        site.run("backup", tmp_path / "backup.zip")
+        site = Installation(tmp_path / "new")
+        site.run("restore", tmp_path / "backup.zip")
+    site.folder = ROOT
+    site.run("migrate")
+
+    def exported(table):
+        return making.parsed(site.run("export", "pilot", table))
+
+    def stored(*columns):
+        return {row["source_name"]: tuple(row[column] for column in columns) for row in exported("images")}
+
+    found = stored("patient", "publication_consent", "remark")
+    assert found["moved1"] == found["moved2"] and found["moved2"][1:] == ("no", "hers")
+    assert found["lesion7"] == found["lesion8"] and found["she11"][0] != found["he12"][0]
+    assert found["partly6"][1] == "yes"
+    held = site.sql("SELECT source_name FROM studies_image i JOIN studies_clearance ON image_id = i.id AND NOT cleared")
+    assert held == [("partly6",)]
+    assert [(row["changed"], row["take_down"]) for row in exported("releases")] == [
+        ("erased on withdrawn consent", "open")
+    ]
+
+    checked = subprocess.run(site.command("verify"), cwd=ROOT, env=site.env, capture_output=True, text=True)
+    assert checked.returncode == 1 and checked.stdout.count("has outlived a withdrawal") == 1
+    assert "gone4 at South" in checked.stdout
+    site.run("withdraw", "pilot", "--site", "South", "--patient", "Zzyzx")
+    assert "whole" in site.run("verify")
+
+    later = {"next13.png": making.photo(13), "t.csv": making.table(["image", "patient"], ["next13", "typo"])}
+    site.run("ingest", "pilot", making.write_files(tmp_path / "later", later), "--site", "North")
+    assert stored("remark")["next13"] == ("",)
+    site.run("undo", "pilot", "1", "--retire")
+    assert site.sql("SELECT CAST(recodes AS TEXT) FROM studies_site") == [("{}",)] * 2
 
 
 def test_a_sqlite_home_is_copied_aside_until_its_upgrade_succeeds(old):

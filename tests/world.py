@@ -2,8 +2,11 @@
 
 from types import SimpleNamespace
 
+from django.utils import timezone
+
 from studies.accounts import invitations, tokens
 from studies.core.actors import COMMAND_LINE
+from studies.exports.releases.permission import review_photos
 from studies.grading import drawing, rounds
 from studies.grading.forms import library
 from studies.images import candidates
@@ -96,6 +99,8 @@ def build_world():
     tokens.issue_token(user=w.analyst, account=w.analyst)
     making.permit_release(w.cohort, [w.image.code])
     making.exported(study, "release", "zip", cohort=w.cohort, user=w.owner)
+    review_photos(user=w.owner, study=study, cleared=[], held_back=[w.image.code])  # which raises a notice
+    review_photos(user=w.owner, study=study, cleared=[w.image.code], held_back=[], seen_at=timezone.now())
     Notice.objects.create(user=w.grader, study=study, kind="work")
     return w
 
@@ -103,6 +108,13 @@ def build_world():
 def foreign_model(w):
     """The file of a model that the study does not have."""
     return b"".join(Model(w.model.card | {"name": "theirs"}, bytes(w.model.data)).as_file())
+
+
+def namesakes(w):
+    """Two patients whom one table lists under one id at two sites."""
+    rows = making.table(["image", "site", "patient"], ["twin0", "North", "twin"], ["twin1", "South", "twin"])
+    making.ingest(w.study, {f"twin{n}.png": making.photo(95 + n) for n in (0, 1)} | {"t.csv": rows})
+    return [w.study.images.get(source_name=f"twin{n}").patient for n in (0, 1)]
 
 
 def other_patients(w):

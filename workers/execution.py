@@ -18,13 +18,13 @@ from django.db import close_old_connections, connection, transaction
 from dermastudy.home import taking_turns
 from studies.core.errors import Refusal, disk_problems
 from studies.jobs import attempts
-from studies.models import Batch, Border, Image, Job, Lesion, Patient, Signature, State, UploadItem
+from studies.models import Batch, Border, Image, Job, Lesion, LesionId, Patient, PatientId, Signature, State, UploadItem
 
 logger = logging.getLogger(__name__)
 
 LONG_WRITE_SECONDS = 0.2
 JOBS_PER_SURVEY = 25
-GROWING = (Image, Patient, Lesion, Border, Signature, UploadItem)
+GROWING = (Image, Patient, PatientId, Lesion, LesionId, Border, Signature, UploadItem)
 
 
 def execute(job_id: int, worker: str) -> bool:

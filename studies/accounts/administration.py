@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 from knox.models import AuthToken
 
+from studies.accounts import factors
 from studies.accounts.people import delete_membership
 from studies.core import audit, rights
 from studies.core.actors import Actor
@@ -28,6 +29,7 @@ def log_out_everywhere(account: User) -> None:
 def remove_second_factor(*, user: Actor, account: User) -> None:
     """For someone who has lost their phone and their recovery codes. Their logins and tokens end too."""
     rights.require_administrator(user)
+    factors.forget_wrong_codes(account)
     if Authenticator.objects.filter(user=account).delete()[0]:
         log_out_everywhere(account)
         audit.record(None, user, "second factor removed", account.username)

@@ -13,10 +13,11 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from studies.accounts import mail
+from studies.accounts import factors, mail
 from studies.accounts.people import add_membership, check_end, check_role
 from studies.core import audit, rights
 from studies.core.actors import COMMAND_LINE, Actor, account_of
+from studies.core.address import site_address
 from studies.core.errors import Refusal
 from studies.models import Invitation, Membership, Site, Study
 
@@ -26,6 +27,9 @@ BETWEEN_RESETS = timedelta(minutes=5)
 
 
 def _new_token(lifetime: timedelta = LINK_LIFETIME, **details: Any) -> str:
+    """Make a link. An earlier one for the same account stops working."""
+    if account := details.get("user"):
+        Invitation.objects.filter(user=account).delete()
     token = secrets.token_urlsafe(32)
     Invitation.objects.create(token_hash=_digest(token), expires_at=timezone.now() + lifetime, **details)
     return token
@@ -50,7 +54,7 @@ def join_path(token: str) -> str:
 
 
 def link_of(token: str) -> str:
-    return settings.SITE_URL + join_path(token)
+    return site_address() + join_path(token)
 
 
 def mail_invitation(token: str, address: str) -> None:
@@ -70,7 +74,8 @@ def mail_reset(name: str) -> None:
     just_sent = Invitation.objects.filter(
         expires_at__range=(now + RESET_LIFETIME - BETWEEN_RESETS, now + RESET_LIFETIME)
     )
-    due = named.exclude(password__startswith="!").exclude(pk__in=just_sent.exclude(user=None).values("user"))
+    due = named.exclude(password__startswith="!") if settings.PASSWORDS else named.none()
+    due = due.exclude(pk__in=just_sent.exclude(user=None).values("user"))
     with mail.connected() as server:
         for account in due:
             token = _new_token(RESET_LIFETIME, user=account)
@@ -111,8 +116,22 @@ def login_token(*, account: User, user: Actor = COMMAND_LINE) -> str:
     """The token of a link that sets the account's password. An account that was switched off is switched on."""
     rights.require_administrator(user)
     User.objects.filter(pk=account.pk).update(is_active=True)
+    factors.forget_wrong_codes(account)
     audit.record(None, user, "login link made", account.username)
     return _new_token(user=account, created_by=account_of(user))
+
+
+def login_links(account: User) -> QuerySet[Invitation]:
+    return Invitation.objects.filter(user=account, expires_at__gt=timezone.now())
+
+
+@transaction.atomic
+def revoke_login_links(*, user: Actor, account: User) -> bool:
+    """Returns whether there was one."""
+    rights.require_administrator(user)
+    if revoked := login_links(account).delete()[0] > 0:
+        audit.record(None, user, "login link revoked", account.username)
+    return revoked
 
 
 def first_administrator_token() -> str | None:
@@ -130,6 +149,8 @@ def open_invitation(token: str) -> Invitation | None:
     invitation = Invitation.objects.filter(token_hash=_digest(token), expires_at__gt=timezone.now()).first()
     if invitation is None or (invitation.administrator and User.objects.filter(is_superuser=True).exists()):
         return None
+    if invitation.ends_on and invitation.ends_on < timezone.localdate():
+        return None
     if invitation.user and not invitation.user.is_active:
         return None
     if (maker := invitation.created_by) and not may_still_give(maker, invitation.study):
@@ -144,6 +165,8 @@ def accept_invitation(*, invitation: Invitation, account: User) -> None:
     """Spend the link and save `account`, which may be new or carry a new password."""
     if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
         raise Refusal("This link has been used already.")
+    if invitation.administrator:
+        audit.record(None, account, "administrator made", account.username)
     account.is_superuser = account.is_staff = account.is_superuser or invitation.administrator
     account.email = account.email or invitation.email
     account.save()

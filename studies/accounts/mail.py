@@ -15,6 +15,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from studies.core import audit, rights
+from studies.core.address import site_address
 from studies.core.errors import Refusal
 from studies.models import Notice
 
@@ -65,7 +66,7 @@ def send_notices() -> None:
         if due.filter(pk=notice.pk).update(due_at=now + RETRY_AFTER):
             user, study = notice.user, notice.study
             if user.email and user.is_active and rights.has_role(user, study, rights.MEMBERS):
-                link = settings.SITE_URL + reverse(PAGES[Notice.Kind(notice.kind)], args=[study.slug])
+                link = site_address() + reverse(PAGES[Notice.Kind(notice.kind)], args=[study.slug])
                 send(user.email, notice.get_kind_display(), "notice", notice=notice, link=link)
             Notice.objects.filter(pk=notice.pk).update(due_at=None)
 
@@ -77,7 +78,7 @@ def signer(user: User) -> signing.TimestampSigner:
 
 def propose_address(*, user: User, address: str) -> None:
     """Reset links go to it, so it counts only once a link sent there has been opened."""
-    link = settings.SITE_URL + reverse("address", args=[signer(user).sign_object(address)])
+    link = site_address() + reverse("address", args=[signer(user).sign_object(address)])
     send(address, "Confirm your address", "address", account=user, link=link)
 
 

@@ -118,7 +118,22 @@ def remove_role(*, user: Actor, membership: Membership) -> None:
 
 
 @transaction.atomic
-def make_administrator(*, user: Actor, account: User) -> None:
+def set_administrator(*, user: Actor, account: User, is_administrator: bool = True) -> None:
     rights.require_administrator(user)
-    User.objects.filter(pk=account.pk).update(is_superuser=True, is_staff=True)
-    audit.record(None, user, "administrator made", account.username)
+    if account == user:
+        raise Refusal("Another administrator changes your own rights.")
+    changing = User.objects.filter(pk=account.pk).exclude(is_superuser=is_administrator)
+    if changing.update(is_superuser=is_administrator, is_staff=is_administrator):
+        audit.record(
+            None, user, "administrator made" if is_administrator else "administrator removed", account.username
+        )
+
+
+@transaction.atomic
+def set_active(*, user: Actor, account: User, is_active: bool) -> None:
+    """Switch an account off or on. Its roles stay."""
+    rights.require_administrator(user)
+    if account == user:
+        raise Refusal("Another administrator switches your own account off.")
+    if User.objects.filter(pk=account.pk).exclude(is_active=is_active).update(is_active=is_active):
+        audit.record(None, user, f"account switched {'on' if is_active else 'off'}", account.username)

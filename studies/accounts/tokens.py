@@ -12,7 +12,7 @@ from studies.accounts import factors
 from studies.core import audit
 from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
-from studies.models import TokenDetails
+from studies.models import Invitation, TokenDetails
 
 USE_NOTED_EVERY = timedelta(minutes=1)
 LONGEST_NAME = 60
@@ -68,9 +68,10 @@ class RevokeOnPasswordChange:
         """Any password will do."""
 
     def get_help_text(self) -> str:
-        return "Changing your password revokes your API tokens."
+        return "Changing your password revokes your API tokens, and any login link."
 
     def password_changed(self, password: str, user: User) -> None:
+        Invitation.objects.filter(user=user).delete()
         has_logged_in = user.last_login is not None  # choosing a first password is no change
         if has_logged_in and AuthToken.objects.filter(user=user).exists():
             revoke_tokens(user=user)

@@ -23,7 +23,7 @@ def drift(cohort: Cohort) -> list[str]:
     pairs = DuplicatePair.objects.filter(~Q(verdict=DuplicatePair.Verdict.DISMISSED), first__study=cohort.study)
     group = dict(cohort.members.values_list("image", "group_number"))
     frozen_variables = [Variable(**definition) for definition in cohort.variables]
-    holders = images.filter(cohort_members__cohort=cohort).select_related("patient", "lesion__patient")
+    holders = images.filter(cohort_members__cohort=cohort).select_related("patient", "lesion")
     values = (
         {image.pk: variables.known_values(image, frozen_variables) for image in holders} if frozen_variables else {}
     )

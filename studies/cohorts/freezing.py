@@ -1,6 +1,7 @@
 """Freezing a cohort: who is in it, who is not and why, and its splits."""
 
 import sys
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.core.summaries import is_large
 from studies.images import borders, candidates, duplicates, variables
+from studies.images.site_ids import ID_MODELS
 from studies.jobs.batches import NotReady
 from studies.models import (
     Border,
@@ -103,10 +105,8 @@ def images_of(study: Study) -> list[Image]:
     for ids in chunks(study.images.filter(retired=False).values_list("pk", flat=True), 2000):
         images += map(with_shared_texts, Image.objects.filter(pk__in=ids).defer(*unread))
     sites = study.sites.in_bulk()
-    patients = Patient.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
-    lesions = Lesion.objects.filter(site__study=study).defer("source_id", "id_key").in_bulk()
-    for lesion in lesions.values():
-        lesion.patient = patients[lesion.patient_id] if lesion.patient_id else None
+    patients = Patient.objects.filter(study=study).in_bulk()
+    lesions = Lesion.objects.filter(study=study).in_bulk()
     for image in images:
         image.patient = patients[image.patient_id] if image.patient_id else None
         image.site = sites[image.site_id]
@@ -225,10 +225,16 @@ def reference_borders(study: Study, name: str) -> dict[int, tuple[int, int]]:
 
 def group_images(study: Study, images: list[Image], verdicts: tuple[str, ...]) -> dict[int, int]:
     """Images of one patient, one lesion or one picture share a group, even by way of an image that is left out."""
+    pooled = defaultdict(list)  # by code: the keys of ids that one table listed under several sites
+    for model in ID_MODELS.values():
+        for code, key in model.objects.filter(site__study=study, record__pooled=True).values_list(
+            "record__code", "key"
+        ):
+            pooled[code].append(key)
     keys: dict[int, list[Any]] = {}
     for image in images:
-        records = [r for r in (image.patient, image.lesion, image.lesion and image.lesion.patient) if r]
-        keys[image.pk] = [image.pixel_hash, *(r.code for r in records), *(r.link for r in records if r.link)]
+        codes = [record.code for record in (image.patient, image.lesion) if record]
+        keys[image.pk] = [image.pixel_hash, *codes, *(key for code in codes for key in pooled.get(code, ()))]
     pairs = DuplicatePair.objects.filter(first__study=study, verdict__in=verdicts)
     pairs = pairs.filter(first__retired=False, second__retired=False)
     for pk, first, second in pairs.values_list("pk", "first", "second"):

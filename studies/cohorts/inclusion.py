@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce
 from analysis.arrays import Integers
 from studies.core import rights
 from studies.core.actors import Actor
-from studies.images import rules, variables, visits
+from studies.images import rules, variables
 from studies.images.rules import Rule
 from studies.models import Image, Study
 from studies.models.image import IN_USE
@@ -39,7 +39,7 @@ def beyond_one_per(unit: str, images: Sequence[Image], seed: int) -> list[Image]
     surplus = []
     for index in np.random.default_rng([seed, 1]).permutation(len(images)):
         image = images[index]
-        key = visits.person_of(image) if unit == "patient" else image.lesion or image
+        key = image.person if unit == "patient" else image.lesion or image
         if key in taken:
             surplus.append(image)
         taken.add(key)
@@ -77,10 +77,7 @@ def tally(*, user: Actor, study: Study, where: Iterable[str], one_per: str = "")
         When(Q(lookups.IsNull(kind, False)), then=passed + 2),
     ]
     step = Case(*rules.failures(parsed), *by_kind, default=passed)
-    ids = (
-        Coalesce(*names, Value(0), output_field=IntegerField())
-        for names in (["lesion"], ["patient", "lesion__patient"])
-    )
+    ids = (Coalesce(name, Value(0), output_field=IntegerField()) for name in ("lesion", "patient"))
     rows = study.images.filter(IN_USE).values_list(step, *ids)
     with connection.cursor() as cursor:  # the ORM would spend longer on these integers than the database does
         cursor.execute(*rows.query.sql_with_params())

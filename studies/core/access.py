@@ -12,7 +12,7 @@ from studies.core import audit
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.models import Access, Image, Lesion, Patient, Study, Withdrawal
+from studies.models import Access, DeletedImage, Study, Withdrawal
 
 ONE_ENTRY_WITHIN = timedelta(minutes=10)
 
@@ -34,11 +34,15 @@ def note_download(study: Study, user: Actor, what: str, codes: Iterable[str]) ->
 
 
 def codes_under(study: Study, code: str) -> list[str]:
-    """Of the images of the patient or lesion with this code, erased ones too; or of that one image."""
-    patients = Patient.objects.filter(code=code)
-    theirs = Q(patient__in=patients) | Q(lesion__in=Lesion.objects.filter(Q(code=code) | Q(patient__in=patients)))
+    """List the image codes of the patient, lesion or image with this code, deleted and erased images included."""
+    theirs = (
+        Q(code=code) | Q(patient__in=study.patients.filter(code=code)) | Q(lesion__in=study.lesions.filter(code=code))
+    )
+    present = study.images.filter(theirs)
+    sent_again = Q(pixel_hash__in=present.values("pixel_hash"))
+    deleted = DeletedImage.objects.filter(theirs | sent_again, site__study=study)
     erased = Withdrawal.objects.filter(site__study=study, code=code).values_list("image_codes", flat=True)
-    return [code, *Image.objects.filter(theirs, study=study).values_list("code", flat=True), *chain(*erased)]
+    return sorted({code, *chain(*erased, *(images.values_list("code", flat=True) for images in (present, deleted)))})
 
 
 def known_codes_under(study: Study, typed: str) -> list[str]:

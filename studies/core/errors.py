@@ -13,6 +13,10 @@ class Conflict(Refusal):
     """The request was made from a view of the data that is out of date."""
 
 
+class Question(Refusal):
+    """The request can be read in two ways. It can be repeated with the answer."""
+
+
 @contextmanager
 def disk_problems() -> Iterator[None]:
     try:

@@ -23,6 +23,7 @@ FROZEN_COLUMNS = {
     "studies_auditevent": "study_id, actor, action, subject, at",
     "studies_access": "study_id, at, actor, action, subject",
     "studies_withdrawal": "code",
+    "studies_consent": "study_id, subject, answer, created_at",
 }
 ERASABLE_COLUMNS = {"studies_auditevent": '"before", "after"'}
 

@@ -18,6 +18,9 @@ from studies.models import (
     DuplicatePair,
     Image,
     Membership,
+    Patient,
+    PatientId,
+    Release,
     Role,
     Round,
     Run,
@@ -102,6 +105,16 @@ def releasable_images(user: Actor) -> QuerySet[Image]:
 def images(user: Actor) -> QuerySet[Image]:
     """Images whose details the user may read."""
     return Image.objects.filter(Q(site__in=own_sites(user)) | Q(study__in=study_ids(user, RESEARCHERS), rejected=""))
+
+
+def own_patients(user: Actor) -> QuerySet[Patient]:
+    """Patients whose dates and texts the user may read, and whose consent they may record."""
+    named = PatientId.objects.filter(record=OuterRef("pk"), site__in=own_sites(user))
+    return Patient.objects.filter(Q(study__in=study_ids(user, OWNERS)) | Q(Exists(named)))
+
+
+def releases(user: Actor) -> QuerySet[Release]:
+    return Release.objects.filter(study__in=study_ids(user, OWNERS))
 
 
 def assignments(user: User) -> QuerySet[Assignment]:

@@ -2,6 +2,7 @@
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import Q
 
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
@@ -90,7 +91,12 @@ def create_site(*, user: Actor, study: Study, name: str) -> Site:
 
 
 def is_unused(site: Site) -> bool:
+    """A site that knows a person of an earlier release, or one who refuses publication, is in use too."""
+    deleted = site.deleted_images
+    remembered = deleted.filter(Q(refused=True) | Q(code__in=site.study.releases.values("images__code")))
+    refusers = site.patientids.filter(record__code__in=site.study.consents.filter(answer="no").values("subject"))
     holds = (site.images, site.waiting, site.withdrawals, site.membership_set, site.invitation_set)
+    holds += (remembered, refusers)  # type: ignore[assignment]
     return not any(
         rows.exists()
         for rows in (*holds, site.upload_set.exclude(step__in=(Upload.Step.ABANDONED, Upload.Step.UNDONE)))

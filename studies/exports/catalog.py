@@ -18,6 +18,7 @@ from studies.exports import (
 )
 from studies.exports.query import Query
 from studies.exports.releases import archive as release
+from studies.exports.releases import history
 from studies.formats.streams import table_stream
 from studies.models import Role, Study
 from studies.runs import registry
@@ -34,6 +35,7 @@ class Export:
     takes: tuple[str, ...] = OF_A_COHORT  # the parts of a Query that it heeds
     roles: tuple[Role, ...] = rights.RESEARCHERS
     is_archive: bool = False
+    writes: bool = False  # downloading it changes the study
     needs: str = ""  # the part of a Query that a command takes for granted where the study has only one
 
 
@@ -65,10 +67,19 @@ EXPORTS = {
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),
     "access": Export(study_tables.access_log, ("audit_filters",), rights.OWNERS),
     "withdrawals": Export(study_tables.withdrawals, (), rights.OWNERS),
+    "refusals": Export(study_tables.refusals, (), rights.OWNERS),
+    "releases": Export(history.contents, (), rights.OWNERS),
     "upload-report": Export(study_tables.upload_report, ("upload",), rights.VIEWERS),
     "cohort": Export(archives.cohort_archive, is_archive=True, needs="cohort"),
-    "release": Export(release.release_archive, ("cohort", "variables"), rights.OWNERS, is_archive=True, needs="cohort"),
-    "held-back": Export(release.held_back, ("cohort",), rights.OWNERS, needs="cohort"),
+    "release": Export(
+        release.release_archive,
+        ("cohort", "variables", "share_alike"),
+        rights.OWNERS,
+        is_archive=True,
+        needs="cohort",
+        writes=True,
+    ),
+    "held-back": Export(release.held_back, ("cohort", "share_alike"), rights.OWNERS, needs="cohort"),
     "report": Export(archives.manuscript, (*OF_A_RESULT, "splits"), is_archive=True, needs="run"),
     "model": Export(archives.model_file, ("model",), is_archive=True, needs="model"),
 }

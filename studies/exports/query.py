@@ -27,6 +27,7 @@ class Query:
     setting: dict[str, str] = field(default_factory=dict)
     where: Sequence[str] = ()  # rules, for `images` and `measurements`
     variables: Sequence[str] = ()  # for `release`
+    share_alike: bool = False  # for `release`
     audit_filters: dict[str, Any] = field(default_factory=dict)
 
     def given(self) -> dict[str, str]:
@@ -38,6 +39,7 @@ class Query:
             "compared": "more than one run",
             "where": "rules",
             "variables": "a choice of variables",
+            "share_alike": "share-alike licenses",
             "upload": "an upload",
             "wide": "the wide shape",
             "audit_filters": "the audit trail's filters",

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from django.db.models import Q
+
 from studies.cohorts import designs
 from studies.core import access, diagnoses, rights
 from studies.core.audit import matching
@@ -11,8 +13,8 @@ from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports.query import Query
 from studies.formats.table import Table, from_rows
-from studies.images import rules, tombstones, variables
-from studies.models import Cohort, Image, Split, Variable, Withdrawal
+from studies.images import consent, rules, tombstones, variables
+from studies.models import Cohort, DeletedImage, Image, Split, Variable, Withdrawal
 from studies.models.image import IN_USE
 
 NO_RULES_WHEN_FROZEN = "Rules go by today's values, so they do not go with a frozen cohort."
@@ -62,19 +64,21 @@ def images(query: Query, *, identified: bool | None = None) -> Table:
     if query.cohort or query.run:
         return frozen_images(query, columns, name)
     listed = [
-        v for v in variables.in_values(variables.catalog(query.study)).values() if identified or not v.identifying
+        v
+        for v in variables.in_values(variables.visible(query.user, query.study)).values()
+        if identified or not v.identifying
     ]
     visible = rights.images(query.user).filter(IN_USE, study=query.study)
     visible = rules.narrow(query.user, query.study, visible, query.where)
     last = doubt_column(listed)
     lookups = ["site__name", "patient__code", "lesion__code", *DETAILS, "width", "height", "border__area"]
-    holders = ("values", "lesion__values", "patient__values", "lesion__patient__values")
+    holders = ("values", "lesion__values", "patient__values")
 
     def rows() -> Iterator[list[Any]]:
         fields = ("code", "site", "source_name", "doubt", *holders, *lookups)
         for code, site, source, doubt, *found in paged(visible, *fields, key="code"):
-            of_image, of_lesion, of_patient, of_lesions_patient = found[: len(holders)]
-            values = of_image | (of_lesion or {}) | ((of_lesions_patient or {}) if of_patient is None else of_patient)
+            of_image, of_lesion, of_patient = found[: len(holders)]
+            values = of_image | (of_lesion or {}) | (of_patient or {})
             details = dict(zip(IMAGE_COLUMNS, found[len(holders) :], strict=True))
             shown = (values.get(v.name) if site in own or not v.identifying else None for v in listed)
             yield [*described(code, name(site, source), details), *shown, *[doubt] * len(last)]
@@ -115,7 +119,7 @@ def frozen_images(query: Query, columns: dict[str, type], name: Callable[[int, s
 
 def variable_table(query: Query) -> Table:
     """The codebook of `images`."""
-    listed = list(variables.catalog(query.study).values())
+    listed = list(variables.visible(query.user, query.study).values())
     if doubt_column(listed):
         listed.append(rules.DOUBT)
     rows = (
@@ -183,6 +187,17 @@ def withdrawals(query: Query) -> Table:
     listed = Withdrawal.objects.filter(site__study=query.study).select_related("site").order_by("pk")
     rows = [tombstones.as_row(query.study, tombstone) for tombstone in listed]
     return from_rows(dict.fromkeys(tombstones.COLUMNS, str), rows)
+
+
+def refusals(query: Query) -> Table:
+    """List the photos of all who refuse publication, as a table that a restored study reads."""
+    present = query.study.images.filter(**{f"values__{variables.CONSENT}": consent.NO})
+    deleted = DeletedImage.objects.filter(site__study=query.study)
+    same_picture = Q(pixel_hash__in=present.values("pixel_hash"))
+    same_picture |= Q(pixel_hash__in=deleted.filter(refused=True).values("pixel_hash"))
+    deleted = deleted.filter(same_picture)
+    rows = ([code, consent.NO] for images in (present, deleted) for (code,) in paged(images, "code", key="code"))
+    return from_rows({"image": str, variables.CONSENT: str}, rows)
 
 
 def access_log(query: Query) -> Table:

@@ -27,7 +27,8 @@ def definition(round_: Round, question: Question, used: set[str]) -> dict[str, A
     """Only with the choices in use, since each becomes a class."""
     kind = Variable.Type.NUMBER if question.is_numeric else Variable.Type.CHOICE if question.choices else question.type
     choices = [own.value for own in question.choices if own.value in used]
-    return {"type": kind, "choices": choices, "label": f"Consensus of {round_} on {question.name}"}
+    label = f"Consensus of {round_} on {question.name}"
+    return {"type": kind, "choices": choices, "label": label, "consensus_of": f"{round_}/{question.name}"}
 
 
 @transaction.atomic
@@ -46,7 +47,7 @@ def keep_as_variable(*, user: Actor, round_: Round, question: str, name: str) ->
     by_value = defaultdict(list)
     known = variables.catalog(study).get(name)
     wanted = definition(round_, asked, {*values.values(), *(known.choices if known else ())})
-    if known and known.label != wanted["label"]:
+    if known and known.consensus_of != wanted["consensus_of"]:
         raise Refusal(f"The study has another variable named {name}. Choose a new name.")
     define_variable(user=user, study=study, name=name, **wanted)
     for code in {*values, *study.images.filter(values__has_key=name).values_list("code", flat=True)}:

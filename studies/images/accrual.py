@@ -73,7 +73,9 @@ class Completeness:
 def completeness(user: User, study: Study) -> Completeness:
     """Of the study's own variables, the required ones, and all that some image has."""
     images = rights.images(user).filter(IN_USE, study=study)
-    listed = [own for own in variables.editable(variables.catalog(study)).values() if own.name != variables.WORDING]
+    listed = [
+        own for own in variables.editable(variables.visible(user, study)).values() if own.name != variables.WORDING
+    ]
     if not rights.has_role(user, study, rights.OWNERS) and rights.has_role(user, study, rights.RESEARCHERS):
         listed = [own for own in listed if not own.identifying]
     counts = (Count(rules.expression(study, own)) for own in listed)

@@ -20,7 +20,8 @@ HEADERS = {
     "age": "age, age approx, age years",
     "sex": "sex, gender",
     "body_site": "body site, localization, localisation, body location, location, anatom site special,"
-    " anatom site 3, anatom site 2, anatom site general, anatom site general challenge, anatom site 1, anatomic site",
+    " anatom site 3, anatom site 2, anatom site general, anatom site general challenge, anatom site 1, anatomic site,"
+    " anatom site",
     "skin_type": "skin type, fitzpatrick skin type, fitzpatrick, phototype",
     "size_mm": "size mm, size in mm, clin size long diam mm, diameter mm",
     "license": "copyright license, license, licence",

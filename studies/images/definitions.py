@@ -103,7 +103,7 @@ def check(variable: Variable, known: variables.Catalog) -> None:
 def holders(study: Study, of: str) -> QuerySet[Any]:
     if of == Of.IMAGE:
         return study.images.all()
-    return (Lesion if of == Of.LESION else Patient).objects.filter(site__study=study)
+    return (Lesion if of == Of.LESION else Patient).objects.filter(study=study)
 
 
 def pending_rows(study: Study, name: str) -> tuple[QuerySet[Any], QuerySet[Any]]:
@@ -146,6 +146,7 @@ def define_variable(*, user: Actor, study: Study, name: str, seen: Seen = None, 
     before = old.definition() if old else {}
     start = before or ({"type": standard.type} if standard else {})
     new = Variable(pk=old.pk if old else None, study=study, **start | details | {"name": name})
+    new.consensus_of = new.consensus_of or (old.consensus_of if old else "")
     if new.definition() == before:
         return new
     if seen is not None and dict(seen) != before:

@@ -8,7 +8,8 @@ from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.edits import Seen, own_changes
 from studies.core.studies import lock
-from studies.models import AuditEvent, DuplicatePair, Image, Study
+from studies.images.take_downs import raise_notices
+from studies.models import AuditEvent, DuplicatePair, Image, Study, TakeDown
 
 OF_A_COPY = "An identical picture was rejected"  # the reason itself may name a patient of another site
 
@@ -44,6 +45,10 @@ def change(user: Actor, images: QuerySet[Image], reason: str, site_id: int | Non
         audit.event(image.study, user, action, image.code, image.rejected or None, reason or None) for image in listed
     )
     Image.objects.filter(pk__in=[image.pk for image in listed]).update(rejected=reason, rejected_by=site_id)
+    if reason and listed:
+        raise_notices(
+            user, listed[0].study, TakeDown.Reason.REJECTED, [image for image in listed if not image.rejected]
+        )
 
 
 def inherit_rejections(user: Actor, study: Study, added: list[Image]) -> None:

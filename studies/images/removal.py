@@ -11,14 +11,13 @@ from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.core.paging import chunks
 from studies.core.studies import lock
-from studies.images import borders, variables, visits
+from studies.images import borders, consent, records, variables
 from studies.models import (
     AuditEvent,
     Border,
     CohortMember,
+    DeletedImage,
     Image,
-    Lesion,
-    Patient,
     RoundItem,
     Study,
     Upload,
@@ -36,6 +35,7 @@ class Uses:
     """The work that would lose something if these images, and these borders of others, were deleted."""
 
     def __init__(self, user: Actor, images: QuerySet[Image], masks: QuerySet[Border]) -> None:
+        self.user = user
         pinned = masks.exclude(kind=Border.Kind.LESION, name=Border.MANUAL)
         by_a_run = pinned.filter(image__cohort_members=OuterRef("pk"))
         by_a_run = by_a_run.filter(created_at__lt=OuterRef("cohort__runs__created_at"))
@@ -46,9 +46,12 @@ class Uses:
         self.rejected = images.exclude(rejected="").exclude(pk__in=rights.releasable_images(user))
 
     def names(self) -> list[str]:
-        cohorts = self.members.order_by("cohort__name").values_list("cohort__name", flat=True).distinct()
-        rounds = self.items.order_by("round__name").values_list("round__name", flat=True).distinct()
-        found = [*(f"the cohort {name}" for name in cohorts), *(f"the round {name}" for name in rounds)]
+        """Describe the uses. Cohorts and rounds are named only to those who may see them."""
+        found = []
+        for kind, rows, visible in (("cohort", self.members, rights.cohorts), ("round", self.items, rights.rounds)):
+            seen = rows.filter(**{f"{kind}__in": visible(self.user)}).order_by(f"{kind}__name")
+            named = [f"the {kind} {name}" for name in seen.values_list(f"{kind}__name", flat=True).distinct()]
+            found += named or ([f"a {kind}"] if rows.exists() else [])
         if self.drawn.exists():
             found.append("borders that people drew or signed off")
         return found + (["an owner's rejection"] if self.rejected.exists() else [])
@@ -69,15 +72,21 @@ def free_files(study: Study, images: list[Image]) -> None:
 
 
 def delete_images(user: Actor, study: Study, image_ids: Iterable[int]) -> None:
-    """Their details leave the audit trail too, since no later withdrawal could find them there."""
+    """Delete the images, and their details from the audit trail. A `DeletedImage` keeps whose each one was."""
     for ids in chunks(image_ids, 500):
-        images = list(study.images.filter(pk__in=ids).only("code", "original", "pixel_hash", "former_pixel_hash"))
+        images = list(study.images.filter(pk__in=ids))
+        DeletedImage.objects.bulk_create(map(remainder, images))
         UploadItem.objects.filter(image__in=ids, upload__step__in=Upload.OPEN).update(image=None)
         with erasing():
             study.audit_events.filter(subject__in=[image.code for image in images]).update(before=None, after=None)
             Image.objects.filter(pk__in=ids).delete()
         free_files(study, images)
         AuditEvent.objects.bulk_create(audit.event(study, user, "image deleted", image.code) for image in images)
+
+
+def remainder(image: Image) -> DeletedImage:
+    kept = {field: getattr(image, field) for field in ("site_id", "code", "patient_id", "lesion_id", "pixel_hash")}
+    return DeletedImage(refused=image.values.get(variables.CONSENT) == consent.NO, **kept)
 
 
 def retire_images(user: Actor, study: Study, image_ids: Iterable[int]) -> None:
@@ -105,13 +114,6 @@ def remove_borders(user: Actor, study: Study, masks: QuerySet[Border], used_imag
         )
 
 
-def delete_if_empty(patient_ids: Iterable[int | None], lesion_ids: Iterable[int | None]) -> None:
-    for ids in chunks(filter(None, lesion_ids), 2000):
-        Lesion.objects.filter(pk__in=ids, images=None).delete()
-    for ids in chunks(filter(None, patient_ids), 2000):
-        Patient.objects.filter(pk__in=ids, images=None, lesion=None).delete()
-
-
 def uses_of(user: Actor, image: Image) -> list[str]:
     return Uses(user, Image.objects.filter(pk=image.pk), Border.objects.none()).names()
 
@@ -128,8 +130,9 @@ def remove_image(*, user: Actor, image: Image, retire: bool = False) -> bool:
             raise InUse(f"The image is used by {' and '.join(used_by)}. It can be retired. {WHAT_RETIRING_DOES}")
         retire_images(user, image.study, [image.pk])
         return False
-    patient, lesion = current.known_patient, current.lesion
+    patient, lesion = current.patient, current.lesion
+    former = list(current.former_places.values_list("patient", "lesion"))
     delete_images(user, image.study, [image.pk])
-    visits.count_days(visits.of_persons([], [patient], [lesion]), variables.catalog(image.study))
-    delete_if_empty([patient.pk if patient else None], [current.lesion_id])
+    records.refresh(user, image.study, records.images_of([patient, lesion]))
+    records.clear_emptied(user, image.study, *zip((current.patient_id, current.lesion_id), *former, strict=True))
     return True

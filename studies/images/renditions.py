@@ -5,6 +5,7 @@ photo has a working PNG and two JPEGs. Images with the same pixels share these f
 from the working image or an original.
 """
 
+import hashlib
 import io
 import logging
 import zlib
@@ -133,6 +134,20 @@ def working_image(study_id: int, pixels: str) -> Rgb:
 def rendition(study_id: int, pixels: str, name: str) -> bytes:
     data = stored(study_id, pixels, name) or (stored(study_id, pixels, WORKING_JPEG) if name == PHOTO else None)
     return data if data and data.endswith(ENDINGS[name]) else rendered(working_image(study_id, pixels), name)
+
+
+def full_picture(image: Image) -> Picture:
+    """Read the original at its full size, upright and in sRGB."""
+    with suppress(OSError):
+        original = storage.read(image.original)
+        if hashlib.sha256(original).hexdigest() == image.original_hash:
+            return read_picture(original, reduced=False)
+    raise Unreadable(image.code)
+
+
+def published_file(picture: Picture) -> tuple[str, bytes]:
+    """Return the suffix and the content of the file that a release holds. It has no metadata."""
+    return (".jpg", picture.jpeg) if picture.jpeg else (".png", rendered(picture.rgb, WORKING))
 
 
 @dataclass(frozen=True)

@@ -59,13 +59,7 @@ def expression(study: Study, variable: Variable) -> Any:
     if variable.measured:
         rows, position = measurements.current_rows(variable.name)
         return Subquery(rows.values(value=Cast(StoredValue(str(position), "values"), FloatField()))[:1])
-    if variable.of == Of.PATIENT:
-        text: Any = Case(
-            When(patient=None, then=stored_text("lesion__patient__values", variable.name)),
-            default=stored_text("patient__values", variable.name),
-        )
-    else:
-        text = stored_text("lesion__values" if variable.of == Of.LESION else "values", variable.name)
+    text = stored_text("values" if variable.of == Of.IMAGE else f"{variable.of}__values", variable.name)
     # Another study's variable of this name may hold text, which PostgreSQL would fail to cast.
     return Case(When(study=study.pk, then=Cast(text, FloatField()))) if variable.type == Type.NUMBER else text
 
@@ -107,7 +101,7 @@ def available(user: Actor, study: Study, *, identifying: bool) -> variables.Cata
     site.column = "site__name"
     site.choices = list(rights.visible_sites(user).filter(study=study).values_list("name", flat=True))
     identifying = identifying and rights.own_sites(user).filter(study=study).exists()
-    known = {"site": site, DOUBT.name: DOUBT} | variables.catalog(study)
+    known = {"site": site, DOUBT.name: DOUBT} | variables.visible(user, study)
     return {name: variable for name, variable in known.items() if identifying or not variable.identifying}
 
 
@@ -144,7 +138,8 @@ def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
     name = parts[1].lower()
     operator = SPELLINGS.get(parts[2], parts[2].lower())
     rest = parts[3]
-    if name not in known and name in variables.catalog(study):
+    hidden = None if name in known else variables.catalog(study).get(name)
+    if hidden and hidden.identifying:
         instead = f" Use {name}{DAYS}." if name + DAYS in known else ""
         raise Refusal(f"{name} could identify a patient, so nothing that an analyst sees may depend on it.{instead}")
     variable = known.get(name) or measurement(name) or variables.find(known, name)

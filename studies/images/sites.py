@@ -1,19 +1,22 @@
 """Renaming and merging sites."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Q
 
 from studies.core import audit, rights
 from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.studies import checked_site_name, lock, site_key
-from studies.images import variables, visits
-from studies.images.tombstones import Tombstones
-from studies.models import Change, Image, Lesion, Membership, Patient, Site, Upload, UploadItem
-
-MOST_NAMED = 5
+from studies.images import records, shared_ids, waiting
+from studies.images.renaming import replace_in_rows
+from studies.images.shared_ids import DIFFERENT, Answers, SharedId, some
+from studies.images.site_ids import KINDS, change_id, find_id, ids_at, kind_of
+from studies.images.tombstones import Tombstones, key_of
+from studies.models import Change, Image, Membership, Site, Upload, UploadItem
+from studies.models.upload import sent_for
 
 
 def locked(user: Actor, site: Site) -> Site:
@@ -47,85 +50,135 @@ def rename_site(*, user: Actor, site: Site, name: str) -> Site:
     return site
 
 
-def shared_ids(site: Site, into: Site) -> list[tuple[Any, Any]]:
-    """Pairs of patients, and then of lesions, that have one id."""
-    pairs: list[tuple[Any, Any]] = []
-    for model in (Patient, Lesion):
-        theirs = {record.source_id.casefold(): record for record in model.objects.filter(site=into)}
-        own = model.objects.filter(site=site).order_by("source_id")
-        pairs += [(record, theirs[key]) for record in own if (key := record.source_id.casefold()) in theirs]
-    return pairs
+def colliding(site: Site, into: Site, kind: str) -> list[tuple[Any, Any]]:
+    """List the pairs of id rows, one of each site, that spell the same id."""
+    theirs = ids_at(into, kind).filter(key__in=ids_at(site, kind).values("key")).select_related("record")
+    by_key = {name.key: name for name in theirs}
+    ours = ids_at(site, kind).filter(key__in=theirs.values("key")).select_related("record")
+    return [(name, by_key[name.key]) for name in ours.order_by("source_id")]
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else "")
+def questions(user: Actor, site: Site, into: Site) -> list[SharedId]:
+    """List the ids that name one record at the first site and another at the second: patients, and then lesions."""
+    found: list[SharedId] = []
+    for kind in KINDS:
+        for ours, theirs in colliding(site, into, kind):
+            found += shared_ids.question(user, ours.record, theirs, ours.source_id, found)
+    return found
 
 
 def check_merge(site: Site, into: Site) -> None:
     if site == into:
         raise Refusal("Choose two different sites.")
-    if names := list(
-        site.images.filter(name_key__in=into.images.values("name_key")).values_list("source_name", flat=True)
-    ):
-        raise Refusal(f"Both sites have images named {some(names)}. Delete those at one of them first.")
-    twice = site.waiting.filter(Exists(into.waiting.filter(name_key=OuterRef("name_key"), slot=OuterRef("slot"))))
-    if names := list(twice.values_list("name_key", flat=True)):
-        raise Refusal(f"At both sites, rows or masks wait for {some(names)}. Discard those at one of them first.")
-    tombstones = Tombstones(site.study)
+    both = site.images.filter(name_key__in=into.images.values("name_key"))
+    if names := list(both.values_list("source_name", flat=True)):
+        raise Refusal(f"Both sites have images named {some(names)}. Rename or delete those at one of them first.")
     for one, other in ((site, into), (into, site)):
-        ids = one.patient_set.values_list("source_id", flat=True)
-        if erased := [text for text in ids if tombstones.find(other, "patient", text)]:
+        check_open_uploads(one, other)
+        check_waiting(one, other)
+        check_withdrawn(one, other)
+
+
+def check_open_uploads(site: Site, other: Site) -> None:
+    """Refuse if an unfinished upload for the site would reach the other site's photo, patient or lesion."""
+    items = sent_for(site).filter(upload__step__in=Upload.OPEN)
+    clashing = set(items.filter(name_key__in=other.images.values("name_key")).values_list("upload", flat=True))
+    for kind in KINDS:
+        theirs = set(ids_at(other, kind).values_list("key", flat=True))
+        stated = items.exclude(**{f"{kind}_id": ""}).values_list("upload", f"{kind}_id").distinct()
+        clashing |= {upload for upload, text in stated if key_of(site.study, kind, text) in theirs}
+    if clashing:
+        raise Conflict(f"Upload {min(clashing)} uses names or ids that {other} has too. Confirm or abandon it first.")
+
+
+def check_waiting(site: Site, other: Site) -> None:
+    """Refuse if a row that waits at the site would go to the other site's photo, patient or lesion."""
+    taken = Q(name_key__in=other.waiting.values("name_key")) | Q(name_key__in=other.images.values("name_key"))
+    if names := list(site.waiting.filter(taken).values_list("name_key", flat=True).distinct()):
+        raise Refusal(f"At {site}, rows or masks wait for {some(names)}, which {other} has too. Discard those first.")
+    for kind in KINDS:
+        theirs = set(ids_at(other, kind).exclude(source_id="").values_list("key", flat=True))
+        theirs |= {key_of(site.study, kind, text) for text in waiting.stated_ids(other, kind)}
+        stated = {text for text in waiting.stated_ids(site, kind) if key_of(site.study, kind, text) in theirs}
+        if unknown := sorted(text for text in stated if not getattr(find_id(site, kind, text), "source_id", "")):
             raise Refusal(
-                f"Patient {some(erased)} of {one} has the id of one who withdrew consent at {other}. If they are the"
-                " same person, record the withdrawal there too. If not, change the id."
+                f"At {site}, rows wait for photos of {kind} {some(unknown)}, and {other} uses that id too."
+                f" Send the photos, rename the {kind} or discard the rows first."
+            )
+
+
+def check_withdrawn(site: Site, other: Site) -> None:
+    tombstones = Tombstones(site.study)
+    for kind in KINDS:
+        ids = {*ids_at(site, kind).values_list("source_id", flat=True), *waiting.stated_ids(site, kind)}
+        if erased := sorted(text for text in ids if tombstones.find(other, kind, text)):
+            raise Refusal(
+                f"The {kind} {some(erased)} of {site} has an id of a patient who withdrew consent at {other}. If they"
+                f" are the same person, record the withdrawal at {site} too. If not, rename the {kind}."
             )
 
 
 @transaction.atomic
-def merge_sites(*, user: Actor, site: Site, into: Site, same_ids: bool = False) -> Site:
-    """All that `site` has goes to `into`. With `same_ids`, an id that both have is one patient or lesion."""
+def merge_sites(*, user: Actor, site: Site, into: Site, answers: Answers | None = None) -> list[str]:
+    """Give all that `site` has to `into`. Returns a sentence for each id that had to change."""
     site, into = locked(user, site), locked(user, into)
+    study = site.study
     check_merge(site, into)
-    pairs = shared_ids(site, into)
-    if (unlinked := [old.source_id for old, new in pairs if not old.link or old.link != new.link]) and not same_ids:
-        raise Refusal(
-            f"Both sites have patients or lesions with the ids {some(unlinked)}. Say that they are the same, or"
-            " change the ids at one site first."
-        )
-    for old, new in pairs:
-        join(old, new)
+    answers = answers or Answers()
+    answers.require(asked := questions(user, site, into))
+    for shared in asked:
+        if (answer := answers.of(shared)) != DIFFERENT:
+            join_if_still_two(user, shared, answer, site, into)
+    remarks = [remark for kind in KINDS for pair in colliding(site, into, kind) if (remark := make_room(*pair))]
     here = Membership.objects.filter(site=into).values("user")
     site.membership_set.filter(user__in=here).delete()
     Image.objects.filter(rejected_by=site).update(rejected_by=into)  # `related_objects` leaves this one out
-    site.changes.filter(kind=Change.Kind.SITE).delete()
+    hand_over_changes(site, into)
     for relation in Site._meta.related_objects:
         model: Any = relation.related_model
         model.objects.filter(**{relation.field.name: site}).update(**{relation.field.name: into})
+    into.former_places.filter(image__site=into).update(site=None, name_key="")
     into.recodes = {
         name: site.recodes.get(name, {}) | into.recodes.get(name, {}) for name in site.recodes | into.recodes
     }
+    into.lineage += site.lineage
     take_over_name(into, site)
-    audit.record(site.study, user, "sites merged", into, site.name, into.name)
+    audit.record(study, user, "sites merged", into, site.name, into.name)
     site.delete()
-    visits.count_days(into.images.all(), variables.catalog(into.study))
-    return into
+    records.refresh(user, study, study.images.all())
+    return remarks
 
 
-def join(old: Any, new: Any) -> None:
-    kind = old._meta.model_name
-    old.refresh_from_db()
-    if differing := [name for name, value in old.values.items() if new.values.get(name, value) != value]:
-        raise Refusal(f"The two sites give {kind} {old.source_id} different values of {differing[0]}. Correct one.")
-    if isinstance(old, Lesion):
-        if old.patient_id and new.patient_id not in (None, old.patient_id):
-            raise Refusal(f"The two sites list lesion {old.source_id} under different patients. Correct one.")
-        new.patient_id = new.patient_id or old.patient_id
+def join_if_still_two(user: Actor, shared: SharedId, answer: str, site: Site, into: Site) -> None:
+    """A record that has two ids at a site may have been joined with another a moment ago."""
+    ours, theirs = (ids_at(where, shared.kind).get(key=shared.key).record for where in (site, into))
+    if ours != theirs:
+        shared_ids.join_shared(user, replace(shared, moving=ours, staying=theirs), answer)
+
+
+def make_room(ours: Any, theirs: Any) -> str:
+    """Of two rows that spell one id, leave one. Returns a sentence if a record had to get another id."""
+    record, kind = ours.record, kind_of(ours.record)
+    type(record).objects.filter(pk__in=(ours.record_id, theirs.record_id), pooled=True).update(
+        pooled=shared_ids.namesakes(record).exclude(pk=theirs.record_id).exists()
+    )
+    if ours.record_id == theirs.record_id:
+        (ours if theirs.source_id else theirs).delete()
+    elif not shared_ids.matters(record):
+        ours.delete()
+    elif not shared_ids.matters(theirs.record):
+        theirs.delete()
+    elif text := ours.source_id or theirs.source_id:
+        new = shared_ids.other_id(record, text, ours.site, theirs.site)
+        change_id(record, ours.site, text, new)
+        replace_in_rows(ours.site, kind, text, new)
+        return f"The {kind} {text} of {ours.site} now has the id {new}."
     else:
-        old.lesion_set.update(patient=new)
-    new.values = old.values | new.values
-    new.link = new.link or old.link
-    new.save()
-    if old.link:
-        type(old).objects.filter(site__study=old.site.study_id, link=old.link).update(link=new.link)
-    old.images.update(**{kind: new})
-    old.delete()
+        ours.delete()
+    return ""
+
+
+def hand_over_changes(site: Site, into: Site) -> None:
+    """Keep the site's uploads undoable, recodes included, without letting an undo delete the merged site."""
+    site.changes.filter(kind=Change.Kind.SITE).update(created=False)
+    records.repoint_changes(site.study, "site_id", {site.pk: into.pk})

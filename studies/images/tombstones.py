@@ -20,6 +20,16 @@ def fingerprint(study: Study, kind: str, text: str) -> str:
     return hmac.new(study.salt.encode(), f"{kind}:{text.casefold()}".encode(), "sha256").hexdigest()[:32]
 
 
+def key_of(study: Study, kind: str, text: str) -> str:
+    """Return the key under which a patient's or a lesion's id is looked up. It is one of the id's fingerprints."""
+    return fingerprint(study, kind, id_key(text))
+
+
+def site_marks(site: Site) -> set[str]:
+    """Return the fingerprints by which a tombstone finds its site again, even after a rename or a merge."""
+    return {fingerprint(site.study, "site", token) for token in site.lineage}
+
+
 def fingerprints(study: Study, kind: str, text: str) -> set[str]:
     return {fingerprint(study, kind, form) for form in (text, id_key(text))} if text else set()
 

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 from isic_metadata import fields as isic
 
+from studies.core import rights
+from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.models import Image, Lesion, Patient, Study, Variable
 
@@ -98,6 +100,16 @@ def catalog(study: Study, proposed: Iterable[Mapping[str, Any]] = ()) -> Catalog
     return found
 
 
+def visible(user: Actor, study: Study, proposed: Iterable[Mapping[str, Any]] = ()) -> Catalog:
+    """Return the catalog as the user may know it. A round's consensus is for researchers only."""
+    found = catalog(study, proposed)
+    if any(variable.consensus_of for variable in found.values()) and not rights.has_role(
+        user, study, rights.RESEARCHERS
+    ):
+        return {name: variable for name, variable in found.items() if not variable.consensus_of}
+    return found
+
+
 def editable(variables: Catalog) -> Catalog:
     return {name: variable for name, variable in variables.items() if not variable.computed}
 
@@ -113,9 +125,9 @@ def find(variables: Catalog, name: str) -> Variable:
 
 
 def holder(of: str, image: Image, patient: Patient | None, lesion: Lesion | None) -> Image | Lesion | Patient | None:
-    """The record that keeps a variable's value. An image with no patient id has its lesion's patient."""
+    """Return the record that keeps a variable's value."""
     if of == Of.PATIENT:
-        return patient or (lesion.patient if lesion else None)
+        return patient
     return lesion if of == Of.LESION else image
 
 

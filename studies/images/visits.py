@@ -12,18 +12,12 @@ from studies.images.variables import DAYS, Catalog, Of, Type, value_of
 from studies.models import Image, Lesion, Patient
 
 
-def person_of(image: Image) -> Image | Lesion | Patient:
-    return image.known_patient or image.lesion or image
-
-
 def of_persons(
     images: Iterable[Image], patients: Iterable[Patient | None], lesions: Iterable[Lesion | None]
 ) -> QuerySet[Image]:
-    """These images, and all others of these patients and lesions."""
-    lesion_list = list(filter(None, lesions))
-    ids = {patient.pk for patient in patients if patient} | {own.patient_id for own in lesion_list if own.patient_id}
-    own = Q(pk__in=[image.pk for image in images]) | Q(lesion__in=lesion_list)
-    return Image.objects.filter(own | Q(patient__in=ids) | Q(lesion__in=Lesion.objects.filter(patient__in=ids)))
+    """Select these images, and all others of these patients and lesions."""
+    listed = Q(pk__in={image.pk for image in images})
+    return Image.objects.filter(listed | Q(patient__in=set(patients) - {None}) | Q(lesion__in=set(lesions) - {None}))
 
 
 def count_days(images: QuerySet[Image], variables: Catalog, dropped: str = "") -> None:
@@ -33,8 +27,8 @@ def count_days(images: QuerySet[Image], variables: Catalog, dropped: str = "") -
         return
     by_person = defaultdict(list)
     changed = []
-    for image in images.select_related("patient", "lesion__patient"):
-        by_person[person_of(image)].append(image)
+    for image in images.select_related("patient", "lesion"):
+        by_person[image.person].append(image)
     counted = {dropped, *(variable.name + DAYS for variable in dates)}
     for own in by_person.values():
         visits = (image.values.get(variable.name) for image in own for variable in dates if variable.of == Of.IMAGE)

@@ -29,7 +29,7 @@ class Consent:
         if rows := {item: tombstone for item in items if (tombstone := self.by_id(item))}:
             return self.objection_to_rows(key, rows, image or self.unplaced_image(key))
         new_pixels = {item.pixel_hash for item in items} - {image and image.pixel_hash}
-        if any(self.tombstones.find(None if self.unplaced else self.site, "pixels", own or "") for own in new_pixels):
+        if any(self.tombstones.find(None, "pixels", own or "") for own in new_pixels):
             return WITHDRAWN
         is_anothers = image or waiting_patient or any(item.patient_id for item in items)
         tombstone = None if is_anothers else self.tombstones.find(self.site, "name", key)
@@ -45,7 +45,7 @@ class Consent:
 
     def objection_to_rows(self, key: str, rows: dict[UploadItem, Withdrawal], image: Image | None) -> str:
         if image:
-            return MISTYPED if image.patient_id or (image.lesion and image.lesion.patient_id) else STILL_THERE
+            return MISTYPED if image.patient_id else STILL_THERE
         for row, tombstone in rows.items():  # so that the row's photo is refused too, whenever it comes
             row.withdrawal = tombstone
             row.name_fingerprint = fingerprint(self.study, "name", key)

@@ -1,40 +1,42 @@
 """Noting what an upload makes and changes, for `studies.intake.undoing`."""
 
-import hashlib
-import json
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
 from django.db.models import QuerySet
 
 from studies.images.variables import VALUE_PREFIX
+from studies.images.waiting import digest
 from studies.models import Border, Change, Image, Lesion, Patient, Site, Upload, Waiting
 
 Record: TypeAlias = Site | Patient | Lesion | Image
 Place: TypeAlias = tuple[int, str, str]  # of what waits: its site, name and slot
 TRACKED: dict[Any, tuple[str, ...]] = {
-    Site: ("recodes",),
-    Patient: ("link",),
-    Lesion: ("link", "patient_id"),
+    Site: (),
+    Patient: ("pooled",),
+    Lesion: ("pooled", "patient_id"),
     Image: ("site_id", "patient_id", "lesion_id", *Image.DETAILS),
 }
+RECODE_PREFIX = "recode:"  # followed by `FIELD:CELL`
+IDS = "ids"  # the one field of a change to a record's ids
 
 
 def state(record: Record) -> dict[str, Any]:
     values = {VALUE_PREFIX + name: value for name, value in getattr(record, "values", {}).items()}
+    for name, meanings in getattr(record, "recodes", {}).items():
+        values |= {f"{RECODE_PREFIX}{name}:{cell}": meaning for cell, meaning in meanings.items()}
     return {name: getattr(record, name) for name in TRACKED[type(record)]} | values
 
 
-def digest(waiting: Waiting | None) -> str:
-    """It tells whether a row is still as an upload left it, without keeping the row."""
-    held = json.dumps(waiting.content, sort_keys=True).encode() + bytes(waiting.mask or b"") if waiting else b""
-    return hashlib.sha256(held).hexdigest()[:32]
+def ids_of(record: Patient | Lesion) -> list[list[Any]]:
+    return sorted(map(list, record.ids.values_list("site", "key", "source_id")))
 
 
 class Journal:
     def __init__(self, upload: Upload) -> None:
         self.upload = upload
         self.before: dict[Record, dict[str, Any]] = {}
+        self.ids_before: dict[Patient | Lesion, list[list[Any]]] = {}
         self.made: set[Record] = set()
         self.waiting_rows = Waiting.objects.none()
         self.waited: dict[Place, Waiting] = {}
@@ -48,6 +50,10 @@ class Journal:
                 self.made |= {record}
             for kind in ("patient", "lesion"):
                 self.watch(getattr(record, kind, None))
+
+    def watch_ids(self, record: Patient | Lesion) -> None:
+        if record not in self.ids_before:
+            self.ids_before[record] = ids_of(record)
 
     def watch_waiting(self, rows: QuerySet[Waiting]) -> None:
         self.waiting_rows = rows
@@ -71,6 +77,10 @@ class Journal:
         for model in TRACKED:
             for record in model.objects.filter(pk__in=[own.pk for own in self.before if isinstance(own, model)]):
                 self.note_difference(record)
+        for named, before in self.ids_before.items():  # last, so that they are the first to be undone
+            kind = str(named._meta.model_name)
+            if type(named).objects.filter(pk=named.pk).exists() and (after := ids_of(named)) != before:
+                self.note(kind, before={IDS: before}, after={IDS: after}, **{kind: named})
         now = self.waiting_now()
         for place in sorted({*now, *self.waited}):
             if digest(old := self.waited.get(place)) != digest(now.get(place)):
@@ -86,4 +96,5 @@ class Journal:
         changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         if changed or record in self.made:
             before, after = ({name: side.get(name) for name in changed} for side in (old, new))
-            self.note(kind, created=record in self.made, before=before, after=after, **{kind: record})
+            whose = {"patient_id": record.patient_id} if isinstance(record, Image) else {}
+            self.note(kind, created=record in self.made, before=before, after=after, **{kind: record}, **whose)

@@ -6,36 +6,20 @@ from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import OuterRef, Subquery
+
 from studies.core.errors import Refusal
 from studies.core.studies import site_key, sites_by_key
 from studies.formats.file_names import name_key
-from studies.images.identities import within_patient
+from studies.images.site_ids import ID_MODELS, KINDS
+from studies.images.waiting import is_keyed, keys_of
 from studies.intake.journal import Journal
 from studies.intake.surroundings import reachable_images
 from studies.models import Site, Upload, UploadItem, Waiting
 
 Kind = UploadItem.Kind
 Outcome = UploadItem.Outcome
-PREFIXES = ("patient/", "lesion/")
 OF_A_LESION = ("diagnosis", "body_site", "size_mm")
-
-
-def keys_of(ids: Mapping[str, Any]) -> list[str]:
-    """Those that a row with these ids goes by, the most exact last. No image's name has a slash."""
-    patient, lesion = ids.get("patient"), ids.get("lesion")
-    keys = [patient and f"patient/{patient}", lesion and f"lesion/{lesion}"]
-    if patient and lesion:
-        keys.append(f"lesion/{within_patient(patient, lesion)}")
-    return [name_key(key) for key in keys if key]
-
-
-def own_key(content: Mapping[str, Any]) -> str:
-    is_exact = content.get("lesion_in_patient") or "lesion" not in content
-    return keys_of(content if is_exact else {"lesion": content["lesion"]})[-1]
-
-
-def is_keyed(key: str) -> bool:
-    return key.startswith(PREFIXES)
 
 
 def details_in(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,8 +49,12 @@ def targets(upload: Upload, rows: list[UploadItem]) -> dict[str, list[Target]]:
         given = {field: text for field, text in ids.items() if text and field.startswith(("patient", "lesion"))}
         known.setdefault(site, {"name": name}).update(given)
 
-    fields = {kind: f"{kind}__source_id" for kind in ("patient", "lesion")}
-    fields |= {f"{kind} code": f"{kind}__code" for kind in ("patient", "lesion")}
+    source_ids = {
+        kind: ID_MODELS[kind].objects.filter(record=OuterRef(kind), site=OuterRef("site")).order_by("pk")
+        for kind in KINDS
+    }
+    fields: dict[str, Any] = {kind: Subquery(ids.values("source_id")[:1]) for kind, ids in source_ids.items()}
+    fields |= {f"{kind} code": f"{kind}__code" for kind in KINDS}
     stored = reachable_images(upload).filter(retired=False).values_list("site__name", "source_name", *fields.values())
     for site, name, *ids in stored:
         note(site, name, dict(zip(fields, ids, strict=True)))

@@ -9,8 +9,8 @@ from studies.core import rights
 from studies.core.actors import sender_of
 from studies.core.paging import chunks
 from studies.core.studies import site_key, sites_by_key
-from studies.images.identities import within_patient
-from studies.images.tombstones import WITHDRAWN, fingerprint
+from studies.images.site_ids import within_patient
+from studies.images.tombstones import WITHDRAWN
 from studies.intake import keyed_rows
 from studies.intake.forgetting import forget
 from studies.intake.from_paths import rows_from_paths
@@ -39,7 +39,7 @@ def match(upload: Upload, _: None) -> list[Save]:
     kept += added + from_paths
     rows = [item for item in of_kind(kept, Kind.ROW) if item.content is not None]
     assign_sites(upload, kept, rows, placed)
-    link_shared_ids(upload, rows)
+    mark_pooled_ids(rows)
     refuse_shared_lesions(rows)
     refuse_disagreements(upload, rows)
     point_out_copies(kept)
@@ -67,7 +67,7 @@ def match(upload: Upload, _: None) -> list[Save]:
         save_items(changed, "content", "name", "name_key", "erased")
         UploadItem.objects.bulk_create(added, batch_size=2000)
         forget(upload, upload.items.filter(erased=True))
-        upload.items.filter(kind=Kind.ROW, name_key="").update(site_name="")
+        upload.items.filter(kind=Kind.ROW, name_key="", refuses_publication=False).update(site_name="")
         named.filter(site_name="", content__isnull=False).update(
             outcome=Outcome.REFUSED, message="Several sites have this name. Upload it again for one site."
         )
@@ -95,6 +95,7 @@ def resolve_codes(upload: Upload, items: list[UploadItem]) -> dict[int, str]:
     erased = {code for own in withdrawals for code in own}
     others = set(upload.study.images.values_list("code", flat=True)) - found.keys()
     sites = sites_by_key(upload.study)
+    with_photo = {item.name_key for item in coded if item.kind == Kind.IMAGE}
     placed: dict[int, str] = {}
     for item in coded:
         code = item.name.upper()
@@ -112,6 +113,9 @@ def resolve_codes(upload: Upload, items: list[UploadItem]) -> dict[int, str]:
             problem = f"The image is at {found[code][1]}. Its page can move it to another site."
         if problem:
             item.report(Outcome.REFUSED, problem)
+            item.name_key, item.content = "", None
+        elif code not in found and item.refuses_publication and item.name_key not in with_photo:
+            item.report(Outcome.IGNORED, "No image of the study has this code.")  # a deleted one's “no” still counts
             item.name_key, item.content = "", None
         elif code in found:
             item.name_key = found[code][0]
@@ -178,16 +182,16 @@ def id_in(row: UploadItem, kind: str) -> str:
     return str(row.content.get(kind, "")).casefold()
 
 
-def link_shared_ids(upload: Upload, rows: list[UploadItem]) -> None:
-    """One id under several sites in one table may well be one patient or lesion, so it must split as one."""
+def mark_pooled_ids(rows: list[UploadItem]) -> None:
+    """One id under several sites in one table may be one patient or lesion, so their records must split as one."""
     groups = defaultdict(list)
     for row in rows:
         for kind in ("patient", "lesion"):
             if source_id := id_in(row, kind):
                 groups[kind, source_id, row.path].append(row)
-    for (kind, source_id, _), group in groups.items():
+    for (kind, _, _), group in groups.items():
         for row in group if len({row.site_name for row in group}) > 1 else ():
-            row.content[f"{kind}_link"] = fingerprint(upload.study, f"{kind} link", source_id)
+            row.content[f"{kind}_pooled"] = True
 
 
 def refuse_shared_lesions(rows: list[UploadItem]) -> None:

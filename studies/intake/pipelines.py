@@ -11,7 +11,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from studies.core.actors import sender_of
 from studies.core.paging import chunks
 from studies.images import duplicates
-from studies.intake import keyed_rows, matching, naming, photo_reading, reading, recodes, uploads
+from studies.intake import keyed_rows, matching, naming, photo_reading, reading, recodes, refusals, uploads
 from studies.intake.consent import remember_names
 from studies.intake.forgetting import forget
 from studies.intake.grades import record_grades
@@ -80,6 +80,12 @@ def recording_stages(*, confirmed: bool) -> list[Stage]:
         Stage(
             "record", "Recording" if confirmed else "Checking", partial(record_names, confirmed=confirmed), plan_names
         ),
+        Stage(
+            "refusals",
+            "Recording refusals",
+            partial(record_refusals, confirmed=confirmed),
+            lambda upload: chunks(ids(refusals.unrecorded(upload)), NAMES_PER_JOB),
+        ),
         Stage("grades", "Reading grades", partial(record_grade_rows, confirmed=confirmed), plan_grades),
     ]
 
@@ -87,7 +93,7 @@ def recording_stages(*, confirmed: bool) -> list[Stage]:
 def plan_names(upload: Upload) -> list[Any]:
     """All that shares a name goes to one job. Jobs hold item ids, since names may identify a person."""
     sites: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    placed = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(site_name="")
+    placed = upload.items.filter(kind__in=(Kind.IMAGE, Kind.MASK, Kind.ROW)).exclude(site_name="").exclude(name_key="")
     for pk, site, key in placed.order_by("pk").values_list("pk", "site_name", "name_key"):
         sites[site][key].append(pk)
     return [
@@ -109,6 +115,10 @@ def record_names(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Sav
         upload.items.filter(pk__in=item_ids).update(image=Subquery(image))
 
     return recorded(upload, item_ids, record, confirmed)
+
+
+def record_refusals(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:
+    return recorded(upload, item_ids, partial(refusals.record_refusals, upload), confirmed)
 
 
 def record_grade_rows(upload: Upload, item_ids: list[int], *, confirmed: bool) -> Save:

@@ -18,8 +18,10 @@ from studies.core.paging import chunks
 from studies.formats import archives, file_names, limits
 from studies.formats.annotations import NOTHING_DRAWN, NoAnnotations, read_annotations
 from studies.formats.sheets import NoHeader
+from studies.images import consent
+from studies.images.variables import CONSENT
+from studies.images.waiting import own_key
 from studies.intake.answer_columns import joined_questions
-from studies.intake.keyed_rows import own_key
 from studies.intake.photo_columns import Photos
 from studies.intake.surroundings import setting_of
 from studies.intake.tables import NothingNamed, Row, Table, read_table
@@ -223,6 +225,7 @@ def row_item(file: UploadItem, table: Table, row: Row, photos: Photos) -> Upload
         site_name=row.values.get("site", ""),  # until the names are matched
         patient_id=row.values.get("patient", ""),
         lesion_id=row.values.get("lesion", ""),
+        refuses_publication=row.values.get("values", {}).get(CONSENT) == consent.NO,
     )
     file_names.rename(item, photos.name_in(row.values.get("image", "")))
     if row.problems:

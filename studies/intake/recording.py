@@ -14,10 +14,15 @@ from studies.core.errors import Refusal
 from studies.core.studies import create_site, find_site
 from studies.formats.masks import fit_mask
 from studies.formats.pictures import read_picture
-from studies.images import details, looks, moving, renditions
+from studies.images import consent, editor, looks, renditions, waiting
 from studies.images.rejection import inherit_rejections
+from studies.images.site_ids import KINDS
+from studies.images.tombstones import id_key
+from studies.images.variables import CONSENT
+from studies.images.waiting import ROW
 from studies.intake import keyed_rows, row_values
 from studies.intake.consent import Consent
+from studies.intake.corrections import Corrections, altering
 from studies.intake.imported_borders import MaskRecorder
 from studies.intake.journal import Journal
 from studies.intake.mending import MENDS, mend
@@ -25,12 +30,12 @@ from studies.intake.naming import border_name
 from studies.intake.reading import LOST
 from studies.intake.row_values import Content, agreed_values, merged
 from studies.intake.surroundings import upload_variables
-from studies.models import AuditEvent, Change, Damage, Image, Site, Upload, UploadItem, Waiting
+from studies.models import AuditEvent, Change, Damage, FormerPlace, Image, Site, Upload, UploadItem, Waiting
 
 Kind = UploadItem.Kind
 Outcome = UploadItem.Outcome
 Flag = UploadItem.Flag
-ROW = "row"
+MOVED = "An owner has moved this image to another site, so it is not added here again."
 NOT_AS_PREVIEWED = "The study has changed since the preview. Upload this again to see what it would do now."
 TO_OVERWRITE = "tick “Change stored values” in the preview, or use --overwrite"
 UNTIL_THEN = "This is kept, and is used when one arrives."
@@ -71,14 +76,6 @@ def is_the_same(image: Image, file: UploadItem) -> bool:
     return same_pixels or file.content["original_hash"] == image.original_hash
 
 
-def altering(changes: details.Changes) -> details.Changes:
-    """Those that contradict a stored value. A more specific diagnosis does not."""
-    found = details.replacing(changes)
-    if "diagnosis" in found and diagnoses.within(*found["diagnosis"][::-1]):
-        del found["diagnosis"]
-    return found
-
-
 def pixels_of(image: Image) -> Rgb:
     """A new image's renditions are not made until its upload is confirmed."""
     try:
@@ -98,16 +95,17 @@ class Recorder:
         known_site = find_site(upload.study, site_name)
         self.site = known_site or create_site(user=self.user, study=upload.study, name=site_name)
         self.journal.watch(self.site, created=known_site is None)
-        self.editor = details.Editor(self.site, upload_variables(upload))
+        self.editor = editor.Editor(self.user, self.site, upload_variables(upload), upload)
+        self.editor.watch = self.journal.watch
         self.identities = self.editor.identities
-        self.identities.found = self.journal.watch
+        self.corrections = Corrections(upload, self.editor, self.journal)
         self.consent = Consent(upload, self.site, self.identities.tombstones)
         self.shown = {item.pk: (item.outcome, item.message) for item in items}
         flag(items, "")
         self.items: dict[str, list[UploadItem]] = defaultdict(list)
         for item in items:
             self.items[item.name_key].append(item)
-        self.moved: dict[str, details.Changes] = {}
+        self.moved: dict[str, editor.Changes] = {}
         default = None if upload.site else find_site(upload.study, Site.DEFAULT)
         within_reach = Waiting.objects.filter(site__in=filter(None, (self.site, default)))
         self.journal.watch_waiting(within_reach.filter(name_key__in=self.items))
@@ -116,12 +114,13 @@ class Recorder:
         known = self.site.images.filter(name_key__in=self.items).select_related("patient", "lesion__patient")
         self.images = {image.name_key: image for image in known}
         self.waiting: dict[str, dict[str, Waiting]] = defaultdict(dict)
-        for waiting in self.site.waiting.filter(name_key__in=self.items):
-            self.waiting[waiting.name_key][waiting.slot] = waiting
-        keys = {key for item in items if item.kind == Kind.ROW for key in keyed_rows.keys_of(item.content or {})}
+        for held in self.site.waiting.filter(name_key__in=self.items):
+            self.waiting[held.name_key][held.slot] = held
+        self.renamed = self.rename_patients() if upload.overwrite else {}
+        keys = {key for item in items if item.kind == Kind.ROW for key in waiting.keys_of(item.content or {})}
         self.keyed = dict(within_reach.filter(name_key__in=keys).values_list("name_key", "content"))
         self.identities.moving = {
-            self.images[item.name_key].pk: item.content["patient"].casefold()
+            self.images[item.name_key].pk: id_key(item.content["patient"])
             for item in items
             if item.name_key in self.images and "patient" in (item.content or {})
         }
@@ -133,11 +132,23 @@ class Recorder:
         own = upload.changes.filter(kind=Change.Kind.IMAGE, created=True, image=OuterRef("pk"))
         earlier = twins.filter(~Exists(own), site=self.site, retired=False)
         self.named_otherwise = dict(earlier.values_list("pixel_hash", "source_name"))
+        moved_away = FormerPlace.objects.filter(site=self.site, image__retired=False).select_related("image")
+        self.moved_away = list(moved_away.filter(Q(name_key__in=self.items) | Q(image__in=twins)))
         self.masks = MaskRecorder(upload, known)
         self.events: list[AuditEvent] = []
         self.looks: dict[str, looks.Look] = {}
         self.identities.patients.look_up(item.patient_id for item in items)
         self.identities.lesions.look_up(item.lesion_id for item in items)
+
+    def rename_patients(self) -> dict[int | None, str]:
+        """Returns the changes in words, by patient."""
+        renamed = {}
+        for key, image in self.images.items():
+            for row in (item for item in self.items[key] if item.kind == Kind.ROW and item.content):
+                is_its_photo = all(item.pixel_hash in ("", image.pixel_hash) for item in self.items[key])
+                if is_its_photo and (words := self.corrections.rename_patient(image, row)):
+                    renamed[image.patient_id] = words
+        return renamed
 
     def adopt_from(self, default: Site) -> None:
         """What arrived with no site goes to the site that a table now names."""
@@ -149,8 +160,7 @@ class Recorder:
                 keys.discard(image.name_key)
             elif any("site" in (item.content or {}) for item in items) and not any(map(self.consent.by_id, items)):
                 with suppress(Refusal):  # its row is refused for the same reason
-                    self.journal.watch(image)
-                    moving.carry(image, self.identities)
+                    self.corrections.adopt(image, default)
                     self.moved[image.name_key] = {"site": (default.name, self.site.name)}
         taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
         default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)
@@ -161,7 +171,8 @@ class Recorder:
         for key, items in self.items.items():
             self.record_name(key, items)
         added = Image.objects.bulk_create([image for image in self.images.values() if image.pk is None])
-        self.editor.finish()
+        self.editor.finish(spared=self.corrections.is_named)
+        consent.inherit_refusals(self.user, self.upload.study, added)
         AuditEvent.objects.bulk_create(self.events)
         inherit_rejections(self.user, self.upload.study, added)
         self.masks.save()
@@ -179,6 +190,10 @@ class Recorder:
             return refuse(items, objection)
         readable = [item for item in items if item.content is not None]
         files, rows, masks = ([i for i in readable if i.kind == kind] for kind in (Kind.IMAGE, Kind.ROW, Kind.MASK))
+        if key not in self.images and self.has_moved_away(key, files, rows):
+            for item in readable:
+                item.report(Outcome.IGNORED, MOVED)
+            return None
         try:
             if key in self.images and any(item.kind == Kind.IMAGE and item.content is None for item in items):
                 raise Refusal("The site has an image of this name, and this upload's file of that name cannot be read.")
@@ -209,6 +224,14 @@ class Recorder:
         if files and not has_row and files[0].outcome == Outcome.ADDED:
             remark(files[:1], "No table row gives its details yet.")
         return None
+
+    def has_moved_away(self, key: str, files: list[UploadItem], rows: list[UploadItem]) -> bool:
+        """A photo is known by its pixels. A row or a mask alone is known by its name, unless it is another's."""
+        if files:
+            return any(is_the_same(place.image, file) for place in self.moved_away for file in files)
+        stated = [self.identities.patients.get(row.patient_id) for row in rows if row.patient_id]
+        owners = [place.image.patient for place in self.moved_away if place.name_key == key]
+        return any(all(owner and patient == owner for patient in stated) for owner in owners)
 
     def record_image(self, key: str, files: list[UploadItem], *, is_described: bool) -> None:
         known = self.images.get(key)
@@ -255,8 +278,9 @@ class Recorder:
         earlier = self.waiting[key].get(ROW)
         image = self.images.get(key)
         sent = agreed_values(rows)
-        values = merged(row_values.without(earlier.content, sent.get("cleared", [])) if earlier else {}, sent)
-        shared = [] if keyed_rows.is_keyed(key) else [self.keyed.get(own) for own in keyed_rows.keys_of(sent)]
+        cleared = [field for field in sent.get("cleared", []) if field != CONSENT]
+        values = merged(row_values.without(earlier.content, cleared) if earlier else {}, sent)
+        shared = [] if waiting.is_keyed(key) else [self.keyed.get(own) for own in waiting.keys_of(sent)]
         inherited = [row_values.without(keyed_rows.details_in(own), ["site"]) for own in shared if own]
         for content in reversed(inherited):
             values = merged(content, values)
@@ -269,30 +293,71 @@ class Recorder:
 
     def change(self, image: Image, rows: list[UploadItem], values: Content, remarks: list[str]) -> None:
         changes = self.editor.differences(image, merged({"diagnosis": image.diagnosis}, values))
-        clearing = details.replacing(self.editor.clearing(image, row_values.blanks(values)))
+        clearing = editor.replacing(self.editor.clearing(image, row_values.blanks(values)))
+        warnings = self.hold_to_refusal(changes, clearing)
+        describe = self.editor.describe
         if self.upload.overwrite:
-            changes |= clearing | details.wording(image, clearing)
+            changes |= clearing | editor.wording(image, clearing)
         elif altered := altering(changes):
             flag(rows, Flag.OVERWRITES)
-            raise Refusal(f"This would change {details.describe(altered)}. If that is meant, {TO_OVERWRITE}.")
+            raise Refusal(f"This would change {describe(altered)}. If that is meant, {TO_OVERWRITE}.")
         elif clearing:
             flag(rows, Flag.OVERWRITES)
-            remarks.append(f"Not cleared: {details.describe(clearing)}. To clear that, {TO_OVERWRITE}.")
+            remarks.append(f"Not cleared: {describe(clearing)}. To clear that, {TO_OVERWRITE}.")
         if values.get("diagnosis", image.diagnosis) != image.diagnosis and "diagnosis" not in changes:
             remarks.append(f"The more specific {diagnoses.name(image.diagnosis)} stays. Its page can change it.")
         listed = self.moved.get(image.name_key, {}) | changes
-        changed = details.describe(listed)
-        message = " ".join([f"{changed}.", *remarks] if changed and remarks else remarks or [changed])
-        if self.confirmed and details.describe(changes) and any(self.shown[row.pk][1] != message for row in rows):
+        replaced = describe({field: pair for field, pair in changes.items() if field != CONSENT})
+        if self.confirmed and any(replaced not in self.shown[row.pk][1] for row in rows):
             raise Refusal(NOT_AS_PREVIEWED)
+        in_order = dict(sorted(listed.items(), key=lambda pair: pair[0] == CONSENT))
+        changed = "; ".join(filter(None, [self.renamed.get(image.patient_id), describe(in_order)]))
+        remarks += warnings + self.consequences(image, changes)
         if listed:
             self.editor.assign(image, changes)
+            self.note_lesion_successor(changes)
+        self.mark_pooled(image, values)
         if image.pk and listed:
             image.study = self.upload.study
-            self.events.append(details.edit_event(self.user, image, listed, self.editor.variables))
+            self.events.append(editor.edit_event(self.user, image, listed, self.editor.variables))
         outcome = Outcome.CHANGED if changed else Outcome.ADDED if listed or not image.pk else Outcome.UNCHANGED
         for row in rows:
-            row.report(outcome, message)
+            row.report(outcome, " ".join([f"{changed}.", *remarks] if changed and remarks else remarks or [changed]))
+
+    def hold_to_refusal(self, *all_changes: editor.Changes) -> list[str]:
+        """Take out what would end a refusal of publication, and return a remark if there was any."""
+        ending = [changes for changes in all_changes if changes.get(CONSENT, ("",))[0] == consent.NO]
+        for changes in ending:
+            del changes[CONSENT]
+        return [consent.STANDS] if ending else []
+
+    def consequences(self, image: Image, changes: editor.Changes) -> list[str]:
+        """Say what follows from giving an image to another patient."""
+        old, new = changes.get("patient", (None, None))
+        found = []
+        if old and new and image.values.get(CONSENT) == consent.NO != consent.answer_of(new):
+            found.append(consent.GOES_ALONG)
+        if old and old.values and self.corrections.is_left_empty(old):
+            found.append(
+                f"Patient {self.identities.id_of(old)} is left with no image, so their values"
+                f" ({', '.join(sorted(old.values))}) are deleted. If only their id is wrong, rename them instead."
+            )
+        return found
+
+    def note_lesion_successor(self, changes: editor.Changes) -> None:
+        """A lesion whose images all get an id that is new, under the same patient, is still that lesion."""
+        old, new = changes.get("lesion", (None, None))
+        if old and new and changes.get("patient", (None,))[0] is None:
+            made_earlier = self.upload.changes.filter(kind=Change.Kind.LESION, created=True, lesion=new)
+            if new in self.journal.made or made_earlier.exists():
+                self.editor.successors[old] = new
+
+    def mark_pooled(self, image: Image, values: Content) -> None:
+        for record in (getattr(image, kind) for kind in KINDS if values.get(f"{kind}_pooled")):
+            if record and not record.pooled and not record.ids.exclude(site=self.site).exists():
+                self.journal.watch(record)
+                record.pooled = True
+                record.save(update_fields=["pooled"])
 
     def record_masks(self, key: str, slot: str, masks: list[UploadItem]) -> None:
         if len({bytes(item.mask or b"") for item in masks}) > 1:
@@ -318,14 +383,14 @@ class Recorder:
     def keep_waiting(
         self, key: str, slot: str, items: list[UploadItem], content: Any, mask: bytes | None = None
     ) -> None:
-        is_keyed = keyed_rows.is_keyed(key)
+        is_keyed = waiting.is_keyed(key)
         if is_keyed and not row_values.flat(keyed_rows.details_in(content or {"patient": ""})).keys() - {"site"}:
             for item in items:
                 item.report(Outcome.IGNORED, "No image has this id, and the row has nothing else that is stored.")
             return
         if items:
-            waiting = self.waiting[key].get(slot) or Waiting(site=self.site, name_key=key, slot=slot)
-            waiting.content, waiting.mask = content, mask
-            waiting.save()
+            kept = self.waiting[key].get(slot) or Waiting(site=self.site, name_key=key, slot=slot)
+            kept.content, kept.mask = content, mask
+            kept.save()
         for item in items:
             item.report(Outcome.WAITING, f"No image has this {'id' if is_keyed else 'name'} yet. {UNTIL_THEN}")

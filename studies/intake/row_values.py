@@ -4,18 +4,20 @@ from typing import Any
 
 from studies.core import diagnoses
 from studies.core.errors import Refusal
-from studies.images import details
-from studies.images.variables import WORDING
+from studies.images import consent, editor
+from studies.images.variables import CONSENT, WORDING
 from studies.models import Image, UploadItem
 
 Content = dict[str, Any]
-REMARKS = ("values", "cleared", "coarse", "lesion_in_patient", "patient_link", "lesion_link", WORDING)
+REMARKS = ("values", "cleared", "coarse", "lesion_in_patient", "patient_pooled", "lesion_pooled", WORDING)
 
 
 def merged(older: Content, newer: Content) -> Content:
-    """Newer values win, except that `mel` does not blur a known "Melanoma in situ"."""
+    """Newer values win, except that `mel` does not blur a known "Melanoma in situ", and that a refusal stays."""
     values = older | newer
     own = dict(newer.get("values", {}))
+    if refuses(older):
+        own.pop(CONSENT, None)
     old = older.get("diagnosis", "")
     new = newer.get("diagnosis", "")
     gives_way = newer.get("coarse") and old and not older.get("coarse") and not diagnoses.within(new, old)
@@ -29,6 +31,10 @@ def merged(older: Content, newer: Content) -> Content:
     if "cleared" in values:
         values["cleared"] = sorted({*older.get("cleared", ()), *newer.get("cleared", ())})
     return values | ({"values": older.get("values", {}) | own} if "values" in values else {})
+
+
+def refuses(content: Content) -> bool:
+    return content.get("values", {}).get(CONSENT) == consent.NO
 
 
 def flat(content: Content) -> Content:
@@ -60,7 +66,7 @@ def places(rows: list[UploadItem]) -> str:
 def shown(content: Content) -> str:
     """For the uploader."""
     listed = {field: value for field, value in flat(content).items() if field != "site"}
-    return "; ".join(f"{field.replace('_', ' ')}: {details.shown(field, listed[field])}" for field in sorted(listed))
+    return "; ".join(f"{field.replace('_', ' ')}: {editor.shown(field, listed[field])}" for field in sorted(listed))
 
 
 def blanks(content: Content) -> Content:

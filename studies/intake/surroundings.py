@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from django.db.models import QuerySet
 
+from studies.core.actors import sender_of
 from studies.core.studies import sites_by_key
 from studies.grading.forms.library import form_of
 from studies.images import variables
@@ -16,7 +17,7 @@ from studies.models.schemas import Recodes
 
 
 def upload_variables(upload: Upload) -> Catalog:
-    return variables.catalog(upload.study, upload.new_variables)
+    return variables.visible(sender_of(upload), upload.study, upload.new_variables)
 
 
 def reachable_images(upload: Upload) -> QuerySet[Image]:

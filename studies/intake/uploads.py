@@ -78,7 +78,7 @@ def open_upload(
         raise Refusal(
             f"{borders} is the name of an algorithm, or means no borders. Give the imported borders another name."
         )
-    check_column_map(column_map or {}, variables.catalog(study))
+    check_column_map(column_map or {}, variables.visible(user, study))
     if answers:
         rights.require_role(user, study, rights.OWNERS)
         check_name(answers, "a round")
@@ -275,7 +275,7 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
         ),
     )
     upload.items.exclude(withdrawal=None, name_fingerprint="").update(withdrawal=None, name_fingerprint="")
-    upload.items.filter(name_key="").update(patient_id="", lesion_id="")
+    upload.items.filter(name_key="").update(patient_id="", lesion_id="", site_name="")
     upload.step = step
     upload.holder = ""
     upload.unknown_columns = []

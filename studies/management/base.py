@@ -7,7 +7,8 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db.models import Model, QuerySet
 
 from studies.core.errors import Refusal, disk_problems
-from studies.models import Study
+from studies.core.studies import find_site
+from studies.models import Site, Study
 
 M = TypeVar("M", bound=Model)
 DJANGO_OPTIONS = {
@@ -49,3 +50,9 @@ def named(query: QuerySet[M], what: str, name: str, field: str = "name") -> M:
 
 def find_study(slug: str) -> Study:
     return named(Study.objects.all(), "study", slug, "slug")
+
+
+def site_named(study: Study, name: str) -> Site:
+    if site := find_site(study, name):
+        return site
+    raise Refusal(f"There is no site named {name!r}. There is: {', '.join(map(str, study.sites.all())) or 'none'}.")

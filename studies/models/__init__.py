@@ -4,14 +4,17 @@ from studies.models.access import Access, Notice, TokenDetails
 from studies.models.audit import AuditEvent, ErasurePermit, Withdrawal
 from studies.models.border import Border, SendBack, SignOff
 from studies.models.cohort import Cohort, CohortMember, Exclusion, Split
+from studies.models.consent import Consent
 from studies.models.duplicate import DuplicatePair, Signature
 from studies.models.embedding import Embedding
 from studies.models.files import Damage, Leftover
 from studies.models.grading import Assignment, Consensus, Grade, Questionnaire, Round, RoundItem
-from studies.models.image import Image, Lesion, Patient
+from studies.models.history import DeletedImage, FormerPlace
+from studies.models.identity import Lesion, LesionId, Patient, PatientId
+from studies.models.image import Image
 from studies.models.job import Batch, Job, State, Worker
 from studies.models.measurement import Measurement
-from studies.models.release import Clearance, Release, ReleasedImage
+from studies.models.release import Clearance, Release, ReleasedImage, TakeDown
 from studies.models.run import Artifact, FeatureResult, Metric, Run
 from studies.models.study import Invitation, Membership, Role, Site, Study
 from studies.models.submission import Submission
@@ -32,23 +35,28 @@ __all__ = [
     "Cohort",
     "CohortMember",
     "Consensus",
+    "Consent",
     "Damage",
+    "DeletedImage",
     "DuplicatePair",
     "Embedding",
     "ErasurePermit",
     "Exclusion",
     "FeatureResult",
+    "FormerPlace",
     "Grade",
     "Image",
     "Invitation",
     "Job",
     "Leftover",
     "Lesion",
+    "LesionId",
     "Measurement",
     "Membership",
     "Metric",
     "Notice",
     "Patient",
+    "PatientId",
     "Questionnaire",
     "Release",
     "ReleasedImage",
@@ -65,6 +73,7 @@ __all__ = [
     "Study",
     "Submission",
     "Summary",
+    "TakeDown",
     "TokenDetails",
     "TrainedModel",
     "Upload",

@@ -1,57 +1,15 @@
-from typing import Any
-
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
 from studies.models import codes
+from studies.models.identity import Lesion, Patient
 from studies.models.schemas import SchemaField, Values
 from studies.models.study import Site, Study
 
 WORKING_SIDE = 1024
 IN_USE = Q(rejected="", retired=False)  # the images that count, and that new work takes
-
-
-class FoldedId(models.CharField):
-    """The record's `source_id` with no letter case, which databases cannot work out alike."""
-
-    def deconstruct(self) -> Any:
-        name, _, arguments, options = super().deconstruct()
-        return name, "django.db.models.CharField", arguments, options
-
-    def pre_save(self, model_instance: Any, add: bool) -> str:
-        return model_instance.source_id.casefold()
-
-
-class SiteRecord(models.Model):
-    """Something that a site names in its own way. Records of several sites with one `link` split as one group."""
-
-    site = models.ForeignKey(Site, models.CASCADE)
-    source_id = models.CharField(max_length=200)
-    id_key = FoldedId(max_length=600, default="", editable=False)
-    link = models.CharField(max_length=32, blank=True)
-    values = SchemaField(Values, default=dict)
-
-    class Meta:
-        abstract = True
-        indexes = [models.Index(fields=["id_key", "site"], name="%(class)s_by_id")]
-        constraints = [models.UniqueConstraint("site", "source_id", name="%(class)s_id_unique_in_site")]
-
-
-class Patient(SiteRecord):
-    code = models.CharField(max_length=13, unique=True, default=codes.patient_code)
-
-    def __str__(self) -> str:
-        return self.code
-
-
-class Lesion(SiteRecord):
-    code = models.CharField(max_length=13, unique=True, default=codes.lesion_code)
-    patient = models.ForeignKey(Patient, models.CASCADE, null=True)
-
-    def __str__(self) -> str:
-        return self.code
 
 
 class Image(models.Model):
@@ -141,6 +99,14 @@ class Image(models.Model):
         return reverse("image", args=[self.study.slug, self.code])
 
     @property
-    def known_patient(self) -> Patient | None:
-        """Its own, or else its lesion's."""
-        return self.patient or (self.lesion.patient if self.lesion else None)
+    def person(self) -> "Patient | Lesion | Image":
+        """The record that stands for the person in the photo: the patient, else the lesion, else the image itself."""
+        return self.patient or self.lesion or self
+
+    @property
+    def patient_source_id(self) -> str:
+        return self.patient.id_at(self.site_id) if self.patient else ""
+
+    @property
+    def lesion_source_id(self) -> str:
+        return self.lesion.id_at(self.site_id) if self.lesion else ""

@@ -88,8 +88,8 @@ class FrozenDetails(Details):
 class RowContent(Details, total=False):
     """`patient` and `lesion` are the site's own ids."""
 
-    patient_link: str
-    lesion_link: str
+    patient_pooled: bool  # its table lists this id under several sites
+    lesion_pooled: bool
     lesion_in_patient: bool  # its table numbers each patient's lesions anew
     coarse: bool  # its diagnosis gives way to any other
     cleared: list[str]  # the fields that it calls unknown

@@ -31,12 +31,22 @@ class Study(models.Model):
         return reverse("study", args=[self.slug])
 
 
+def new_lineage() -> list[str]:
+    return [codes.token()]
+
+
 class Site(models.Model):
     DEFAULT = "main"
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="sites")
     name = models.CharField(max_length=100)
     former_names = SchemaField(list[str], default=list, editable=False, help_text="Tables may still use them.")
+    lineage = SchemaField(
+        list[str],
+        default=new_lineage,
+        editable=False,
+        help_text="A token for it and for each site merged into it. They identify it in a backup, whatever its name.",
+    )
     recodes = SchemaField(Recodes, default=dict, editable=False)
 
     class Meta:

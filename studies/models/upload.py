@@ -8,7 +8,8 @@ from django.utils import timezone
 from studies.models import schemas
 from studies.models.audit import Withdrawal
 from studies.models.border import Border
-from studies.models.image import Image, Lesion, Patient
+from studies.models.identity import Lesion, Patient
+from studies.models.image import Image
 from studies.models.job import Batch
 from studies.models.schemas import SchemaField
 from studies.models.study import Site, Study
@@ -108,6 +109,7 @@ class UploadItem(models.Model):
     image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="+")
     patient_id = models.CharField(max_length=200, blank=True, help_text="So that erasure finds refused rows too.")
     lesion_id = models.CharField(max_length=200, blank=True)
+    refuses_publication = models.BooleanField(default=False, help_text="Its “no” counts even if the row is refused.")
     erased = models.BooleanField(default=False, help_text="Refused, and nothing of it may be kept.")
 
     # Held until the upload is applied or abandoned.
@@ -132,6 +134,12 @@ class UploadItem(models.Model):
     def report(self, outcome: str, message: str = "") -> None:
         self.outcome = outcome
         self.message = message
+
+
+def sent_for(site: Site) -> models.QuerySet[UploadItem]:
+    """Select the files and rows of all uploads that were placed at this site."""
+    here = models.Q(upload__site=site) | models.Q(upload__site=None, site_name=site.name)
+    return UploadItem.objects.filter(here, upload__study=site.study_id)
 
 
 class Waiting(models.Model):
@@ -164,7 +172,9 @@ class Change(models.Model):
     kind = models.CharField(max_length=8, choices=Kind)
     created = models.BooleanField(default=False)
     site = models.ForeignKey(Site, models.CASCADE, null=True, related_name="changes")
-    patient = models.ForeignKey(Patient, models.CASCADE, null=True, related_name="changes")
+    patient = models.ForeignKey(
+        Patient, models.CASCADE, null=True, related_name="changes", help_text="Also whose a changed image then was."
+    )
     lesion = models.ForeignKey(Lesion, models.CASCADE, null=True, related_name="changes")
     image = models.ForeignKey(Image, models.CASCADE, null=True, related_name="changes")
     border = models.ForeignKey(Border, models.CASCADE, null=True, related_name="changes")

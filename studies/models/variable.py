@@ -34,6 +34,9 @@ class Variable(models.Model):
     choices = SchemaField(list[str], default=list, blank=True)
     codes = SchemaField(dict[str, str], default=dict, blank=True, help_text="What tables write, and what that means.")
     required = models.BooleanField(default=False)
+    consensus_of = models.CharField(
+        max_length=120, blank=True, help_text="`ROUND/QUESTION`, if it holds a consensus. Contributors do not see it."
+    )
 
     column = ""  # the lookup of one that is not kept in `values`
     computed = False

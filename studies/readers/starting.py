@@ -114,7 +114,7 @@ def start_reading(
     round_.plan = {"arms": arms, "wait_days": wait_days} | ({"cohort": cohort.name} if cohort else {})
     round_.save()
     ids = rounds.chosen_images(user, study, Round.Kind.FORM, replace(selection, limit=None), round_.seed)
-    loaded = study.images.select_related("site", "patient", "lesion__patient").in_bulk(ids)
+    loaded = study.images.select_related("site", "patient", "lesion").in_bulk(ids)
     images = [loaded[pk] for pk in ids if all(arm.takes(loaded[pk]) for arm in shown)]
     truths = {image.pk: diagnoses.name(image.diagnosis) for image in images}
     if cohort and cohort.classes:

@@ -12,13 +12,14 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import Resolver404, resolve, reverse
 from django.utils import timezone
 
-from studies.accounts import invitations, people
+from studies.accounts import factors, invitations, people
 from studies.core.errors import Refusal
 from studies.core.names import numbered
 
@@ -26,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 RECENT_LOGIN = timedelta(minutes=5)
 LOGGED_IN_AT = "logged_in_at"  # in the session
+OTHER_KEY = (
+    "Your second factor was set up under another key of this installation, so no code can be checked."
+    " Ask an administrator to bring that key back, or to remove the factor so that you can set it up again."
+)
 UNINVITED = "That sign-on has no account here. Open the link of your invitation, and sign on from there."
 
 
@@ -43,6 +48,10 @@ class AccountAdapter(DefaultAccountAdapter):
         is_recent = self.request.session.get(LOGGED_IN_AT, 0) > (timezone.now() - RECENT_LOGIN).timestamp()
         return not is_recent and bool(self.get_reauthentication_methods(self.request.user))
 
+    def get_reauthentication_methods(self, user: User) -> list[dict[str, Any]]:
+        methods = super().get_reauthentication_methods(user)
+        return [method for method in methods if settings.PASSWORDS or method["id"] != "reauthenticate"]
+
     def add_message(
         self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kwargs: Any
     ) -> None:
@@ -55,6 +64,14 @@ class AccountAdapter(DefaultAccountAdapter):
 
 
 class FactorAdapter(DefaultMFAAdapter):
+    def encrypt(self, text: str) -> str:
+        return factors.encrypt(text)
+
+    def decrypt(self, encrypted_text: str) -> str:
+        if (secret := factors.decrypt(encrypted_text)) is None:
+            raise ValidationError(OTHER_KEY)
+        return secret
+
     def can_delete_authenticator(self, authenticator: Any) -> bool:
         return not settings.REQUIRE_SECOND_FACTOR
 

@@ -5,6 +5,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
 
 from studies.core import rights
@@ -21,8 +22,12 @@ class OwnerAdminSite(admin.AdminSite):
         return request.user.is_active and rights.owns_a_study(request.user)
 
     def get_urls(self) -> list[Any]:
-        """Without Django's "view on site" redirect, which looks up any object for any owner."""
-        return [url for url in super().get_urls() if getattr(url, "name", "") != "view_on_site"]
+        """Leave out "view on site", which looks up any object for any owner. Passwords change on the account page."""
+        left_out = ("view_on_site", "password_change_done")
+        return [url for url in super().get_urls() if getattr(url, "name", "") not in left_out]
+
+    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        return redirect("account")
 
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:

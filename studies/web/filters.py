@@ -10,7 +10,9 @@ from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
 from studies.formats.file_names import name_key
 from studies.images import rules
-from studies.models import Image, Lesion, Patient, Run, State
+from studies.images.site_ids import ID_MODELS, KINDS, MODELS
+from studies.images.tombstones import key_of
+from studies.models import Image, Run, State
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 
@@ -61,18 +63,24 @@ class ImageFilter(filters.FilterSet):
         return rules.narrow(self.request.user, self.request.study, images, text.splitlines())
 
     def by_patient(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
-        own = Q(source_id__iexact=text, site__in=rights.own_sites(self.request.user))
-        found = Patient.objects.filter(own | Q(code=text.upper()), site__study=self.request.study)
-        return images.filter(Q(patient__in=found) | Q(patient=None, lesion__patient__in=found))
+        return images.filter(patient__in=self.records_named("patient", text))
+
+    def records_named(self, kind: str, text: str) -> list[int]:
+        """List the patients or lesions with this issued code, or with this id at one of the user's own sites."""
+        study = self.request.study
+        names = ID_MODELS[kind].objects.filter(
+            key=key_of(study, kind, text), site__in=rights.own_sites(self.request.user)
+        )
+        coded = MODELS[kind].objects.filter(code=text.upper(), study=study)
+        return [*names.values_list("record", flat=True), *coded.values_list("pk", flat=True)]
 
     def by_name(self, images: QuerySet[Image], _: str, text: str) -> QuerySet[Image]:
         """Source names and ids are searched only where the user may see them."""
-        source = Q(name_key__contains=name_key(text))
-        codes = Q(code__contains=text.upper())
-        for field, model in (("patient__in", Patient), ("lesion__in", Lesion)):
-            source |= Q(**{field: model.objects.filter(id_key=text.casefold())})
-            codes |= Q(**{field: model.objects.filter(code=text.upper())})
-        return images.filter(codes | (source & Q(site__in=rights.own_sites(self.request.user))))
+        found = Q(code__contains=text.upper())
+        found |= Q(name_key__contains=name_key(text), site__in=rights.own_sites(self.request.user))
+        for kind in KINDS:
+            found |= Q(**{f"{kind}__in": self.records_named(kind, text)})
+        return images.filter(found)
 
     def by_gap(self, images: QuerySet[Image], _: str, gap: str) -> QuerySet[Image]:
         return images.filter({"diagnosis": Q(diagnosis=""), "border": Q(border=None), "size": Q(size_mm=None)}[gap])

@@ -23,6 +23,7 @@ class Tab:
 MANAGING = (
     Tab("people", "People", "people"),
     Tab("variables", "Variables", "variables"),
+    Tab("releases", "Releases", "releases"),
     Tab("jobs", "Jobs", "jobs"),
     Tab("audit", "Audit trail", "audit"),
     Tab("access", "Access log", "access"),

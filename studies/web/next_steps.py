@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import compress
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
-from django.utils import timezone
 
 from studies.core import rights
 from studies.grading import drawing, queues
 from studies.images import candidates, duplicates, renewal
 from studies.images.looks import HIGH_DOUBT
-from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting, Withdrawal
+from studies.images.take_downs import open_notices
+from studies.models import Assignment, Batch, Role, Round, Site, State, Study, Upload, Waiting
 from studies.models.image import IN_USE
 from studies.models.job import ACTIVE
 from studies.readers.run_scores import can_aid_readers
@@ -23,7 +22,6 @@ from studies.runs.context import RunContext
 from studies.runs.trained.records import validations
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name and query, and its arguments
-REMINDING = timedelta(days=30)
 ANSWERS = {Round.Kind.BORDERS: "grades", Round.Kind.CYSTS: "marks", Round.Kind.DRAWING: "drawings"}
 
 
@@ -60,12 +58,8 @@ def address(study: Study, page: str, arguments: list[object]) -> str:
 
 
 def take_downs(study: Study) -> Iterator[Draft]:
-    """Of the last month, since nothing here records that an archive has removed them."""
-    recent = Withdrawal.objects.filter(site__study=study, created_at__gt=timezone.now() - REMINDING)
-    erased = [code for codes in recent.values_list("image_codes", flat=True) for code in codes]
-    released = study.releases.filter(images__code__in=erased).values("cohort_name")
-    for name in study.cohorts.filter(name__in=released).order_by("pk").values_list("name", flat=True):
-        yield f"A release of “{name}” has photos of a patient who withdrew consent.", "See which", "release", name
+    if count := open_notices(study).values("released").distinct().count():
+        yield f"Released photos that have to be taken down: {count:,}.", "See which", "releases"
 
 
 def open_uploads(user: User, study: Study) -> Iterator[Draft]:

@@ -52,6 +52,7 @@ def test_single_sign_on(installation, person, tmp_path):
         ada.look("login-sso")
         ada.click("Continue with Hospital ID")
         ada.sees("has no account here")
+        assert provider.asked["prompt"] == "login"  # or the provider would let in whoever used this browser last
 
         invite(owner, "Analyst")
         ada.page.goto(secret(owner))
@@ -118,6 +119,20 @@ def test_mail(installation, person, tmp_path):
         grader.sees("Your studies")
 
 
+def test_with_passwords_off_the_first_link_leads_to_single_sign_on(installation, person, tmp_path):
+    with Provider() as provider:
+        start(installation, tmp_path, DERMASTUDY_PASSWORDS="off", **provider.variables)
+        provider.person = {"sub": "1"}
+        owner = person()
+        owner.page.goto(installation.run("user", *OWNER).strip())
+        owner.look("join-no-passwords")
+        owner.click("Continue with Hospital ID")
+        owner.sees("Your studies")
+        owner.click("Log out")
+        assert owner.page.locator("input[type=password]").count() == 0
+        owner.look("login-no-passwords")
+
+
 def test_a_required_second_factor_is_set_up_used_and_recovered(installation, person, tmp_path):
     start(installation, tmp_path, DERMASTUDY_REQUIRE_SECOND_FACTOR="1")
 
@@ -148,6 +163,9 @@ def test_a_required_second_factor_is_set_up_used_and_recovered(installation, per
     owner.sees("Incorrect code")
     give(owner, recovery_codes[0])
     owner.sees("Your studies")
+    owner.click("owner", "Use a new phone")
+    assert set_up(owner)[0] != key
+    owner.sees("Your new phone is set up")
     owner.click("Log out")
 
     administrator = person("administrator", "--admin")

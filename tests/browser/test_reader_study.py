@@ -99,14 +99,20 @@ def test_from_readers_with_and_without_a_model_to_a_release(data, installation, 
     publish(owner, CASES - 1)
     [(released,)] = installation.sql(
         "SELECT min(source_id) FROM studies_releasedimage released JOIN studies_image image USING (code)"
-        " JOIN studies_patient patient ON patient.id = patient_id"
+        " JOIN studies_patientid ON record_id = patient_id"
     )
     withdraw(clinic, released, "3-withdraw-released")
     owner.click("Overview")
     owner.look("3-overview")
     owner.click("See which")
-    owner.sees("Ask whoever holds the release to remove them")
+    owner.sees("Ask each archive that holds the release to remove these photos")
     owner.look("3-take-down")
+    owner.page.locator("input[name=notice]").check()
+    owner.click("They have been taken down")
+    owner.sees("Notices marked as done: 1")
+    owner.page.locator("a[href$='-1/']:visible").click()
+    owner.sees("Erased on withdrawn consent")
+    owner.look("3-release-record")
     owner.click("Images")
     owner.page.locator("a.patient").first.click()
     owner.click("Who has seen this patient?")

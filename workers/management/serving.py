@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from waitress import create_server
 
+from studies.core.address import note_address, site_address
 from studies.core.errors import Refusal
 from workers.supervisor import running_workers
 
@@ -30,5 +31,6 @@ def serve(host: str, port: int, when_listening: Callable[[str], None]) -> None:
         raise Refusal(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from None
     stop_cleanly_on_sigterm()
     with nullcontext() if settings.CELERY_BROKER_URL else running_workers():
-        when_listening(f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{getattr(server, 'effective_port', port)}")
+        note_address(f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{getattr(server, 'effective_port', port)}")
+        when_listening(site_address())
         server.run()

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import cv2
@@ -13,29 +14,30 @@ from django.template.loader import render_to_string
 from analysis.masks import decode_mask, encode_mask
 from dermastudy import __version__
 from studies.cohorts.description import class_names
-from studies.core import access, audit, storage
+from studies.core import access, audit
 from studies.core.actors import account_of
 from studies.core.bulk import Rows
 from studies.core.errors import Refusal
 from studies.core.names import next_name
-from studies.core.paging import chunks
+from studies.core.paging import chunks, paged
 from studies.core.studies import lock
 from studies.exports import study_tables
 from studies.exports.archives import File
 from studies.exports.query import Query
 from studies.exports.releases import permission, table
-from studies.formats.pictures import read_picture
+from studies.exports.releases.licenses import read_license
 from studies.formats.streams import csv_stream, zip_stream
 from studies.formats.table import Table, from_rows
 from studies.images import renditions, variables
-from studies.models import Cohort, CohortMember, Release, ReleasedImage
+from studies.images.variables import CONSENT
+from studies.models import Cohort, CohortMember, Release, ReleasedImage, Variable
 
 UNREADABLE = "its original could not be read"
-WITHDRAWN_MEANWHILE = "it was withdrawn or rejected during the download"
+WITHDRAWN_MEANWHILE = "it was withdrawn, refused or rejected during the download"
 
 
 def held_back(query: Query) -> Table:
-    reasons = permission.verdicts(study_tables.cohort_of(query)).reasons
+    reasons = permission.verdicts(study_tables.cohort_of(query), query.share_alike).reasons
     return from_rows(
         {"image": str, "reasons": str}, ([code, "; ".join(own)] for code, own in sorted(reasons.items()) if own)
     )
@@ -43,32 +45,29 @@ def held_back(query: Query) -> Table:
 
 @transaction.atomic
 def record(query: Query, cohort: Cohort, public_ids: dict[str, str]) -> Release:
-    """Before any byte is sent, so that a later withdrawal names it even if the download breaks off."""
+    """Record the release before any byte is sent, so that a withdrawal names it even if the download breaks off."""
     lock(study := cohort.study)
+    rows = [
+        ReleasedImage(code=code, public_id=public_ids[code], diagnosis=diagnosis, license=license.name)
+        for code, diagnosis, text in paged(permission.images_of(cohort), "code", "diagnosis", "license", key="code")
+        if code in public_ids and (license := read_license(text))
+    ]
     digest = hashlib.sha256(" ".join(public_ids.values()).encode()).hexdigest()
     if (release := study.releases.filter(digest=digest).first()) is None:
         name = next_name(cohort.name, study.releases.all())
         release = study.releases.create(
             name=name, cohort_name=cohort.name, digest=digest, created_by=account_of(query.user)
         )
-        rows = (ReleasedImage(code=code, public_id=own) for code, own in public_ids.items())
         Rows(ReleasedImage, rows, "release").insert(release)
         audit.record(study, query.user, "release made", release, after={"images": len(public_ids)})
     return release
 
 
 def picture_files(member: CohortMember, name: str) -> list[File]:
-    """At the original's size, upright and in sRGB. Made from its pixels, or from a JPEG's picture data alone."""
-    image = member.image
-    original = storage.read(image.original)
-    if hashlib.sha256(original).hexdigest() != image.original_hash:
-        raise Refusal(UNREADABLE)
-    picture = read_picture(original, reduced=False)
-    files: list[File] = [
-        (f"images/{name}.jpg", [picture.jpeg])
-        if picture.jpeg
-        else (f"images/{name}.png", [renditions.rendered(picture.rgb, storage.WORKING)])
-    ]
+    """Make the photo's file, which comes first, and its mask's."""
+    picture = renditions.full_picture(member.image)
+    suffix, data = renditions.published_file(picture)
+    files: list[File] = [(f"images/{name}{suffix}", [data])]
     if member.border and member.border.mask:
         mask = decode_mask(member.border.mask).view(np.uint8)
         enlarged = cv2.resize(mask, picture.full_shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
@@ -79,7 +78,8 @@ def picture_files(member: CohortMember, name: str) -> list[File]:
 def release_archive(query: Query) -> Iterator[bytes]:
     cohort = study_tables.cohort_of(query)
     listed = table.chosen(cohort, query.variables)
-    verdicts = permission.verdicts(cohort)
+    verdicts = permission.verdicts(cohort, query.share_alike)
+    catalog = variables.catalog(cohort.study)
     if not verdicts.permitted:
         why = "; ".join(f"{reason} ({count:,})" for reason, count in verdicts.counts)
         raise Refusal(f"No image of {cohort} may be published yet: {why}. Its page leads to the review: “Publish”.")
@@ -90,7 +90,8 @@ def release_archive(query: Query) -> Iterator[bytes]:
     left_out = Counter(dict(verdicts.counts))
 
     def files() -> Iterator[File]:
-        members = cohort.members.filter(image__rejected="").select_related("image", "border")
+        permitted = {"image__rejected": "", "image__clearance__cleared": True, f"image__values__{CONSENT}": "yes"}
+        members = cohort.members.filter(**permitted).select_related("image__patient", "image__lesion", "border")
         for chunk in chunks(by_id, 20):
             present = {member.code: member for member in members.filter(image__code__in=[code for _, code in chunk])}
             for name, code in chunk:
@@ -98,13 +99,15 @@ def release_archive(query: Query) -> Iterator[bytes]:
                     left_out[WITHDRAWN_MEANWHILE] += 1
                     continue
                 try:
-                    yield from picture_files(present[code], name)
+                    pictures = picture_files(present[code], name)
                 except (Refusal, OSError):
                     left_out[UNREADABLE] += 1
                 else:
-                    rows.append(described(cohort, present[code], listed))
-        columns = ["image", "patient_id", "lesion_id", "diagnosis", *(["class"] if cohort.classes else [])]
-        columns += [*map(table.column_of, listed), "copyright_license", "attribution"]
+                    yield from pictures
+                    filename = pictures[0][0].removeprefix("images/")
+                    rows.append(described(cohort, present[code], listed, catalog) | {"filename": filename})
+        columns = ["filename", "image", "patient_id", "lesion_id", "diagnosis", *(["class"] if cohort.classes else [])]
+        columns += [*map(table.column_of, listed), "copyright_license", "license_url", "attribution"]
         cells = ([variables.as_text(row.get(column)) for column in columns] for row in rows)
         yield "metadata.csv", csv_stream(from_rows(dict.fromkeys(columns, str), cells))
         yield from documents(release, cohort, listed, rows, left_out)
@@ -112,12 +115,18 @@ def release_archive(query: Query) -> Iterator[bytes]:
     return zip_stream(files())
 
 
-def described(cohort: Cohort, member: CohortMember, listed: list[Any]) -> dict[str, Any]:
-    return table.row_of(cohort, member.code, member.metadata, listed) | {
+def described(
+    cohort: Cohort, member: CohortMember, listed: list[Variable], catalog: variables.Catalog
+) -> dict[str, Any]:
+    """Make the member's row. A value that was corrected after the freeze is published as corrected."""
+    values = {variable.name: table.latest_value(member, variable, catalog) for variable in listed}
+    license = read_license(member.image.license)
+    return table.row_of(cohort, member.image, values, listed) | {
         "class": class_names(cohort)[member.class_number],
-        "copyright_license": permission.license_name(member.image.license),
-        "license": member.image.license,
+        "copyright_license": license.name if license else "",
+        "license_url": license.url if license else "",
         "attribution": member.image.attribution,
+        "is_corrected": any(table.frozen_value(member, variable) != values[variable.name] for variable in listed),
     }
 
 
@@ -132,7 +141,8 @@ def documents(
         "patients": len({row["patient_id"] for row in rows if "patient_id" in row}),
         "classes": Counter(row["class"] for row in rows).most_common() if cohort.classes else [],
         "columns": [(table.column_of(own), own, table.is_an_age(own)) for own in listed],
-        "credits": sorted(Counter((row["license"], row["attribution"]) for row in rows).items()),
+        "credits": sorted(Counter(map(itemgetter("copyright_license", "license_url", "attribution"), rows)).items()),
+        "corrected": sum(row["is_corrected"] for row in rows),
         "held_back": cohort.members.count() - len(rows),
         "reasons": left_out.most_common(),
     }

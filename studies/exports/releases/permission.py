@@ -1,46 +1,62 @@
 """Which of a cohort's images may be published: a person cleared the photo, and its patient and license permit it."""
 
-import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models import Q, QuerySet
 
-from studies.core import audit, rights
+from studies.core import audit, diagnoses, rights
 from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
-from studies.core.paging import chunks, paged
+from studies.core.paging import paged
 from studies.core.studies import lock
-from studies.images import details, renewal
+from studies.exports.releases.licenses import read_license
+from studies.images import consent, details, renewal, rules, variables
 from studies.images.rules import stored_text
+from studies.images.shared_ids import namesakes
+from studies.images.take_downs import raise_notices
 from studies.images.variables import CONSENT
-from studies.models import AuditEvent, Clearance, Cohort, Damage, Image, ReleasedImage, Site, Study
+from studies.models import AuditEvent, Clearance, Cohort, Damage, DeletedImage, Image, Site, Study, TakeDown
 
 NOT_REVIEWED = "nobody has looked at the photo yet"
 NOT_ASKED = "the patient's permission is not recorded"
-LICENSE = re.compile(r"cc(0|zero|by|bync|bysa|byncsa)(\d\d)?(international|universal)?")
-LICENSES = {"0": "CC-0", "zero": "CC-0", "by": "CC-BY", "bync": "CC-BY-NC", "bysa": "CC-BY-SA", "byncsa": "CC-BY-NC-SA"}
-
-
-def license_name(text: str) -> str:
-    """In ISIC's spelling. Empty for one that is not known to permit a changed copy."""
-    found = LICENSE.fullmatch(re.sub(r"[\W_]", "", text.lower()))
-    return LICENSES[found[1]] if found else ""
+REFUSED = "the patient does not permit it"
+CORRECTED = "its diagnosis or class was corrected after the cohort was frozen"
+SHARE_ALIKE = "its license is a share-alike one, which ISIC does not take"
 
 
 def images_of(cohort: Cohort) -> QuerySet[Image]:
     return Image.objects.filter(cohort_members__cohort=cohort)
 
 
-def refusing(study: Study) -> set[tuple[str, object]]:
-    """One “no” holds for all of a patient's images, a lesion's, and a picture's copies."""
-    said_no = study.images.alias(answer=stored_text("values", CONSENT)).filter(answer="no")
-    rows = said_no.values_list(Coalesce("patient", "lesion__patient"), "lesion", "pixel_hash")
-    return {pair for row in rows for pair in zip(("patient", "lesion", "pixels"), row, strict=True) if pair[1]}
+def refused_pictures(study: Study) -> set[str]:
+    """Return the pixel hashes of refusers' photos, deleted ones too. A “no” holds for every copy of a picture."""
+    present = study.images.alias(answer=stored_text("values", CONSENT)).filter(answer=consent.NO)
+    deleted = DeletedImage.objects.filter(site__study=study, refused=True)
+    return {pixel_hash for images in (present, deleted) for pixel_hash in images.values_list("pixel_hash", flat=True)}
+
+
+def namesakes_of_refusers(study: Study) -> set[int]:
+    refusers = study.patients.filter(pooled=True, code__in=consent.refusing(study))
+    return {other.pk for patient in refusers for other in namesakes(patient)}
+
+
+def reclassified(cohort: Cohort) -> set[str]:
+    """Return the codes of the members whose frozen diagnosis or class no longer holds. A subtype is no correction."""
+    members = cohort.members.all()
+    rows = paged(members, "code", "metadata__diagnosis", "image__diagnosis")
+    found = {code for code, frozen, now in rows if frozen and not diagnoses.within(now, frozen)}
+    variable = variables.catalog(cohort.study).get(cohort.recipe.get("class_by", ""))
+    if variable and variable.name != "diagnosis":
+        path = f"metadata__{variable.name}" if variable.column else f"metadata__values__{variable.name}"
+        frozen = dict(paged(members, "code", path))
+        today = paged(images_of(cohort).annotate(now=rules.expression(cohort.study, variable)), "code", "now")
+        found |= {code for code, now in today if str(frozen.get(code, now)) != str(now)}
+    return found
 
 
 @dataclass(frozen=True)
@@ -56,30 +72,36 @@ class Verdicts:
         return Counter(reason for reasons in self.reasons.values() for reason in reasons).most_common()
 
 
-def verdicts(cohort: Cohort) -> Verdicts:
-    """By today's permissions and licenses, not the frozen ones."""
-    refused = refusing(cohort.study)
+def verdicts(cohort: Cohort, share_alike: bool = False) -> Verdicts:
+    """Judge each member by today's permissions and licenses, not the frozen ones."""
     study = cohort.study
+    refused = refused_pictures(study)
+    may_have_refused = namesakes_of_refusers(study)
+    corrected = reclassified(cohort)
     bad_originals = set(Damage.objects.filter(image__study=study, file=Damage.ORIGINAL).values_list("image", flat=True))
-    images = images_of(cohort).annotate(
-        person=Coalesce("patient", "lesion__patient"), answer=stored_text("values", CONSENT)
-    )
-    fields = ("pk", "code", "rejected", "retired", "colors", "clearance__cleared", "license", "attribution")
-    fields += ("person", "lesion", "pixel_hash", "answer")  # type: ignore[assignment]
+    images = images_of(cohort).annotate(answer=stored_text("values", CONSENT))
+    fields = ["pk", "code", "rejected", "retired", "colors", "clearance__cleared", "license", "attribution"]
+    fields += ["patient", "pixel_hash", "answer"]
     reasons = {}
     for row in paged(images, *fields):
-        image = dict(zip(fields, row, strict=True))
-        said_no = refused & {("patient", image["person"]), ("lesion", image["lesion"]), ("pixels", image["pixel_hash"])}
-        license = license_name(image["license"])
+        image: dict[str, Any] = dict(zip(fields, row, strict=True))
+        said_no = image["pixel_hash"] in refused
+        license = read_license(image["license"])
         objections = {
             "the image is rejected or retired": image["rejected"] or image["retired"],
             "a person held the photo back": image["clearance__cleared"] is False,
             NOT_REVIEWED: image["clearance__cleared"] is None,
-            "the patient does not permit it": said_no,
+            REFUSED: said_no,
+            "a patient with the same id at another site refuses, and may be the same person": not said_no
+            and image["patient"] in may_have_refused,
             NOT_ASKED: not said_no and image["answer"] is None,
             "it has no Creative Commons license that permits it": not license,
-            "its license needs a credit, and it has none": license.startswith("CC-BY") and not image["attribution"],
+            SHARE_ALIKE: license and license.is_share_alike and not share_alike,
+            "its license needs a credit, and it has none": license
+            and license.needs_credit
+            and not image["attribution"],
             "its original is damaged or was misread": image["pk"] in bad_originals or image["colors"] in renewal.CURES,
+            CORRECTED: image["code"] in corrected,
         }
         reasons[image["code"]] = [reason for reason, holds in objections.items() if holds]
     return Verdicts(reasons)
@@ -106,24 +128,19 @@ def review_photos(
     )
     actions = {True: "photo cleared", False: "photo held back"}
     AuditEvent.objects.bulk_create(audit.event(study, user, actions[wanted[code]], code) for code in changed.values())
+    raise_notices(user, study, TakeDown.Reason.HELD_BACK, study.images.filter(pk__in=changed, code__in=held_back))
     return unseen_holds - set(held_back)
 
 
-def to_take_down(cohort: Cohort, permitted: Collection[str]) -> list[dict[str, str]]:
-    """The images that were released, and have since been erased or have lost a permission."""
-    images = ReleasedImage.objects.filter(release__study=cohort.study, release__cohort_name=cohort.name)
-    rows = paged(images, "release__name", "public_id", "code")
-    return [{"release": name, "public_id": public_id} for name, public_id, code in rows if code not in permitted]
-
-
 def unanswered(cohort: Cohort) -> QuerySet[Image]:
-    return images_of(cohort).alias(answer=stored_text("values", CONSENT)).filter(answer__isnull=True)
+    return images_of(cohort).alias(answer=stored_text("values", CONSENT)).filter(Q(answer__isnull=True))
 
 
 @transaction.atomic
 def record_permission(*, user: Actor, cohort: Cohort, site: Site) -> int:
-    """For the site's images in the cohort that have no answer. Returns how many."""
+    """Record a “yes” of the site's patients in the cohort who have given no answer. Returns the number of images."""
     rights.require_role(user, cohort.study, rights.OWNERS)
     lock(cohort.study)
-    codes = chunks(unanswered(cohort).filter(site=site).values_list("code", flat=True), details.MOST_AT_ONCE)
-    return sum(details.set_value(user=user, study=cohort.study, codes=own, name=CONSENT, text="yes") for own in codes)
+    images = list(unanswered(cohort).filter(site=site).select_related("patient", "lesion"))
+    consent.record(user, cohort.study, {image.person: consent.YES for image in images})
+    return len(images)

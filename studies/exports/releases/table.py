@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from studies.core.errors import Refusal
 from studies.images import variables
-from studies.models import Cohort, Variable
+from studies.models import Cohort, CohortMember, Image, Variable
 
 USUAL = ("age", "sex", "body_site", "skin_type", "size_mm", "image_type")
 ISIC_NAMES = {
-    "body_site": "anatom_site_general",
+    "body_site": "anatom_site",
     "skin_type": "fitzpatrick_skin_type",
     "size_mm": "clin_size_long_diam_mm",
 }
@@ -21,15 +21,19 @@ ALWAYS = ("diagnosis", "license", "attribution")
 AGE_STEP = 5
 OLDEST = 85
 # A body site is typed freely, so only these words get through. The first region that has one of its words counts.
+# They are paths in ISIC's tree of anatomic sites.
 REGIONS = {
-    "palms/soles": "palm palms palmar sole soles plantar",
-    "oral/genital": "oral genital anogenital",
-    "head/neck": "head neck face scalp ear nose cheek forehead",
-    "upper extremity": "arm forearm hand finger fingers wrist elbow upper-extremity upper-limb upper-limbs",
-    "lower extremity": "leg thigh foot toe toes knee ankle lower-extremity lower-limb lower-limbs",
-    "anterior torso": "chest abdomen anterior-torso anterior-trunk",
-    "posterior torso": "back posterior-torso posterior-trunk",
-    "lateral torso": "flank lateral-torso lateral-trunk",
+    "": "palms-soles palms-or-soles oral-genital oral-or-genital",  # the tree has no one place for these
+    "Upper extremity:Hand:Palm of hand": "palm palms palmar",
+    "Lower extremity:Foot:Sole of foot": "sole soles plantar",
+    "Anogenital region": "genital anogenital",
+    "Head and neck": "head neck face scalp ear nose cheek forehead",
+    "Upper extremity": "arm forearm hand finger fingers wrist elbow upper-extremity upper-limb upper-limbs",
+    "Lower extremity": "leg thigh foot toe toes knee ankle lower-extremity lower-limb lower-limbs",
+    "Trunk:Anterior trunk": "chest abdomen anterior-torso anterior-trunk",
+    "Trunk:Posterior trunk": "back posterior-torso posterior-trunk",
+    "Trunk:Lateral trunk": "flank lateral-torso lateral-trunk",
+    "Trunk": "trunk torso",
 }
 
 
@@ -61,8 +65,19 @@ def is_an_age(variable: Variable) -> bool:
     return variable.type == Variable.Type.NUMBER and ("age" in variable.name.split("_") or variable.unit == "years")
 
 
-def public_value(variable: Variable, frozen: dict[str, Any]) -> Any:
-    value = frozen.get(variable.name) if variable.column else frozen["values"].get(variable.name)
+def frozen_value(member: CohortMember, variable: Variable) -> Any:
+    value = member.metadata.get(variable.name) if variable.column else member.metadata["values"].get(variable.name)
+    return None if value == "" else value
+
+
+def latest_value(member: CohortMember, variable: Variable, catalog: variables.Catalog) -> Any:
+    """Return the image's value of today. Only the cohort still has that of a variable that was deleted or redefined."""
+    today = catalog.get(variable.name)
+    is_the_same = today is not None and today.type == variable.type
+    return variables.value_of(member.image, today) if today and is_the_same else frozen_value(member, variable)
+
+
+def public_value(variable: Variable, value: Any) -> Any:
     if value in (None, ""):
         return None
     if is_an_age(variable):
@@ -100,11 +115,12 @@ def column_of(variable: Variable) -> str:
     return ISIC_NAMES.get(variable.name, variable.name)
 
 
-def row_of(cohort: Cohort, code: str, frozen: dict[str, Any], listed: Sequence[Variable]) -> dict[str, Any]:
+def row_of(cohort: Cohort, image: Image, values: dict[str, Any], listed: Sequence[Variable]) -> dict[str, Any]:
+    """Make an image's row from its values, by variable."""
     ids = {
-        "image": public_id(cohort, "IMG", code),
-        "patient_id": public_id(cohort, "PAT", frozen["patient"]),
-        "lesion_id": public_id(cohort, "LES", frozen["lesion"]),
+        "image": public_id(cohort, "IMG", image.code),
+        "patient_id": public_id(cohort, "PAT", image.patient.code if image.patient else ""),
+        "lesion_id": public_id(cohort, "LES", image.lesion.code if image.lesion else ""),
     }
-    values = {column_of(variable): public_value(variable, frozen) for variable in listed}
-    return valid_part(ids | {"diagnosis": frozen["diagnosis"]} | values)
+    public = {column_of(variable): public_value(variable, values[variable.name]) for variable in listed}
+    return valid_part(ids | {"diagnosis": image.diagnosis} | public)

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from studies.accounts import factors
 from studies.images import damage
 from studies.management.base import PlainCommand
 from studies.models import Damage, Study
@@ -31,4 +32,12 @@ class Command(PlainCommand):
             " To erase them again, take each study's latest `withdrawals` table"
             " (`dermastudy export STUDY withdrawals -o withdrawals.csv`, on the newer installation)"
             " and run `dermastudy ingest STUDY withdrawals.csv` here."
+            " Do the same with the table `refusals`, for those who have refused publication since."
         )
+        if names := [account.username for account in factors.with_unreadable_factors()]:
+            self.say(
+                f"The second factors of these accounts were stored under another key: {', '.join(names)}."
+                " They cannot log in until you set DERMASTUDY_FACTOR_KEY to the old installation's key (by default"
+                " the text of the file `secret-key` in its home). Without that key, each has to enroll again:"
+                " `dermastudy user NAME --remove-second-factor`."
+            )

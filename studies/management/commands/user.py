@@ -24,6 +24,7 @@ class Command(PlainCommand):
             "--until", type=date.fromisoformat, metavar="DATE", help="the role's last day, as 2030-12-31"
         )
         parser.add_argument("--remove-second-factor", action="store_true", help="for someone who has lost it")
+        parser.add_argument("--revoke-link", action="store_true", help="end the account's link, and print no new one")
         parser.add_argument("--admin", action="store_true", help="make the account an administrator of every study")
 
     @transaction.atomic
@@ -32,6 +33,8 @@ class Command(PlainCommand):
             (options["site"] or options["until"]) and not options["study"]
         ):
             raise Refusal("Give --study and --role together.")
+        if options["revoke_link"] or options["remove_second_factor"]:
+            named(User.objects.all(), "account", options["name"], "username")
         account = User.objects.filter(username=options["name"]).first() or people.create_account(
             username=options["name"]
         )
@@ -49,7 +52,11 @@ class Command(PlainCommand):
                 ends_on=options["until"],
             )
         if options["admin"]:
-            people.make_administrator(user=COMMAND_LINE, account=account)
+            people.set_administrator(user=COMMAND_LINE, account=account)
         if options["remove_second_factor"]:
             administration.remove_second_factor(user=COMMAND_LINE, account=account)
+        if options["revoke_link"]:
+            revoked = invitations.revoke_login_links(user=COMMAND_LINE, account=account)
+            self.say(f"The login link of {account} is revoked." if revoked else f"{account} has no login link.")
+            return
         self.stdout.write(invitations.link_of(invitations.login_token(account=account)))

@@ -8,13 +8,15 @@ from studies.images import damage, renewal
 from studies.management.base import PlainCommand
 from studies.management.progress import progress_bar
 from studies.models import Damage, Image, Study, UploadItem
-from studies.privacy import strays, verification
+from studies.privacy import strays, survivors, verification
 
 MOST_STRAYS_NAMED = 10
 
 
 class Command(PlainCommand):
-    help = "Check every stored file, and name the bad ones. Exits with 1 while any is bad."
+    help = (
+        "Name the stored files that are bad, and the images that outlived a withdrawal. Exits with 1 if there are any."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--repair", action="store_true", help="rebuild what the originals allow")
@@ -39,9 +41,13 @@ class Command(PlainCommand):
         bad = [*image_problems(), *upload_problems()]
         for line in bad:
             self.stdout.write(line)
+        outlived = [doubt for study in Study.objects.order_by("slug") for doubt in survivors.survivors(study)]
+        for image, reason in outlived:
+            self.stdout.write(f"{place(image)} has outlived a withdrawal: {reason}. {survivors.CURE}")
         self.mention_strays()
-        if bad:
-            raise Refusal(f"Images checked: {total:,}. Bad files: {len(bad):,}.")
+        if bad or outlived:
+            withdrawn = f" Images that have outlived a withdrawal: {len(outlived):,}." if outlived else ""
+            raise Refusal(f"Images checked: {total:,}. Bad files: {len(bad):,}.{withdrawn}")
         self.stdout.write(f"Images checked: {total:,}. Every file is whole.")
 
     def mention_misread(self) -> None:

@@ -2,10 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from studies.core.actors import COMMAND_LINE
-from studies.core.errors import Refusal
-from studies.core.studies import find_site
-from studies.management.base import PlainCommand, find_study
-from studies.models import Site, Study
+from studies.management.base import PlainCommand, find_study, site_named
 from studies.privacy import persons, withdrawal
 from studies.privacy.persons import Doubt
 
@@ -23,26 +20,22 @@ class Command(PlainCommand):
         site = site_named(find_study(options["study"]), options["site"])
         person = withdrawal.find_patient(user=COMMAND_LINE, site=site, patient_id=options["patient"])
         for image in person.images:
-            self.stdout.write(f"{image.code} {image.source_name}")
+            self.stdout.write(
+                f"{image.code} {image.source_name}" + ("" if image.site == site else f" (at {image.site})")
+            )
         for name in person.awaited_names:
             self.stdout.write(f"{name} (a row, or a photo in an unfinished upload)")
         if options["dry_run"]:
             self.mention(persons.doubts(person))
-            if published := withdrawal.release_warning([image.code for image in person.images]):
+            if published := withdrawal.release_warning(COMMAND_LINE, site.study, withdrawal.releases_of(person)):
                 self.stdout.write(published)
             self.stdout.write(f"Dry run: nothing was erased. Images that would go: {len(person.images):,}.")
             return
         erasure = withdrawal.withdraw_patient(user=COMMAND_LINE, site=site, patient_id=options["patient"])
         self.mention(erasure.left)
-        self.stdout.write(erasure.summary)
+        self.stdout.write(erasure.summary(COMMAND_LINE))
 
     def mention(self, left: list[Doubt]) -> None:
         for image, reason in left:
-            whose = f", patient {image.patient.source_id}" if image.patient else ""
+            whose = f", patient {image.patient_source_id or image.patient}" if image.patient else ""
             self.stdout.write(f"Not erased, but {reason}: {image.code} ({image.source_name} at {image.site}{whose})")
-
-
-def site_named(study: Study, name: str) -> Site:
-    if site := find_site(study, name):
-        return site
-    raise Refusal(f"There is no site named {name!r}. There is: {', '.join(map(str, study.sites.all())) or 'none'}.")

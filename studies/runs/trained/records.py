@@ -11,7 +11,7 @@ from studies.core.errors import Refusal
 from studies.core.names import check_name
 from studies.core.studies import lock
 from studies.jobs import batches
-from studies.models import Image, Run, Study, TrainedModel, Withdrawal
+from studies.models import CohortMember, DeletedImage, Image, Run, Study, TrainedModel, Withdrawal
 from studies.runs.trained.model import Model, from_file, from_record
 
 ERASED = "A patient that it learned from withdrew consent. Train it anew."
@@ -75,19 +75,21 @@ def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
     return record
 
 
-def erase_learned_from(study: Study, images: list[Image]) -> None:
+def erase_learned_from(study: Study, images: list[Image | DeletedImage], members: QuerySet[CohortMember]) -> None:
     """Its card stays, marked. Its copies in the installation's other studies are erased too."""
     for record in TrainedModel.objects.filter(Q(study=study) | Q(cohort=None, withdrawn=0)):
-        if count := learned_from(record, study, images):
+        if count := learned_from(record, study, images, members):
             if record.batch_id:
                 batches.discard(record.batch_id, ERASED)
             TrainedModel.objects.filter(pk=record.pk).update(withdrawn=record.withdrawn + count, data=None, inputs={})
 
 
-def learned_from(record: TrainedModel, study: Study, images: list[Image]) -> int:
+def learned_from(
+    record: TrainedModel, study: Study, images: list[Image | DeletedImage], members: QuerySet[CohortMember]
+) -> int:
     """From how many of them. Only a model that came from this study knows its codes."""
     if record.cohort:
-        return record.cohort.members.filter(image__in=images).count()
+        return members.filter(cohort=record.cohort).count()
     if not (record.card and record.data):
         return 0
     seen = Model(record.card, bytes(record.data)).seen

@@ -11,7 +11,7 @@ import numpy as np
 
 from analysis.arrays import Array
 from studies.cohorts.freezing import group_images
-from studies.models import Cohort, CohortMember, DuplicatePair, Image
+from studies.models import Cohort, CohortMember, DeletedImage, DuplicatePair, Image
 
 REASONS = {
     "image": "the model was trained on this image",
@@ -38,21 +38,21 @@ class Seen:
     def has(self, *things: object) -> bool:
         return any(mark(self.salt, str(thing)) in self.marks for thing in things if thing)
 
-    def has_image(self, image: Image) -> bool:
-        return self.has(image.pixel_hash, image.former_pixel_hash, image.code)
+    def has_image(self, image: Image | DeletedImage) -> bool:
+        return self.has(image.pixel_hash, getattr(image, "former_pixel_hash", ""), image.code)
 
     def kind(self, image: Image) -> str:
         """A key of REASONS, or nothing."""
         if self.has_image(image):
             return "image"
-        return "lesion" if self.has(image.lesion) else "patient" if self.has(image.known_patient) else ""
+        return "lesion" if self.has(image.lesion) else "patient" if self.has(image.patient) else ""
 
     def in_cohort(self, cohort: Cohort) -> dict[int, str]:
         """By member. It goes by today's ids and duplicates, and by the frozen ids too."""
-        images = list(cohort.study.images.select_related("patient", "lesion__patient"))
+        images = list(cohort.study.images.select_related("patient", "lesion"))
         groups = group_images(cohort.study, images, (DuplicatePair.Verdict.FLAGGED, DuplicatePair.Verdict.CONFIRMED))
         trained = [image for image in images if self.has_image(image)]
-        self.marks |= {mark(self.salt, str(own)) for i in trained for own in (i.lesion, i.known_patient) if own}
+        self.marks |= {mark(self.salt, str(own)) for i in trained for own in (i.lesion, i.patient) if own}
         kinds = {image.pk: self.kind(image) for image in images}
         touched = {groups[pk] for pk, kind in kinds.items() if kind}
         found = {}

@@ -2,8 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.contrib.auth.admin import UserAdmin
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from studies.accounts import people
@@ -13,24 +12,45 @@ from studies.models import AuditEvent, Membership, Site, Study
 from studies.web.admin.base import FreshModelForm, OwnedAdmin, own
 from studies.web.forms.studies import SiteForm, StudyForm
 
-admin.site.unregister([User, Group])  # which importing UserAdmin has registered
-
 
 @admin.register(User)
-class AccountAdmin(UserAdmin):
+class AccountAdmin(OwnedAdmin):
     """For administrators. Accounts are made by invitation, and are switched off rather than deleted."""
 
-    form = FreshModelForm
-    fieldsets = [(None, {"fields": ["username", "is_active", "is_superuser", "last_login", "seen"]})]
-    readonly_fields = ["username", "last_login"]
     list_display = ["username", "is_active", "is_superuser", "last_login"]
+    fields = ["username", "is_active", "is_superuser", "last_login"]
     list_filter = ["is_active", "is_superuser"]
+    search_fields = ["username"]
+    ordering = ["username"]
+    actions = ["make_administrator", "remove_administrator", "switch_off", "switch_on"]
 
-    def has_add_permission(self, request: Any) -> bool:
-        return False
+    def get_queryset(self, request: Any) -> QuerySet[User]:
+        return User.objects.order_by("username")
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
-        return False
+    def has_module_permission(self, request: Any) -> bool:
+        return request.user.is_superuser
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return request.user.is_superuser
+
+    def change(self, request: Any, accounts: QuerySet[User], service: Any, done: str, **wanted: bool) -> None:
+        self.for_each(request, accounts, lambda account: service(user=request.user, account=account, **wanted), done)
+
+    @admin.action(description="Make them administrators")
+    def make_administrator(self, request: Any, accounts: QuerySet[User]) -> None:
+        self.change(request, accounts, people.set_administrator, "an administrator", is_administrator=True)
+
+    @admin.action(description="End their being administrators")
+    def remove_administrator(self, request: Any, accounts: QuerySet[User]) -> None:
+        self.change(request, accounts, people.set_administrator, "no administrator", is_administrator=False)
+
+    @admin.action(description="Switch these accounts off")
+    def switch_off(self, request: Any, accounts: QuerySet[User]) -> None:
+        self.change(request, accounts, people.set_active, "switched off", is_active=False)
+
+    @admin.action(description="Switch these accounts on")
+    def switch_on(self, request: Any, accounts: QuerySet[User]) -> None:
+        self.change(request, accounts, people.set_active, "switched on", is_active=True)
 
 
 @admin.register(Study)

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 
 from studies.accounts import factors, tokens
 
+READ_ONLY = "This token is read-only."
 TOO_EARLY = "This installation requires a second factor. Set one up on your account page, and then make a new token."
 
 
@@ -20,8 +21,14 @@ class TokenAuthentication(auth.TokenAuthentication):
         if settings.REQUIRE_SECOND_FACTOR and not ((since := factors.enrolled_at(user)) and since <= token.created):
             raise PermissionDenied(TOO_EARLY)
         if tokens.note_use(token).read_only and request.method not in SAFE_METHODS:
-            raise PermissionDenied("This token is read-only.")
+            raise PermissionDenied(READ_ONLY)
         return user, token
+
+
+def require_write_access(request: Request) -> None:
+    """For a GET that changes something."""
+    if request.auth and tokens.note_use(request.auth).read_only:
+        raise PermissionDenied(READ_ONLY)
 
 
 class TokenScheme(KnoxTokenScheme):

@@ -10,10 +10,19 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from studies.core.errors import Conflict, Refusal
+from studies.images.shared_ids import Unanswered
 from studies.jobs.batches import NotReady
 
 
+class SharedIdSerializer(serializers.Serializer):
+    code = serializers.CharField(source="moving", help_text="Of the record that moves. It is the key of the answer.")
+    kind = serializers.CharField()
+    source_id = serializers.CharField()
+    clashes = serializers.ListField(child=serializers.CharField())
+
+
 class ErrorSerializer(serializers.Serializer):
+    questions = SharedIdSerializer(many=True, required=False, help_text="The ids that a move or a merge asks about.")
     detail = serializers.CharField()
     fields = serializers.DictField(required=False)  # type: ignore[assignment]
     batch = serializers.IntegerField(required=False, help_text="Background work to wait for, before trying again.")
@@ -29,6 +38,8 @@ def first_message(detail: Any, where: str = "") -> str:
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, NotReady):
         return Response({"detail": str(error), "batch": error.batch.pk}, 400)
+    if isinstance(error, Unanswered):
+        return Response({"detail": str(error), "questions": SharedIdSerializer(error.shared, many=True).data}, 400)
     if isinstance(error, Refusal):
         return Response({"detail": str(error)}, 409 if isinstance(error, Conflict) else 400)
     if isinstance(error, SuspiciousOperation):  # Django's limits on a request's size

@@ -14,6 +14,7 @@ from studies.exports.query import Query
 from studies.formats.streams import CONTENT_TYPES
 from studies.runs.parameters import from_assignments
 from studies.runs.trained.records import find_model
+from studies.web.api.authentication import require_write_access
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 
@@ -42,6 +43,7 @@ class ExportQuery(FeatureQuery):
     variable = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="Those that `release` has."
     )
+    share_alike = serializers.BooleanField(default=False, help_text="For `release`: with CC BY-SA photos too.")
     model = serializers.CharField(required=False, help_text="`NAME` or `NAME:VERSION`.")
     round = serializers.CharField(required=False)
     question = serializers.CharField(required=False, help_text="Of the round, to set against a cohort's classes.")
@@ -80,6 +82,8 @@ class ExportView(StudyView):
     def retrieve(self, request: Request, study: str, table: str, file_type: str) -> StreamingHttpResponse:
         """Streamed, in a stable order and at full precision. `cohort`, `model` and the reports are zips."""
         rights.require_role(self.user, self.study, find(table).roles)
+        if find(table).writes:
+            require_write_access(request)
         data = self.query(ExportQuery)
         user = self.user
         rounds = rights.rounds(user).filter(study=self.study)
@@ -97,6 +101,7 @@ class ExportView(StudyView):
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
             question=data.get("question", ""),
             variables=data.get("variable", ()),
+            share_alike=data["share_alike"],
             where=data.get("where", ()),
             **feature_filters(data),
         )

@@ -13,7 +13,8 @@ from studies.web.api.base import View
 from studies.web.api.inputs import endpoint
 from studies.web.pictures import PictureResponse
 
-FILES = (*storage.RENDITIONS, "original")
+OF_THE_ORIGINAL = ("original", "full-size")
+FILES = (*storage.RENDITIONS, *OF_THE_ORIGINAL)
 
 
 class ImageFileView(View):
@@ -23,12 +24,14 @@ class ImageFileView(View):
         responses={(200, "*/*"): OpenApiTypes.BINARY},
     )
     def retrieve(self, request: Request, code: str, file: str) -> HttpResponseBase:
-        """The working image, a JPEG of it, or for its own site and owners, the original."""
+        """The working image or a JPEG of it. For its own site and owners, the original, and the file of a release."""
         if file not in FILES:
             raise Http404
-        images = rights.own_images(self.user) if file == "original" else rights.viewable_pixels(self.user)
+        images = rights.own_images(self.user) if file in OF_THE_ORIGINAL else rights.viewable_pixels(self.user)
         image = get_object_or_404(images, code=code, rejected="")
         try:
+            if file == "full-size":
+                return self.full_size(image)
             return self.original(image) if file == "original" else self.rendition(image, file)
         except renditions.Unreadable as reason:
             raise NotFound(str(reason)) from None
@@ -40,6 +43,11 @@ class ImageFileView(View):
         access.note_fetch(image.study_id, self.user, "original", image.code)
         name = image.code + image.original_suffix
         return FileResponse(default_storage.open(image.original), as_attachment=True, filename=name)
+
+    def full_size(self, image: Image) -> PictureResponse:
+        suffix, data = renditions.published_file(renditions.full_picture(image))
+        content_type = "image/png" if suffix == ".png" else "image/jpeg"
+        return PictureResponse(data, content_type, user=self.user, image=image, what="full-size photo")
 
     def rendition(self, image: Image, name: str) -> PictureResponse:
         data = renditions.rendition(image.study_id, image.pixel_hash, name)

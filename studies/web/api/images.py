@@ -13,13 +13,14 @@ from studies.images.measurements import of_image
 from studies.images.moving import move_image
 from studies.images.rejection import reject_image
 from studies.images.removal import remove_image
+from studies.images.site_ids import KINDS
 from studies.models import Image, Variable
 from studies.privacy.withdrawal import tombstone_of, withdraw_consent
 from studies.runs.trained.images import score_image
 from studies.runs.trained.records import find_model
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
-from studies.web.api.studies import OtherSiteSerializer
+from studies.web.api.studies import OtherSiteSerializer, answers_in
 from studies.web.api.withdrawals import ErasureSerializer
 from studies.web.filters import ImageFilter
 
@@ -66,7 +67,11 @@ ImageEditSerializer = type(
     "ImageEditSerializer",
     (serializers.Serializer,),
     {
-        **{field: serializers.CharField(required=False, allow_blank=True) for field in (*details.IDS, *Image.DETAILS)},
+        **{field: serializers.CharField(required=False, allow_blank=True) for field in (*KINDS, *Image.DETAILS)},
+        "id_was_wrong": serializers.BooleanField(
+            required=False,
+            help_text="For the last image of a patient or lesion. True renames them; false reassigns the photo.",
+        ),
         "values": serializers.DictField(child=serializers.CharField(allow_blank=True), required=False),
     },
 )
@@ -74,6 +79,12 @@ ImageEditSerializer = type(
 
 class RejectionSerializer(serializers.Serializer):
     reason = serializers.CharField(allow_blank=True, max_length=200, help_text="Empty releases the image.")
+
+
+class MoveSerializer(OtherSiteSerializer):
+    free_ids = serializers.BooleanField(
+        default=False, help_text="The old site never saw this patient, and may use their ids for someone else."
+    )
 
 
 class RemovalSerializer(serializers.Serializer):
@@ -109,13 +120,13 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
 
     @cached_property
     def variables(self) -> list[Variable]:
-        return list(variables.in_values(variables.catalog(self.study)).values())
+        return list(variables.in_values(variables.visible(self.user, self.study)).values())
 
     def visible(self) -> QuerySet[Image]:
         own = Exists(rights.own_sites(self.user).filter(pk=OuterRef("site")))
         images = rights.images(self.user).filter(study=self.study)
         images = images.filter(retired=False) if self.action == "list" else images
-        return images.select_related("site", "patient", "lesion__patient").annotate(own=own)
+        return images.select_related("site", "patient", "lesion").annotate(own=own)
 
     def own_object(self) -> Image:
         rights.require(rights.own_images(self.user), (image := self.get_object()).pk)
@@ -126,7 +137,9 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         """Values are text, read as a table's cells are. `patient` and `lesion` take the site's own ids."""
         image = self.own_object()
         cells = self.read(ImageEditSerializer)
-        return self.show(details.edit_image(user=self.user, image=image, cells=cells.pop("values", {}) | cells))
+        id_was_wrong = cells.pop("id_was_wrong", None)
+        cells = cells.pop("values", {}) | cells
+        return self.show(details.edit_image(user=self.user, image=image, cells=cells, id_was_wrong=id_was_wrong))
 
     @endpoint(responses=ImageSerializer(many=True))
     @action(["get"], detail=True, pagination_class=None, filter_backends=[])
@@ -165,14 +178,15 @@ class ImageViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
             {"deleted": remove_image(user=self.user, image=self.own_object(), **self.read(RemovalSerializer))}
         )
 
-    @endpoint(request=OtherSiteSerializer)
+    @endpoint(request=MoveSerializer)
     @action(["post"], detail=True)
     def move(self, request: Request, study: str, code: str) -> Response:
+        """If the other site has one of its ids, the reply is a 400 whose `questions` say what to answer."""
         rights.require_role(self.user, self.study, rights.OWNERS)
         image = self.get_object()
-        data = self.read(OtherSiteSerializer)
+        data = self.read(MoveSerializer)
         site = by_name(self.study.sites.all(), "site", data["site"])
-        move_image(user=self.user, image=image, site=site, same_ids=data["same_ids"])
+        move_image(user=self.user, image=image, site=site, answers=answers_in(data), free_ids=data["free_ids"])
         return self.show(image)
 
     @endpoint(request=None, responses=ErasureSerializer)
@@ -192,6 +206,7 @@ class NewValueSerializer(serializers.Serializer):
 
 class ChangedSerializer(serializers.Serializer):
     changed = serializers.IntegerField()
+    refusing = serializers.IntegerField(help_text="Images passed over, since their patient refuses publication.")
 
 
 class ValueView(StudyView):
@@ -202,4 +217,4 @@ class ValueView(StudyView):
         """Set one variable for many images: all of them, or none."""
         data = self.read(NewValueSerializer)
         given = {"codes": data["images"], "name": data["variable"], "text": data["value"]}
-        return Response({"changed": details.set_value(user=self.user, study=self.study, **given)})
+        return Response(ChangedSerializer(details.set_value(user=self.user, study=self.study, **given)).data)

@@ -7,7 +7,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
+from studies.core.errors import Refusal
 from studies.core.studies import create_site, create_study
+from studies.images.shared_ids import ANSWERS, DIFFERENT, SAME, Answers
 from studies.images.sites import merge_sites, rename_site
 from studies.models import Site, Study
 from studies.privacy.deletion import delete_study
@@ -54,7 +56,19 @@ class SiteSerializer(serializers.ModelSerializer):
 
 class OtherSiteSerializer(serializers.Serializer):
     site = serializers.CharField(help_text="The name of the site to go to.")
-    same_ids = serializers.BooleanField(default=False, help_text="An id that both have is one patient or lesion.")
+    answers = serializers.DictField(
+        child=serializers.ChoiceField(ANSWERS),
+        default=dict,
+        help_text="For ids that both sites have, by the `code` of each question.",
+    )
+    same_ids = serializers.BooleanField(default=False, help_text="The other such ids are the same, if nothing clashes.")
+    different_ids = serializers.BooleanField(default=False, help_text="The other such ids are different records.")
+
+
+def answers_in(data: dict[str, Any]) -> Answers:
+    if data["same_ids"] and data["different_ids"]:
+        raise Refusal("Give only one of same_ids and different_ids.")
+    return Answers(data["answers"], SAME if data["same_ids"] else DIFFERENT if data["different_ids"] else "")
 
 
 class SiteViewSet(mixins.ListModelMixin, StudyView):
@@ -76,9 +90,10 @@ class SiteViewSet(mixins.ListModelMixin, StudyView):
     @endpoint(request=OtherSiteSerializer)
     @action(["post"], detail=True)
     def merge(self, request: Request, study: str, pk: str) -> Response:
-        """All that this site has goes to the other, for good."""
+        """All that this site has goes to the other, for good. A 400 lists the `questions` that are to be answered."""
         rights.require_role(self.user, self.study, rights.OWNERS)
         site = self.get_object()
         data = self.read(OtherSiteSerializer)
         into = by_name(self.study.sites.all(), "site", data["site"])
-        return self.show(merge_sites(user=self.user, site=site, into=into, same_ids=data["same_ids"]))
+        merge_sites(user=self.user, site=site, into=into, answers=answers_in(data))
+        return self.show(into)

@@ -14,10 +14,12 @@ from studies.web.api import (
     duplicates,
     exports,
     grading,
+    identities,
     image_files,
     images,
     members,
     methods,
+    releases,
     rounds,
     runs,
     studies,
@@ -46,6 +48,8 @@ in_study.register("forms", rounds.QuestionnaireViewSet, "api-form")
 in_study.register("rounds", rounds.RoundViewSet, "api-round")
 in_study.register("assignments", grading.AssignmentViewSet, "api-assignment")
 in_study.register("cohorts", cohorts.CohortViewSet, "api-cohort")
+in_study.register("releases", releases.ReleaseViewSet, "api-release")
+in_study.register("take-downs", releases.TakeDownViewSet, "api-take-down")
 in_study.register("runs", runs.RunViewSet, "api-run")
 in_study.register("models", trained.TrainedModelViewSet, "api-model")
 in_study.register("verification", verification.VerificationViewSet, "api-verification")
@@ -67,6 +71,9 @@ study_patterns = [
     path("scores/", runs.SCORES, name="api-scores"),
     path("model-files/", trained.IMPORT, name="api-model-import"),
     path("withdrawals/", withdrawals.WithdrawalView.as_view({"post": "withdraw"}), name="api-withdraw"),
+    path("renames/", identities.RenameView.as_view({"post": "rename"}), name="api-rename"),
+    path("consent/", identities.ConsentView.as_view({"post": "record"}), name="api-consent"),
+    path("namesakes/", identities.NamesakeView.as_view({"post": "judge"}), name="api-namesakes"),
     path("comparison/", comparison.ComparisonView.as_view(GET), name="api-comparison"),
     path("rounds/<slug:name>/queue/", grading.QueueView.as_view(GET), name="api-queue"),
     path("exports/<slug:table>.<slug:file_type>", exports.ExportView.as_view(GET), name="export"),

@@ -55,7 +55,8 @@ class VariableViewSet(StudyView):
     @endpoint(operation_id="variables_list", responses=VariableListSerializer)
     def catalog(self, request: Request, study: str) -> Response:
         """The built-in ones too."""
-        return Response({"next": None, "results": [own.definition() for own in variables.catalog(self.study).values()]})
+        known = variables.visible(self.user, self.study).values()
+        return Response({"next": None, "results": [variable.definition() for variable in known]})
 
     @endpoint(request=VariableSerializer, responses={201: VariableSerializer})
     def create(self, request: Request, study: str) -> Response:

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.privacy import persons, withdrawal
-from studies.privacy.withdrawal import Erasure, releases_with
+from studies.privacy.withdrawal import Erasure, visible_releases
 from studies.web.api.base import StudyView, by_name
 from studies.web.api.inputs import endpoint
 
@@ -22,14 +22,17 @@ class ErasureSerializer(serializers.Serializer):
     image_codes = serializers.ListField(child=serializers.CharField())
     created_at = serializers.DateTimeField(allow_null=True)
     left = DoubtSerializer(many=True, help_text="Your images that are not erased, and may be the same person's.")
-    releases = serializers.SerializerMethodField(help_text="By release, the ids that the images have there.")
-
-    def get_releases(self, erasure: dict[str, Any]) -> dict[str, list[str]]:
-        return releases_with(erasure["image_codes"])
+    releases = serializers.DictField(
+        child=serializers.ListField(child=serializers.CharField()),
+        help_text="For owners: by release, the ids that the images have there.",
+    )
 
     @classmethod
     def of(cls, erasure: Erasure, user: User) -> Any:
-        return cls({**vars(erasure.tombstone), "left": persons.visible_to(user, erasure.left)}).data
+        releases = visible_releases(user, erasure.tombstone.site.study, erasure.releases)
+        return cls(
+            {**vars(erasure.tombstone), "left": persons.visible_to(user, erasure.left), "releases": releases}
+        ).data
 
 
 class PatientSerializer(serializers.Serializer):
@@ -51,5 +54,7 @@ class WithdrawalView(StudyView):
             return Response(ErasureSerializer.of(erasure, self.user))
         person = withdrawal.find_patient(user=self.user, site=site, patient_id=data["patient"])
         left = persons.visible_to(self.user, persons.doubts(person))
-        found = {"code": None, "image_codes": person.images, "created_at": None, "left": left}
+        releases = visible_releases(self.user, self.study, withdrawal.releases_of(person))
+        images = persons.own_images(self.user, person.images)
+        found = {"code": None, "image_codes": images, "created_at": None, "left": left, "releases": releases}
         return Response(ErasureSerializer(found).data)

@@ -1,9 +1,12 @@
 """A person's own account."""
 
+from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 
 from allauth.account.decorators import reauthentication_required
+from allauth.mfa.adapter import get_adapter
+from allauth.mfa.totp.internal.auth import clear_totp_secret
 from allauth.socialaccount.models import SocialAccount
 from django import forms
 from django.conf import settings
@@ -16,8 +19,10 @@ from django.views.decorators.http import require_POST
 
 from studies.accounts import factors, mail, tokens
 from studies.core.errors import Refusal
+from studies.web.forms.second_factor import SetUpForm
 from studies.web.pages.base import Request, submit, typed
 from studies.web.pages.logins import ways_in
+from studies.web.second_factor import note_shown
 
 
 class AddressForm(forms.Form):
@@ -26,12 +31,12 @@ class AddressForm(forms.Form):
 
 def account(request: Request) -> HttpResponse:
     user = request.user
-    form = PasswordChangeForm(user, typed(request))
+    form = PasswordChangeForm(user, typed(request) if settings.PASSWORDS else None)
     form.fields["old_password"].widget.attrs.pop("autofocus")
 
     def change_password(_: object) -> str:
         update_session_auth_hash(request, form.save())
-        messages.success(request, "Your password is changed, and any API tokens are revoked.")
+        messages.success(request, "Your password is changed. Any API tokens and login links are revoked.")
         return "account"
 
     context = {
@@ -42,6 +47,25 @@ def account(request: Request) -> HttpResponse:
         "connected": SocialAccount.objects.filter(user=user, provider=settings.OIDC_ID).exists(),
     }
     return submit(form, change_password) or render(request, "accounts/account.html", context | ways_in())
+
+
+@reauthentication_required(app="allauth.mfa")
+def replace_phone(request: Request) -> HttpResponse:
+    if factors.enrolled_at(request.user) is None:
+        return redirect("mfa_activate_totp")
+    form = SetUpForm(typed(request), user=request.user)
+
+    def replace(_: object) -> str:
+        factors.replace_app(user=request.user, secret=form.secret)
+        clear_totp_secret(request)
+        note_shown(request, request.user)
+        messages.success(request, "Your new phone is set up. The old one's codes no longer work.")
+        return "account"
+
+    adapter = get_adapter()
+    picture = adapter.build_totp_svg(adapter.build_totp_url(request.user, form.secret))
+    context = {"form": form, "totp_svg_data_uri": f"data:image/svg+xml;base64,{b64encode(picture.encode()).decode()}"}
+    return submit(form, replace) or render(request, "mfa/totp/activate_form.html", context)
 
 
 def back_to_account(view: Callable[..., None]) -> Callable[..., HttpResponse]:

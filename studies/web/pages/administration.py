@@ -2,6 +2,7 @@
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Prefetch, QuerySet
@@ -9,7 +10,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from studies.accounts import administration, invitations, tokens
+from studies.accounts import administration, invitations, people, tokens
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.models import Access, Membership
@@ -40,13 +41,26 @@ def person(request: Request, pk: int) -> HttpResponse:
             messages.error(request, str(refusal))
         return redirect(reverse("person", args=[pk]))
     entries = Access.objects.filter(actor=account.username).select_related("study").order_by("-pk")
-    context = {"account": account, "tokens": tokens.tokens_of(account), "rows": paginate(request, entries, 20)}
+    context = {
+        "account": account,
+        "tokens": tokens.tokens_of(account),
+        "link": invitations.login_links(account).first(),
+        "rows": paginate(request, entries, 20),
+        "passwords": settings.PASSWORDS,
+    }
     return render(request, "accounts/person.html", context)
 
 
 def act(request: Request, account: User) -> None:
     if "link" in request.POST:
         show_link(request, invitations.login_token(user=request.user, account=account))
+    elif "revoke" in request.POST:
+        invitations.revoke_login_links(user=request.user, account=account)
+        messages.success(request, f"{account} has no login link now.")
+    elif "administrator" in request.POST:
+        wanted = request.POST["administrator"] == "yes"
+        people.set_administrator(user=request.user, account=account, is_administrator=wanted)
+        messages.success(request, f"{account} is {'now an' if wanted else 'no longer an'} administrator.")
     elif "factor" in request.POST:
         administration.remove_second_factor(user=request.user, account=account)
         messages.success(request, f"{account} has no second factor now, and is logged out.")

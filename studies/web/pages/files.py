@@ -5,6 +5,8 @@ from studies.core import rights
 from studies.images import renewal
 from studies.models import Image, Study
 from studies.privacy import verification
+from studies.privacy.persons import visible_to
+from studies.privacy.survivors import survivors
 from studies.web.pages.base import Request, page, paginate, study_action, study_page
 
 
@@ -23,6 +25,7 @@ def file_page(request: Request, study: Study) -> HttpResponse:
         repairable=damage.filter(rebuildable=True).exists(),
         misread=paginate(request, misread.select_related("site").order_by("pk"), 50, "misread"),
         renewable=misread.filter(colors=Image.Colors.MISREAD).count(),
+        survivors=visible_to(request.user, survivors(study)),
         at_once=verification.RENEWED_PER_REQUEST,
     )
 

@@ -1,20 +1,18 @@
-"""The gallery, and a patient's page."""
+"""The gallery."""
 
-from collections import defaultdict
 from typing import Any
 from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.db.models import F, Q, QuerySet
-from django.db.models.functions import Coalesce
-from django.http import Http404, HttpResponse
+from django.db.models import F, QuerySet
+from django.http import HttpResponse
 from django.template.defaultfilters import pluralize
 
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
-from studies.images import details, rules, variables, visits
+from studies.images import consent, details, rules, variables
 from studies.models import Image, Study, Variable
 from studies.models.image import IN_USE
 from studies.web.filters import ImageFilter
@@ -28,7 +26,7 @@ SUGGESTED_FROM = 5000  # images
 def orders(request: Request, study: Study, known: variables.Catalog) -> dict[str, tuple[str, list[Any]]]:
     """By key, its title and expressions. Only owners sort by what can identify a person."""
     is_owner = not request.roles.isdisjoint(rights.OWNERS)
-    patient = Coalesce("patient__code", "lesion__patient__code").asc(nulls_last=True)
+    patient = F("patient__code").asc(nulls_last=True)
     found: dict[str, tuple[str, list[Any]]] = {
         "": ("code", []),
         "newest": ("newest first", ["-pk"]),
@@ -57,7 +55,7 @@ def page_of(request: Request, matching: QuerySet[Image]) -> Page[Any]:
         paginator.stopped = paginator.count == most
     rows = paginator.get_page(number)
     codes = list(rows)
-    shown = Image.objects.defer("values").prefetch_related("site", "patient", "lesion__patient")
+    shown = Image.objects.defer("values").prefetch_related("site", "patient__ids")
     rows.object_list = sorted(shown.filter(code__in=codes), key=lambda image: codes.index(image.code))
     return rows
 
@@ -93,7 +91,7 @@ def gallery(request: Request, study: Study) -> HttpResponse:
         own_sites=set(rights.own_sites(request.user).filter(study=study).values_list("pk", flat=True)),
         diagnoses=diagnoses.suggestions(set(visible.values_list("diagnosis", flat=True)[:SUGGESTED_FROM])),
         variables=known.values(),
-        settable=variables.editable(variables.catalog(study)).values(),
+        settable=variables.editable(variables.visible(request.user, study)).values(),
         operators=rules.OPERATORS,
         rules=urlencode({"where": where}, doseq=True) if found.is_valid() else "",
     )
@@ -105,43 +103,7 @@ def set_value(request: Request, study: Study) -> None:
     text = request.POST.get("value", "")
     if not text.strip():
         raise Refusal("Type the value. To clear one, use the image's own page.")
-    count = details.set_value(user=request.user, study=study, codes=request.POST.getlist("image"), name=name, text=text)
-    messages.success(request, f"{name} is set: {count:,} image{pluralize(count)} changed.")
-
-
-@study_page(rights.VIEWERS)
-def patient_page(request: Request, study: Study, code: str) -> HttpResponse:
-    theirs = Q(patient__code=code) | Q(patient=None, lesion__patient__code=code)
-    images = list(
-        rights.images(request.user).filter(theirs, study=study).select_related("site", "patient", "lesion__patient")
-    )
-    if not images:
-        raise Http404
-    catalog = variables.catalog(study)
-    is_own = rights.own_images(request.user).contains(images[0])
-    listed = [own for own in variables.in_values(catalog).values() if is_own or not own.identifying]
-
-    def values(image: Image, of: str) -> list[tuple[Variable, str]]:
-        known = variables.known_values(image, (own for own in listed if own.of == of))
-        return [(catalog[name], variables.as_text(value)) for name, value in known.items()]
-
-    def order(image: Image) -> tuple[Any, ...]:
-        day = visits.visit_day(image, catalog)
-        return day is None, day, image.values.get("image_type") == variables.DERMOSCOPIC, image.code
-
-    by_lesion = defaultdict(list)
-    for image in sorted(images, key=order):
-        dates = [text for own, text in values(image, Variable.Of.IMAGE) if own.type == Variable.Type.DATE]
-        day = visits.visit_day(image, catalog)
-        when = min(dates) if dates else "" if day is None else f"day {day:g}"
-        by_lesion[image.lesion].append((image, when))
-    return page(
-        request,
-        "images/patient.html",
-        "images",
-        patient=visits.person_of(images[0]),
-        site=images[0].site,
-        is_own=is_own,
-        values=values(images[0], Variable.Of.PATIENT),
-        lesions=[(lesion, values(own[0][0], Variable.Of.LESION), own) for lesion, own in by_lesion.items()],
-    )
+    done = details.set_value(user=request.user, study=study, codes=request.POST.getlist("image"), name=name, text=text)
+    messages.success(request, f"{name} is set: {done.changed:,} image{pluralize(done.changed)} changed.")
+    if done.refusing:
+        messages.warning(request, f"Images that were passed over: {done.refusing:,}. {consent.STANDS}")

@@ -3,19 +3,20 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from analysis.masks import svg_path
 from analysis.measurements.meanings import Meaning
 from studies.core import rights
-from studies.core.errors import Refusal
+from studies.core.errors import Question, Refusal
 from studies.grading.consensus import outcomes
 from studies.grading.forms.library import STARRY
-from studies.images import borders, details, measurements, neighbors, variables
+from studies.images import borders, consent, details, measurements, neighbors, variables
 from studies.images.rejection import look_alikes_in_use, reject_image
-from studies.models import Border, FeatureResult, Image, Lesion, Round, State, Study, Variable
+from studies.images.variables import CONSENT
+from studies.models import Border, FeatureResult, Image, Round, State, Study, Variable
 from studies.runs import registry
 from studies.runs.trained.images import score_image
 from studies.runs.trained.records import find_model
@@ -75,10 +76,12 @@ def scoring(request: Request, image: Image) -> dict[str, Any]:
 
 
 def same_person(image: Image) -> QuerySet[Image]:
-    patient = image.patient_id or (image.lesion and image.lesion.patient_id) or 0
-    lesions = [image.lesion_id or 0, *Lesion.objects.filter(patient=patient).values_list("pk", flat=True)]
-    related = Q(patient=patient) | Q(lesion__in=lesions)
-    return image.site.images.filter(related).exclude(pk=image.pk).exclude(retired=True).order_by("code")
+    return image.study.images.filter(consent.belonging_to([image.person]), retired=False).exclude(pk=image.pk)
+
+
+def question_field() -> forms.Field:
+    choices = [("yes", "Only the id was wrong"), ("no", "The photo is of another patient or lesion")]
+    return forms.ChoiceField(choices=choices, widget=forms.RadioSelect, required=False, label="Which is it?")
 
 
 @study_page(rights.VIEWERS)
@@ -86,7 +89,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(rights.images(request.user), study=study, code=code)
     if request.method == "POST":
         rights.require(rights.own_images(request.user), image.pk)
-    catalog = variables.catalog(study)
+    catalog = variables.visible(request.user, study)
     is_own = rights.own_images(request.user).contains(image)
     fields: Any = {name: forms.CharField(required=False, label=label) for name, label in LABELS.items()}
     along = ", ".join(other.source_name for other in details.going_along(image)) if is_own else ""
@@ -97,7 +100,16 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
     values = [(own, variables.as_text(variables.value_of(image, own))) for own in listed]
 
     def save(_: object) -> Image:
-        details.edit_image(user=request.user, image=image, cells=form.changes, seen=seen(request))
+        id_was_wrong = {"yes": True, "no": False}.get(request.POST.get("id_was_wrong", ""))
+        try:
+            saved = details.edit_image(
+                user=request.user, image=image, cells=form.changes, seen=seen(request), id_was_wrong=id_was_wrong
+            )
+        except Question:
+            form.fields = {"id_was_wrong": question_field(), **form.fields}
+            raise
+        if saved.patient not in (None, image.patient) and image.values.get(CONSENT) == consent.NO:
+            messages.warning(request, consent.GOES_ALONG)
         moved = along and form.changes.get("patient") and "lesion" not in form.changes
         messages.success(request, "The details are saved." + (f" {along} went along to that patient." if moved else ""))
         return image
@@ -111,7 +123,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         image=image,
         is_own=is_own,
         values=[(own, text) for own, text in values if text or own.pk or own.required],
-        patient=image.known_patient,
+        patient=image.patient,
         may_release=rights.releasable_images(request.user).contains(image),
         look_alikes=image.rejected and look_alikes_in_use(request.user, image),
         form=form,
@@ -128,7 +140,7 @@ def image_page(request: Request, study: Study, code: str) -> HttpResponse:
         measured=measured(image),
         scoring=scoring(request, image),
         radius=round(max(image.width, image.height) / 60),
-        related=same_person(image) & rights.images(request.user),
+        related=(same_person(image) & rights.images(request.user)).order_by("code"),
         damage=rights.damage(request.user).filter(image=image),
     )
 

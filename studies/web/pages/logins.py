@@ -18,15 +18,17 @@ from django.views.decorators.http import require_POST
 from requests import RequestException
 
 from studies.accounts import invitations, mail
+from studies.core.errors import Refusal
 from studies.web.adapters import provider_failed
 from studies.web.pages.base import posted, submit
 
 PROVIDER_FAULTS = (RequestException, KeyError, TypeError, AttributeError)  # no answer, or not one of OpenID's
+NO_PASSWORDS = "This installation takes no passwords. Use its single sign-on."
 MAYBE_SENT = "If that account has a password and an address, a link is on its way. It works for an hour."
 
 
 def ways_in() -> dict[str, Any]:
-    return {"provider": settings.OIDC_NAME, "has_mail": mail.is_set_up()}
+    return {"provider": settings.OIDC_NAME, "has_mail": mail.is_set_up(), "passwords": settings.PASSWORDS}
 
 
 class LoginView(views.LoginView):
@@ -34,6 +36,12 @@ class LoginView(views.LoginView):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         return super().get_context_data(**kwargs) | ways_in()
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not settings.PASSWORDS:
+            messages.error(request, NO_PASSWORDS)
+            return redirect("login")
+        return super().post(request, *args, **kwargs)
 
     def form_valid(self, form: Any) -> HttpResponse:
         return perform_login(self.request, form.get_user(), redirect_url=self.get_success_url())
@@ -52,6 +60,8 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
         form = forms.Form(*posted(request)) if member else UserCreationForm(*posted(request))
 
     def accept(_: object) -> str:
+        if not (member or settings.PASSWORDS):
+            raise Refusal(NO_PASSWORDS)
         account = member or form.save(commit=False)  # type: ignore[attr-defined]
         invitations.accept_invitation(invitation=invitation, account=account)
         target = resolve_url(invitation.study or "home")
@@ -67,6 +77,9 @@ class ResetForm(forms.Form):
 
 @login_not_required
 def reset(request: HttpRequest) -> HttpResponse:
+    if not settings.PASSWORDS:
+        messages.info(request, NO_PASSWORDS)
+        return redirect("login")
     if not mail.is_set_up():
         messages.info(request, "This installation sends no mail. An administrator can make you a login link.")
         return redirect("login")

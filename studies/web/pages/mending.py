@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -15,6 +16,8 @@ from studies.runs import shelving
 from studies.web.forms.mending import OtherSiteForm, TypedNameForm
 from studies.web.forms.studies import SiteForm
 from studies.web.pages.base import Request, confirmation, study_page, typed
+
+MOST_REMARKS = 10
 
 
 @study_page(rights.UPLOADERS)
@@ -45,17 +48,24 @@ def remove_image(request: Request, study: Study, code: str) -> HttpResponse:
 def move_image(request: Request, study: Study, code: str) -> HttpResponse:
     image = get_object_or_404(study.images, code=code)
 
+    others = study.sites.exclude(pk=image.site_id)
+    form = OtherSiteForm(others, typed(request), lambda site: moving.questions(request.user, image, site))
+    if image.patient or image.lesion:
+        label = f"{image.site} never saw this patient, and may use their ids for someone else"
+        form.fields["free_ids"] = forms.BooleanField(required=False, label=label)
+
     def act(data: dict[str, Any]) -> object:
-        moving.move_image(user=request.user, image=image, **data)
-        messages.success(request, f"The image is now at {data['site']}.")
+        choices = {"site": data["site"], "answers": form.answers(), "free_ids": data.get("free_ids", False)}
+        remarks = moving.move_image(user=request.user, image=image, **choices)
+        messages.success(request, " ".join([f"The image is now at {data['site']}.", *remarks]))
         return image
 
     effects = [
-        f"{image.source_name} leaves {image.site}, with its details, its borders, and its patient's and lesion's ids.",
-        f"The patient's other images stay at {image.site}. Splits keep them together with this one.",
-        "The other site's contributors will see its name and its original. Frozen cohorts do not change.",
+        f"{image.source_name} leaves {image.site}, with its details and its borders.",
+        "Its patient and its lesion stay the same, and both sites will know them by their ids.",
+        "The other site's contributors will see its name, its original and the patient's values.",
+        "Frozen cohorts do not change.",
     ]
-    form = OtherSiteForm(study.sites.exclude(pk=image.site_id), typed(request))
     details = {"title": f"Move {image.code}", "other_button": "Move the image", "back": image.get_absolute_url()}
     return confirmation(request, act, tab="images", form=form, effects=effects, **details)
 
@@ -81,8 +91,11 @@ def merge_site(request: Request, study: Study, pk: int) -> HttpResponse:
     back = reverse("people", args=[study.slug])
 
     def act(data: dict[str, Any]) -> str:
-        sites.merge_sites(user=request.user, site=site, into=data["site"], same_ids=data["same_ids"])
+        remarks = sites.merge_sites(user=request.user, site=site, into=data["site"], answers=form.answers())
         messages.success(request, f"{site} is now a part of {data['site']}.")
+        if remarks:
+            more = f" So do {len(remarks) - MOST_REMARKS:,} more, in the same way." if remarks[MOST_REMARKS:] else ""
+            messages.warning(request, f"{' '.join(remarks[:MOST_REMARKS])}{more} New tables have to use the new ids.")
         return back
 
     effects = [
@@ -90,7 +103,8 @@ def merge_site(request: Request, study: Study, pk: int) -> HttpResponse:
         f"Contributors that move: {site.membership_set.count():,}. Each will see the images of both sites.",
         "Tables that use the old name reach the merged site. Frozen cohorts do not change.",
     ]
-    form = OtherSiteForm(study.sites.exclude(pk=site.pk), typed(request))
+    others = study.sites.exclude(pk=site.pk)
+    form = OtherSiteForm(others, typed(request), lambda into: sites.questions(request.user, site, into))
     details = {"title": f"Merge {site} into another site", "button": "Merge the sites", "back": back}
     return confirmation(request, act, tab="people", form=form, effects=effects, intro="It cannot be undone.", **details)
 

@@ -1,30 +1,34 @@
-"""Getting a cohort ready to publish."""
+"""Getting a cohort ready to publish, and the releases that were made."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import reverse
 from django.utils import timezone
 
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.exports.releases import permission, table
-from studies.models import Study
+from studies.exports.releases import history, permission, table
+from studies.exports.releases.licenses import read_license
+from studies.images import consent, take_downs
+from studies.models import Study, TakeDown
 from studies.models.image import IN_USE
 from studies.web.pages.base import Request, page, paginate, study_action, study_page
 
-PER_SHEET = 24
+PER_SHEET = 12
+MOST_NOTICES = 500
 SHEETS: dict[str, Any] = {"new": None, "cleared": True, "held": False}
 
 
 @study_page(rights.OWNERS)
 def release(request: Request, study: Study, name: str) -> HttpResponse:
     cohort = get_object_or_404(study.cohorts, name=name)
-    verdicts = permission.verdicts(cohort)
+    share_alike = "share_alike" in request.GET
+    verdicts = permission.verdicts(cohort, share_alike)
     images = permission.images_of(cohort).filter(IN_USE)
     reviewed = dict(images.values_list("clearance__cleared").annotate(Count("pk")))
     credits = images.values_list("license", "attribution").annotate(count=Count("pk")).order_by("-count")
@@ -36,13 +40,15 @@ def release(request: Request, study: Study, name: str) -> HttpResponse:
         ready=len(verdicts.permitted),
         size=len(verdicts.reasons),
         reasons=verdicts.counts,
-        take_down=permission.to_take_down(cohort, verdicts.permitted),
+        share_alike=share_alike,
+        has_share_alike=permission.SHARE_ALIKE in dict(verdicts.counts),
+        notices=take_downs.open_notices(study).count(),
         reviewed={sheet: reviewed.get(verdict, 0) for sheet, verdict in SHEETS.items()},
         unanswered=permission.unanswered(cohort)
         .values_list("site", "site__name")
         .annotate(Count("pk"))
         .order_by("site__name"),
-        credits=[(license, permission.license_name(license), who, count) for license, who, count in credits[:50]],
+        credits=[(license, read_license(license), who, count) for license, who, count in credits[:50]],
         variables=[(own, own.name in table.USUAL) for own in table.offered(cohort).values()],
         releases=study.releases.filter(cohort_name=name).annotate(size=Count("images")).order_by("-pk"),
     )
@@ -65,7 +71,7 @@ def contact_sheet(request: Request, study: Study, name: str) -> HttpResponse:
     images = permission.images_of(cohort).filter(IN_USE, clearance__cleared=SHEETS[sheet]).order_by("code")
     if request.method == "POST":
         held = set(request.POST.getlist("hold"))
-        cleared = set(request.POST.get("shown", "").replace("\0", "").split()) - held
+        cleared = set(" ".join(request.POST.getlist("shown")).replace("\0", "").split()) - held
         try:
             seen_at = forms.DateTimeField().clean(request.POST.get("seen_at"))
             kept = permission.review_photos(
@@ -80,7 +86,11 @@ def contact_sheet(request: Request, study: Study, name: str) -> HttpResponse:
             messages.error(request, "Nothing was saved. Look at the photos again.")
         except Refusal as refusal:
             messages.error(request, str(refusal))
-        return redirect(request.get_full_path() if images.exists() else reverse("release", args=[study.slug, name]))
+        last_shown = request.POST.get("last", "").replace("\0", "")
+        if not images.filter(code__gt=last_shown).exists():
+            return redirect("release", study.slug, name)
+        return redirect(f"{request.path}?{urlencode({'show': sheet, 'after': last_shown})}")
+    ahead = images.filter(code__gt=request.GET.get("after", ""))
     return page(
         request,
         "releases/photos.html",
@@ -88,5 +98,46 @@ def contact_sheet(request: Request, study: Study, name: str) -> HttpResponse:
         cohort=cohort,
         sheet=sheet,
         seen_at=timezone.now().isoformat(),
-        rows=paginate(request, images, PER_SHEET),
+        rows=list(ahead[:PER_SHEET]),
+        more=max(ahead.count() - PER_SHEET, 0),
     )
+
+
+@study_page(rights.OWNERS)
+def release_list(request: Request, study: Study) -> HttpResponse:
+    notices = TakeDown.objects.filter(released__release__study=study).select_related("released__release")
+    refusers = study.patients.filter(code__in=consent.refusing(study)).annotate(photos=Count("images"))
+    return page(
+        request,
+        "releases/list.html",
+        "releases",
+        releases=study.releases.annotate(size=Count("images")).select_related("created_by", "study").order_by("-pk"),
+        open_notices=notices.filter(done_at=None).order_by("released__release", "released__public_id")[:MOST_NOTICES],
+        open_count=notices.filter(done_at=None).count(),
+        done_notices=notices.exclude(done_at=None).order_by("-done_at")[:MOST_NOTICES],
+        rows=paginate(request, refusers.order_by("code")),
+    )
+
+
+@study_page(rights.OWNERS)
+def release_record(request: Request, study: Study, name: str) -> HttpResponse:
+    found = get_object_or_404(rights.releases(request.user), study=study, name=name)
+    entries = sorted(history.entries(found), key=lambda entry: (not entry.changes, entry.public_id))
+    return page(
+        request,
+        "releases/record.html",
+        "releases",
+        release=found,
+        changed=sum(bool(entry.changes) for entry in entries),
+        rows=paginate(request, entries, 100),
+    )
+
+
+@study_action(rights.OWNERS)
+def mark_taken_down(request: Request, study: Study) -> None:
+    ids = [int(text) for text in request.POST.getlist("notice") if text.isdecimal() and len(text) < 18]
+    if not ids:
+        raise Refusal("Nothing was changed. Tick the photos first.")
+    done = "reopen" not in request.POST
+    count = take_downs.mark_done(user=request.user, study=study, notice_ids=ids, done=done)
+    messages.success(request, f"Notices {'marked as done' if done else 'opened again'}: {count:,}.")

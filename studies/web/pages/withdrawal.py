@@ -12,6 +12,7 @@ from studies.core import rights
 from studies.core.errors import Refusal
 from studies.models import Site, Study
 from studies.privacy import persons, withdrawal
+from studies.privacy.erasure import earlier_tombstone
 from studies.privacy.withdrawal import Erasure
 from studies.web.pages.base import Request, page, posted, study_page
 
@@ -39,7 +40,7 @@ def by_id(request: Request, study: Study) -> HttpResponse:
 @study_page(rights.UPLOADERS)
 def by_image(request: Request, study: Study, code: str) -> HttpResponse:
     if tombstone := withdrawal.tombstone_of(request.user, study, code):
-        return report(request, Erasure(tombstone, [], repeated=True))
+        return report(request, Erasure.earlier(tombstone))
     image = get_object_or_404(rights.own_images(request.user), study=study, code=code)
     who = {"user": request.user, "study": study, "code": code}
     return erased(request, lambda shown: withdrawal.withdraw_consent(**who, shown=shown)) or review(  # type: ignore[arg-type]
@@ -60,9 +61,8 @@ def erased(request: Request, erase: Callable[[list[str] | None], Erasure]) -> Ht
 
 
 def report(request: Request, erasure: Erasure) -> HttpResponse:
-    messages.add_message(
-        request, messages.SUCCESS if erasure.tombstone.image_codes else messages.WARNING, erasure.summary
-    )
+    level = messages.SUCCESS if erasure.count or erasure.repeated else messages.WARNING
+    messages.add_message(request, level, erasure.summary(request.user))
     visible = persons.visible_to(request.user, erasure.left)
     if visible:
         listed = "; ".join(f"{image.code} ({reason})" for image, reason in visible)
@@ -81,14 +81,18 @@ def elsewhere(count: int) -> str:
 def review(request: Request, person: persons.Person, patient_id: str = "") -> HttpResponse:
     doubts = persons.doubts(person)
     visible = persons.visible_to(request.user, doubts)
+    images = persons.own_images(request.user, person.images)
     return page(
         request,
         "images/withdraw.html",
         "images",
         person=person,
-        patient_id=patient_id or (person.patients[0].source_id if person.patients else ""),
+        images=images,
+        at_other_sites=len(person.images) - len(images),
+        patient_id=patient_id
+        or next((patient.id_at(person.site.pk) or patient.code for patient in person.patients), ""),
         doubts=visible,
         elsewhere=len(doubts) > len(visible) and elsewhere(len(doubts) - len(visible)),
-        published=withdrawal.release_warning([image.code for image in person.images]),
-        earlier=withdrawal.earlier_tombstone(person),
+        published=withdrawal.release_warning(request.user, person.study, withdrawal.releases_of(person)),
+        earlier=earlier_tombstone(person.at(person.site.pk)),
     )

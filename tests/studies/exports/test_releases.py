@@ -17,6 +17,7 @@ from studies.exports.releases.permission import verdicts
 from studies.images.definitions import define_variable
 from studies.images.details import set_value
 from studies.intake.undoing import undo_upload
+from studies.models import TakeDown
 from studies.privacy.withdrawal import withdraw_consent
 from tests import making
 
@@ -81,10 +82,11 @@ def test_it_holds_no_identifier_passes_isics_rules_and_ingests_whole(planted):
 
     rows = making.parsed(files["metadata.csv"].decode())
     MetadataBatch(items=[MetadataRow.model_validate(dict(row)) for row in rows])
-    assert {(row["age"], row["sex"], row["anatom_site_general"]) for row in rows} == {
-        ("45", "", "posterior torso"),
-        ("85", "female", "posterior torso"),
+    assert {(row["age"], row["sex"], row["anatom_site"]) for row in rows} == {
+        ("45", "", "Trunk:Posterior trunk"),
+        ("85", "female", "Trunk:Posterior trunk"),
     }
+    assert {f"images/{row['filename']}" for row in rows} == {name for name in files if name.startswith("images/")}
     assert {(row["class"], row["mel_thick_mm"]) for row in rows} == {("Melanoma", "1.23"), ("Nevus", "")}
     sizes = {Pillow.open(io.BytesIO(data)).size for name, data in files.items() if name.startswith(("images", "masks"))}
     assert sizes == {(2560, 1920), (128, 96)}
@@ -124,14 +126,14 @@ def test_it_takes_only_what_is_permitted_lists_the_rest_and_a_withdrawal_names_i
     )
     public_id = table.public_id(planted, "IMG", codes[5])
     assert f"masks/{public_id}_segmentation.png" in files
-    assert permission.to_take_down(planted, permission.verdicts(planted).permitted) == []
+    assert not TakeDown.objects.exists()
     set_value(user=COMMAND_LINE, study=study, codes=[codes[5]], name="publication_consent", text="no")
     client.force_login(making.member(study, "owner"))
-    assert f"main-1: {public_id}" in client.get(reverse("release", args=["pilot", "main"])).text
+    assert public_id in client.get(reverse("releases", args=["pilot"])).text
     for _ in range(2):
-        summary = withdraw_consent(user=COMMAND_LINE, study=study, code=codes[5]).summary
+        summary = withdraw_consent(user=COMMAND_LINE, study=study, code=codes[5]).summary(COMMAND_LINE)
         assert f"The release main-1 holds them as {public_id}." in summary
-    assert "release" not in withdraw_consent(user=COMMAND_LINE, study=study, code=codes[0]).summary
+    assert "release" not in withdraw_consent(user=COMMAND_LINE, study=study, code=codes[0]).summary(COMMAND_LINE)
 
 
 def test_an_old_sheet_clears_no_photo_that_was_held_back_since(planted, client):

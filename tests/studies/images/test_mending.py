@@ -16,6 +16,7 @@ from studies.formats import colors
 from studies.images import renditions
 from studies.images.moving import move_image
 from studies.images.removal import InUse, remove_image
+from studies.images.shared_ids import SAME, Answers
 from studies.images.sites import merge_sites, rename_site
 from studies.models import AuditEvent, Batch, Image, Patient, Study, Withdrawal
 from studies.privacy import backups
@@ -47,16 +48,17 @@ def test_a_renamed_site_keeps_its_tables_and_its_cohorts(study, cohort):
 
 def test_merging_joins_patients_only_if_told_that_they_are_the_same(empty_study):
     for n, site in enumerate(("North", "South")):
-        rows = table(["image", "patient"], [f"a{n}", "001"], [f"gone{n}", f"x{n}"], [f"late{n}", "002"])
+        rows = table(["image", "patient"], [f"a{n}", "001"], [f"gone{n}", f"x{n}"], [f"late{n}", f"y{n}"])
         ingest(empty_study, {f"a{n}.png": photo(n), f"gone{n}.png": photo(n + 5), "t.csv": rows}, site=site)
     making.withdraw(named(empty_study, "gone0"))
     contributor = making.member(empty_study, "contributor", site="North")
     sites = {"site": site_of(empty_study, "North"), "into": site_of(empty_study, "South")}
-    with pytest.raises(Refusal, match="the ids 001"):
+    with pytest.raises(Refusal, match="both sites have patient 001"):
         merge_sites(user=COMMAND_LINE, **sites)
-    south = merge_sites(user=COMMAND_LINE, same_ids=True, **sites)
+    merge_sites(user=COMMAND_LINE, answers=Answers(rest=SAME), **sites)
+    south = sites["into"]
     assert list(empty_study.sites.all()) == [south] == [contributor.memberships.get().site]
-    assert (south.images.count(), south.waiting.count(), Patient.objects.get(source_id="001").images.count()) == (
+    assert (south.images.count(), south.waiting.count(), Patient.objects.get(ids__source_id="001").images.count()) == (
         3,
         2,
         2,
@@ -75,11 +77,15 @@ def test_a_moved_image_stays_in_its_patients_group(study):
     ingest(study, {"t.csv": table(["image", "patient"], ["photo1", "chart0"])}, overwrite=True)
     move_image(user=COMMAND_LINE, image=named(study, "photo1"), site=site_of(study, "South"))
     moved = named(study, "photo1")
-    assert (moved.site.name, moved.patient.site.name, moved.patient.source_id) == ("South", "South", "chart0")
+    assert (moved.site.name, moved.patient, moved.patient_source_id) == (
+        "South",
+        named(study, "photo0").patient,
+        "chart0",
+    )
     members = making.freeze(study).members
     assert members.get(image=moved).group_number == members.get(image__source_name="photo0").group_number
     ingest(study, {"t.csv": table(["image", "patient"], ["photo4", "chart2"])}, overwrite=True)
-    with pytest.raises(Refusal, match="South has patient chart2 too"):
+    with pytest.raises(Refusal, match="both sites have patient chart2"):
         move_image(user=COMMAND_LINE, image=named(study, "photo4"), site=moved.site)
 
 
@@ -87,7 +93,7 @@ def test_deleting_an_image_is_no_withdrawal(study, settings):
     image, files = named(study, "photo0"), len(making.stored_files(settings))
     assert remove_image(user=COMMAND_LINE, image=image)
     assert len(making.stored_files(settings)) == files - 4 and not Withdrawal.objects.exists()
-    assert not Patient.objects.filter(source_id="chart0").exists()
+    assert not Patient.objects.filter(ids__source_id="chart0").exists()
     assert study.audit_events.filter(action="image deleted", subject=image.code).exists()
     ingest(study, making.study_files())
     making.freeze(study)

@@ -196,7 +196,10 @@ def test_many_images_are_set_together_or_not_at_all(study):
     clinic, codes = making.member(study, "contributor", site="North"), [photo(study, n).code for n in (0, 1, 2)]
     with pytest.raises(PermissionDenied):
         set_value(user=clinic, study=study, codes=codes, name="depth", text="2")
-    assert [set_value(user=clinic, study=study, codes=codes[:2], name="depth", text="2") for _ in "ab"] == [2, 0]
+    assert [set_value(user=clinic, study=study, codes=codes[:2], name="depth", text="2").changed for _ in "ab"] == [
+        2,
+        0,
+    ]
     assert column(study, "depth") == {"photo0": "2.0", "photo1": "2.0"}
     with pytest.raises(Refusal, match="required"):
         set_value(user=clinic, study=study, codes=codes[:2], name="depth", text="")
@@ -237,7 +240,10 @@ def test_the_overview_the_gallery_and_a_patients_page(visits, client):
     assert names(patient="CHART1") == [] and names(patient="chart10") == ["photo10"]
     assert names(patient="a", sort="visit-up") == names(patient="a", sort="age-down") == ["photo1", "photo0"]
     lesions = client.get(f"/studies/pilot/patients/{photo(visits, 0).patient}/").context["lesions"]
-    assert [(lesion.source_id, own[0][1]) for lesion, _, own in lesions] == [("y", "2024-02-20"), ("x", "2024-03-01")]
+    assert [(ids[0].source_id, photos[0][1]) for _, ids, _, photos in lesions] == [
+        ("y", "2024-02-20"),
+        ("x", "2024-03-01"),
+    ]
 
 
 def test_codes_that_look_like_other_choices_are_told_apart(study):
@@ -278,7 +284,7 @@ def test_a_patients_values_go_along_to_the_site_that_a_table_names(empty_study):
     define(empty_study, "smoker", "yes-no", of="patient")
     ingest(empty_study, {"a.png": making.photo(1), "t.csv": table(["image", "patient", "smoker"], ["a", "p", "yes"])})
     ingest(empty_study, {"t.csv": table(["image", "site"], ["a", "North"])})
-    assert dict(Patient.objects.values_list("site__name", "values")) == {"main": {}, "North": {"smoker": "yes"}}
+    assert dict(Patient.objects.values_list("ids__site__name", "values")) == {"North": {"smoker": "yes"}}
 
 
 def test_the_gallery_offers_to_set_only_what_can_be_set(study, client):

@@ -69,7 +69,7 @@ def test_a_redcap_export(empty_study):
     ]
     rows += [[1, "visit", "north", "", "", ""], [2, "", "south", 61, "", ""], [2, "mole", "south", "", "c.png", "Ohr"]]
     assert "refused" not in str(outcomes(ingest(empty_study, PHOTOS | {"t.csv": table(header, *rows)})))
-    assert details(empty_study, "site__name", "patient__source_id", "age", "body_site") == [
+    assert details(empty_study, "site__name", "patient__ids__source_id", "age", "body_site") == [
         ("north", "1", 54, "wade"),
         ("north", "1", 54, "nase"),
         ("south", "2", 61, "ohr"),
@@ -131,7 +131,7 @@ def test_mirrored_copies_are_flagged_and_roboflows_are_one_lesion(empty_study, d
     }
     ingest(empty_study, files)
     assert list(DuplicatePair.objects.values_list("first__source_name", "second__source_name")) == [("a", "b")]
-    assert details(empty_study, "lesion__source_id")[2:] == [("x",), ("x",)]
+    assert details(empty_study, "lesion__ids__source_id")[2:] == [("x",), ("x",)]
 
 
 def test_a_recode_is_offered_and_then_remembered_for_its_site(empty_study):

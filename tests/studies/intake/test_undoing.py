@@ -133,7 +133,7 @@ def test_nothing_is_left_of_an_undone_upload_and_it_can_be_sent_again(empty_stud
     with pytest.raises(CommandError, match="can be undone: none"):
         call_command("undo", "pilot", "last")
     ingest(empty_study, files)
-    assert empty_study.images.get().patient.source_id == "Zzyzx"
+    assert empty_study.images.get().patient_source_id == "Zzyzx"
 
 
 def test_a_value_that_has_changed_again_stays(study):

@@ -19,7 +19,7 @@ PARTS = {"a.png": photo(1), "a_mask.png": mask(1), "rows.csv": ROW}
 
 
 def state(study):
-    fields = ("source_name", "site__name", "patient__source_id", "diagnosis", "border__area")
+    fields = ("source_name", "site__name", "patient__ids__source_id", "diagnosis", "border__area")
     return list(study.images.order_by("source_name").values_list(*fields))
 
 
@@ -96,7 +96,7 @@ def test_other_pixels_under_a_known_name_are_refused_with_their_row_and_mask(emp
     assert [o for o, _ in outcomes(ingest(empty_study, again, site="North")).values()].count("refused") == 3
     assert state(empty_study) == before
     ingest(empty_study, again, site="South")
-    assert (Image.objects.count(), Patient.objects.filter(source_id="001").count()) == (2, 2)
+    assert (Image.objects.count(), Patient.objects.filter(ids__source_id="001").count()) == (2, 2)
 
 
 def test_identical_pixels_are_stored_once_for_two_sites(empty_study, settings):
@@ -250,8 +250,10 @@ def test_the_oddities_of_real_ham10000(empty_study, data):
     assert "refused" not in {outcome for outcome, _ in found.values()} and empty_study.sites.count() == 4
     assert not Image.objects.get(source_name="ISIC_0024333").border.pixels()[0, 0]
     assert Image.objects.get(source_name="ISIC_0029819").border.area == 600 * 450
-    lesions = set(Image.objects.filter(source_name__in=shared).values_list("lesion", "lesion__link"))
-    assert len(lesions) == 2 and len({link for _, link in lesions} - {""}) == 1
+    lesions = set(
+        Image.objects.filter(source_name__in=shared).values_list("lesion", "lesion__pooled", "lesion__ids__key")
+    )
+    assert len(lesions) == 2 and len({key for _, pooled, key in lesions if pooled}) == 1
 
 
 def test_rows_of_another_site_do_not_leak_into_an_upload_for_one(empty_study):

@@ -2,11 +2,14 @@ import hashlib
 import io
 import json
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 from datetime import datetime
 from unittest import mock
 
 import pytest
+from allauth.mfa.models import Authenticator
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
@@ -14,6 +17,7 @@ from django.core.management import CommandError, call_command
 from django.test import RequestFactory
 
 from analysis.arrays import pixel_hash
+from studies.accounts import factors
 from studies.core import storage
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
@@ -63,6 +67,13 @@ def test_a_released_format_opens_whole(client, tmp_path, backup):
     expected = json.loads(backup.with_suffix(".json").read_text())
     found = contents()
     del expected["studies_signature"]  # the duplicate search's own notes, which it makes anew
+    for name in ("studies_patient", "studies_lesion"):  # their ids have tables of their own
+        ids = {column: expected[name].pop(column) for column in ("site_id", "source_id")}
+        expected[f"{name}id"] = {"rows": expected[name]["rows"], "record_id": expected[name]["id"], **ids}
+        for column in ("link", "id_key"):
+            expected[name].pop(column, None)
+    if expected.get("mfa_authenticator", {}).pop("data", None):  # which is now encrypted
+        assert factors.decrypt(Authenticator.objects.get().data["secret"]) == "Y6J6GUHEABWC47BFGIQKHXHLG6GPQFJG"
     for name, columns in expected.items():
         assert columns["rows"] > 0 and columns.items() <= found[name].items(), name
     study = Study.objects.get(slug="pilot")
@@ -98,9 +109,15 @@ def test_a_released_format_opens_whole(client, tmp_path, backup):
     assert study.images.filter(source_name="new").exists()
 
 
-def test_the_latest_fixture_uses_every_table():
-    used = json.loads(FORMAT_1.with_stem(f"format-{backups.FORMAT}").with_suffix(".json").read_text())
-    assert {model._meta.db_table for model in kept_models() if model._meta.app_label == "studies"} <= used.keys()
+def test_each_fixture_uses_every_table_of_its_release(tmp_path):
+    for backup in (FORMAT_1, FORMAT_2):
+        with (
+            zipfile.ZipFile(backup) as archive,
+            closing(sqlite3.connect(archive.extract(backups.DATABASE, tmp_path))) as old,
+        ):
+            tables = {name for (name,) in old.execute("SELECT name FROM sqlite_master WHERE name LIKE 'studies_%'")}
+        kept = tables & {model._meta.db_table for model in kept_models()}
+        assert kept and kept <= json.loads(backup.with_suffix(".json").read_text()).keys()
 
 
 def test_restore_never_overwrites(empty_study):
@@ -191,14 +208,23 @@ def test_bad_files_are_named_and_stop_no_backup(tmp_path, settings):
     assert "withdrew consent after that are back" in said.getvalue()
 
 
-def test_a_second_factor_survives_a_restore_under_another_secret_key(tmp_path, client, settings):
+def test_a_backup_holds_no_key_to_a_second_factor(tmp_path, client, settings):
     owner = making.member(making.new_study(), "owner")
     TOTP.activate(owner, key := generate_totp_secret())
     backups.back_up(path=tmp_path / "backup.zip")
+    with zipfile.ZipFile(tmp_path / "backup.zip") as archive:
+        held = b"".join(map(archive.read, archive.namelist()))
+    assert key.encode() not in held and settings.FACTOR_KEY.encode() not in held
+
     call_command("flush", interactive=False)
-    settings.SECRET_KEY = "another"
-    restore(path=tmp_path / "backup.zip")
+    old_key, settings.FACTOR_KEY = settings.FACTOR_KEY, "another"
+    call_command("restore", tmp_path / "backup.zip", stderr=(said := io.StringIO()))
+    assert "stored under another key: owner." in said.getvalue()
     client.post("/login/", {"username": "owner", "password": making.PASSWORD})
+    assert "Ask an administrator" in client.post("/login/code/", {"code": making.authenticator_code(key)}).text
     assert client.get("/studies/pilot/").status_code == 302
+
+    settings.FACTOR_KEY = old_key
+    client.post("/login/", {"username": "owner", "password": making.PASSWORD})
     client.post("/login/code/", {"code": making.authenticator_code(key)})
     assert client.get("/studies/pilot/").status_code == 200

@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from django.apps import apps
@@ -82,7 +83,7 @@ def test_a_withdrawn_patient_does_not_come_back_with_a_repeated_upload(empty_stu
         }
     assert "zzyzx" not in everything_stored()
     ingest(empty_study, again, site="South")
-    assert Image.objects.count() == 2
+    assert Image.objects.get().source_name == "Zzyzx-2"  # another site's 001 is someone else, but the photo is theirs
 
 
 def test_shared_bytes_go_with_the_last_record(empty_study, settings):
@@ -134,8 +135,7 @@ def test_an_id_that_a_spreadsheet_changed(empty_study):
     with pytest.raises(Refusal, match=r"Nothing was erased.*now under the id 4"):
         withdraw(empty_study, "004")
     withdraw(empty_study, "4")
-    assert not Patient.objects.exists() and "'004'" not in everything_stored()
-    assert withdraw(empty_study, "004").repeated
+    assert not Patient.objects.exists() and "004" not in re.findall(r"\b\d+\b", everything_stored())
 
 
 @pytest.mark.parametrize("step", ["receiving", "reading", "previewed", "applying", "halfway"])
@@ -271,7 +271,7 @@ def test_an_unread_upload_for_another_site_keeps_its_patient_of_the_same_id(stud
     )
     withdraw(study, "chart0")
     making.confirm(making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload)))
-    assert study.images.get(patient__source_id="chart0").site.name == "main"
+    assert study.images.get(patient__ids__source_id="chart0").site.name == "main"
 
 
 @pytest.mark.parametrize(("withdrawn", "left"), [("real", "b"), ("first", "a")])

@@ -126,7 +126,7 @@ def test_the_file_holds_no_id_and_no_value_of_one_image(study, cohort):
     model = from_file(data)
     text = json.dumps(model.card) + "".join(str(own.tolist()) for own in model.arrays.values())
     ids = study.images.values_list(
-        "code", "source_name", "pixel_hash", "patient__code", "patient__source_id", "site__name"
+        "code", "source_name", "pixel_hash", "patient__code", "patient__ids__source_id", "site__name"
     )
     assert not [own for row in ids for own in row if own in text]
     assert not [name for name, own in model.arrays.items() if 16 in own.shape]

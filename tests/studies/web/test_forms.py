@@ -15,6 +15,7 @@ from django.db import connection, transaction
 from django.template.defaulttags import CsrfTokenNode
 from django.test import Client
 from django.urls import resolve, reverse
+from django.utils import timezone
 from knox.models import AuthToken
 
 from studies.accounts import invitations, people, tokens
@@ -25,12 +26,12 @@ from studies.core.studies import describe_study
 from studies.images import duplicates
 from studies.images.details import edit_image
 from studies.images.rejection import reject_image
-from studies.models import Access, DuplicatePair, Image, Run, Submission, Summary
+from studies.models import Access, DuplicatePair, Image, Run, Submission, Summary, TakeDown
 from studies.runs import lifecycle
 from tests import making
 from tests.pages import form_with, forms_in
 from tests.studies.web.test_rights import OTHER_URLS, STUDY_URLS, arguments
-from tests.world import SECRET, build_world, foreign_model, other_patients
+from tests.world import SECRET, build_world, foreign_model, namesakes, other_patients
 
 Case = namedtuple("Case", "page button typed who", defaults=({}, "owner"))
 NEW_PASSWORD = "another horse battery"
@@ -47,6 +48,7 @@ def cases(w):
         return Case(f"/admin/studies/{model}/", "Go", {"action": action, "_selected_action": row.pk})
 
     wider = other_patients(w)
+    twins = namesakes(w)
     making.ingest(w.study, {"t.csv": making.table(["image", "patient"], ["lost", "nobody"])}, site="North")
     unmapped = making.preview(w.study, {"t.csv": making.table(["image", "Alter"], ["photo0", 5])}, site="North")
     fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
@@ -59,6 +61,9 @@ def cases(w):
     making.member(w.study, "grader", "third")
     people.give_role(user=COMMAND_LINE, study=w.study, account=people.create_account(username="named"), role="grader")
     w.administrator = User.objects.create_superuser("administrator", password=making.PASSWORD)
+    merging = {"site": "North", "asked_for": "North", twins[1].code: "different"}
+    done = TakeDown.objects.create(released=TakeDown.objects.get().released, reason="rejected", done_at=timezone.now())
+    notices = [TakeDown.objects.get(done_at=None).pk, done.pk]
     cohort = {"name": "again", "splits": 2, "study": w.study.pk}
     return [
         Case("/login/", "Log in", {"username": "owner", "password": making.PASSWORD}, None),
@@ -83,7 +88,12 @@ def cases(w):
         Case(url("image-remove", w.image), "Retire the image"),
         Case(url("image-move", w.image), "Move the image", {"site": "South"}),
         Case(url("site-rename", south.pk), "Rename the site", {"name": "Southwest"}),
-        Case(url("site-merge", south.pk), "Merge the sites", {"site": "North"}),
+        Case(url("site-merge", south.pk), "Merge the sites", merging),
+        Case(url("rename", w.image.patient), "Rename", {"new": "right"}),
+        Case(url("consent", w.image), "Save the answer", {"answer": "no"}),
+        Case(url("patient", twins[0]), "They are two people"),
+        Case(url("releases"), "They have been taken down", {"notice": notices[0]}),
+        Case(url("releases"), "Open their notices again", {"notice": notices[1]}),
         Case(url("cohort-shelve", "main"), "Archive"),
         Case(url("run-shelve", "mine"), "Delete for good"),
         Case(url("study-delete"), "Delete the study", {"typed_name": "pilot"}),
@@ -130,14 +140,14 @@ def cases(w):
         Case(url("run", "first"), "Save notes", {"notes": "Promising"}),
         Case(queued.get_absolute_url(), "Cancel"),
         Case(url("jobs"), "Retry"),
-        *(Case(f"/admin/{page}", "Log out") for page in ("", "password_change/", "password_change/done/")),
-        Case("/admin/password_change/", "Change my password", CHANGE),
+        Case("/admin/", "Log out"),
         Case("/admin/studies/study/add/", "Save", {"title": "Second", "slug": "second"}),
         Case("/admin/studies/site/add/", "Save", {"name": "West", "study": w.study.pk}),
         Case("/admin/studies/cohort/add/", "Save", cohort),
         Case("/admin/studies/run/add/", "Save", {"cohort": w.cohort.pk}),
         Case(f"/admin/studies/study/{w.study.pk}/change/", "Save", {"title": "Renamed"}),
-        Case(f"/admin/auth/user/{w.analyst.pk}/change/", "Save", {"is_active": None}, "administrator"),
+        Case("/admin/auth/user/", "Go", {"action": "switch_off", "_selected_action": w.analyst.pk}, "administrator"),
+        Case(f"/admin/auth/user/{w.analyst.pk}/change/", "Log out", who="administrator"),
         act("study", "compute_borders", w.study),
         act("cohort", "run_color", w.cohort),
         act("run", "rerun", w.run),
@@ -258,18 +268,13 @@ def test_notes_do_not_overwrite_each_other(cohort, owner):
 
 
 def test_old_admin_forms_revert_nothing(study, client):
-    analyst = making.member(study, "analyst")
     client.force_login(User.objects.create_superuser("administrator"))
-    account = form_with(client.get(f"/admin/auth/user/{analyst.pk}/change/"), "Save")
     described = form_with(client.get(f"/admin/studies/study/{study.pk}/change/"), "Save")
-    User.objects.filter(pk=analyst.pk).update(is_active=False)
     describe_study(user=COMMAND_LINE, study=study, title="Theirs", description="")
-    account.send(client, "Save", is_superuser="on")
     described.send(client, "Save", description="Mine")
     assert "someone changed the title" in described.send(client, "Save", title="Mine").text
-    for row in (analyst, study):
-        row.refresh_from_db()
-    assert (analyst.is_active, analyst.is_superuser, study.title, study.description) == (False, True, "Theirs", "Mine")
+    study.refresh_from_db()
+    assert (study.title, study.description) == ("Theirs", "Mine")
 
 
 def test_old_buttons_revert_nothing(study, owner):
@@ -298,14 +303,13 @@ def test_a_part_of_a_page_never_becomes_the_login_page(cohort, client):
     assert (reply.status_code, reply["HX-Refresh"], reply.text) == (200, "true", "")
 
 
-@pytest.mark.parametrize("way", ["account", "admin", "link"])
+@pytest.mark.parametrize("way", ["account", "link"])
 def test_a_new_password_revokes_tokens(study, owner, way):
     account = User.objects.get(username="owner")
     token = {"Authorization": f"Token {tokens.issue_token(user=account, account=account)}"}
     assert Client().get("/api/studies/", headers=token).status_code == 200
     pages = {
         "account": "/account/",
-        "admin": "/admin/password_change/",
         "link": join_path(invitations.login_token(account=account)),
     }
     owner.post(pages[way], CHANGE)

@@ -46,7 +46,7 @@ def test_duplicates_of_one_patient_need_no_verdict(owner, study):
     first, second = study.images.filter(site__name="North").order_by("pk")[:2]
     DuplicatePair.objects.create(first=first, second=second, matches=20)
     assert steps(owner)[0] == "Possible duplicates to judge: 1."
-    edit_image(user=owner, image=second, cells={"patient": first.patient.source_id})
+    edit_image(user=owner, image=second, cells={"patient": first.patient_source_id})
     assert steps(owner) == ["Freeze a cohort to run experiments on."]
 
 

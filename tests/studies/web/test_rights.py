@@ -16,6 +16,7 @@ from PIL import Image, PngImagePlugin
 from studies.accounts import invitations, people
 from studies.core.actors import COMMAND_LINE
 from studies.exports.catalog import every_export
+from studies.grading.consensus_variable import keep_as_variable
 from studies.images.rejection import reject_image
 from studies.models import DuplicatePair
 from tests import making
@@ -61,6 +62,12 @@ STUDY_URLS = {
     "gallery": [VIEW],
     "images-set": [UPLOAD],
     "patient": [SEE_IMAGE, "patient"],
+    "patient-namesake": [OWNER, "patient"],
+    **{name: [OWN_SITE, "patient"] for name in ("consent", "rename")},
+    **{name: [UPLOAD] for name in ("api-consent", "api-rename")},
+    **{name: [OWNER] for name in ("releases", "take-downs", "api-release-list", "api-take-down-list", "api-namesakes")},
+    "release-record": [OWNER, "release"],
+    "api-take-down-done": [OWNER, "takedown id"],
     **{name: [OWNER] for name in ("variables", "variables-redcap", "study-target", "api-redcap")},
     **{name: [OWNER, "variable"] for name in ("variable-delete", "api-variable")},
     **{name: [RESEARCH] for name in ("cohort-counts", "api-counts")},
@@ -159,6 +166,7 @@ OTHER_URLS = {
     "address": [LOGGED_IN, "link"],
     **{name: [LOGGED_IN] for name in ("tokens", "address-change", "mfa_index", "account_reauthenticate")},
     **{f"mfa_{name}": [LOGGED_IN] for name in ("activate_totp", "reauthenticate")},
+    "factor-replace": [LOGGED_IN],
     "mfa_generate_recovery_codes": [LOGGED_IN],
     **{
         f"mfa_{name}": [set()] for name in ("view_recovery_codes", "download_recovery_codes", "deactivate_totp")
@@ -167,10 +175,9 @@ OTHER_URLS = {
     **{name: [LOGGED_IN] for name in ("home", "account", "api", "api-schema", "api-study-list", "api-method-list")},
     "study-new": [ANY_OWNER],
     "image-file": [SEE_IMAGE | GRADE, "image", "photo"],
-    **{f"admin:{name}": [ANY_OWNER] for name in ("index", "jsi18n", "password_change", "password_change_done")},
+    **{f"admin:{name}": [ANY_OWNER] for name in ("index", "jsi18n", "password_change")},
     "admin:logout": [LOGGED_IN],
     "admin:app_list": [ANY_OWNER, "app"],
-    "admin:auth_user_password_change": [set(), "user"],
     **{f"admin:{name}": [set()] for name in ("login", "autocomplete", "auth_user_changelist", "auth_user_add")},
     **{f"admin:auth_user_{view}": [set(), "user"] for view in ("history", "delete", "change")},
 }
@@ -244,6 +251,7 @@ def arguments(w):
         "user": w.analyst.pk,
         "round": "borders",
         "cohort": "main",
+        "release": "main-1",
         "run": "first",
         "form": "unused",
         "model": "kept",
@@ -283,10 +291,13 @@ def let_in(response):
 @pytest.mark.django_db
 def test_every_url_with_every_visitor():
     w = build_world()
+    making.answer(w.reading.assignments.last(), quality="Well", identifiable="no")
+    keep_as_variable(user=w.owner, round_=w.reading, question="quality", name="agreed_quality")
     values, wrong = arguments(w), []
     urls = [(n, reverse(n, args=["pilot", *map(values.get, rest)]), who) for n, (who, *rest) in STUDY_URLS.items()]
     urls += [(n, reverse(n, args=[*map(values.get, rest)]), who) for n, (who, *rest) in OTHER_URLS.items()]
     urls.append(("original", reverse("image-file", args=[w.image.code, "original"]), OWN_SITE))
+    urls.append(("full-size", reverse("image-file", args=[w.image.code, "full-size"]), OWN_SITE))
     tables = {"images": VIEW, "variables": VIEW, "audit": OWNER, "withdrawals": OWNER, "upload-report": VIEW}
     tables |= {
         "measurements": VIEW,
@@ -294,6 +305,8 @@ def test_every_url_with_every_visitor():
         "access": OWNER,
         "release": OWNER,
         "held-back": OWNER,
+        "refusals": OWNER,
+        "releases": OWNER,
     }
     for name, export in every_export().items():
         url = reverse("export", args=["pilot", name, "zip" if export.is_archive else "csv"])
@@ -312,7 +325,7 @@ def test_every_url_with_every_visitor():
         "anonymous": [SECRET, "chart1", "North", "South"],
         "stranger": [SECRET, "chart1", "North", "South"],
         "neighbor": [SECRET, "chart0", "North"],
-        "contributor": ["chart2", "photo2", "South"],
+        "contributor": ["chart2", "photo2", "South", "main-1", "cohort main", "round read", "agreed_quality"],
         "analyst": [SECRET, "chart1", "photo1"],
         "grader": [SECRET, "chart1", "photo1", "North", "South", "elanoma", "Nevus", "otsu", "accard", "second</"],
     }

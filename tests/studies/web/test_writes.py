@@ -17,7 +17,7 @@ from drf_spectacular.generators import SchemaGenerator
 from studies.grading import rounds
 from studies.intake import uploads
 from studies.jobs import batches
-from studies.models import DuplicatePair, Submission
+from studies.models import DuplicatePair, Submission, TakeDown
 from studies.runs import lifecycle
 from tests import making
 from tests.pages import form_with
@@ -33,7 +33,7 @@ from tests.studies.web.test_rights import (
     VISITORS,
     WRITERS,
 )
-from tests.world import SECRET, TRIANGLE, build_world, foreign_model, other_patients
+from tests.world import SECRET, TRIANGLE, build_world, foreign_model, namesakes, other_patients
 
 Write = namedtuple("Write", "path body verb", defaults=({}, "post"))
 STROKE = {"points": [[10, 10], [50, 50]], "width": 4, "erase": False}
@@ -42,6 +42,7 @@ OWN_ACCOUNT = ("login", "logout", "join", "account", "tokens", "admin:logout", "
 
 def api_writes(w):
     wider = other_patients(w)
+    twins = namesakes(w)
     fresh = making.ingest(w.study, {"fresh.png": making.photo(70)}, site="North")
     spare, south = making.freeze(w.study, "spare", user=w.analyst, splits=2), w.study.sites.get(name="South")
     w.study.images.filter(source_name="photo0").update(colors="misread")
@@ -114,7 +115,11 @@ def api_writes(w):
         Write("verification/renew/"),
         Write("delete/", {"typed_name": "pilot"}),
         Write(f"sites/{south.pk}/", {"name": "Southwest"}, "patch"),
-        Write(f"sites/{south.pk}/merge/", {"site": "North"}),
+        Write(f"sites/{south.pk}/merge/", {"site": "North", "different_ids": True}),
+        Write("renames/", {"site": "North", "kind": "patient", "old": SECRET, "new": "right"}),
+        Write("consent/", {"code": w.image.code, "answer": "no"}),
+        Write("namesakes/", {"patient": twins[0].code, "other": twins[1].code, "same": True}),
+        Write(f"take-downs/{TakeDown.objects.get().pk}/done/"),
         Write(f"images/{w.image}/move/", {"site": "South"}),
         Write(f"images/{w.image}/remove/", {"retire": True}),
         Write(f"uploads/{fresh.pk}/undo/", {"retire": True}),
@@ -167,6 +172,7 @@ def may_write(name):
         "api-study-list": ANY_OWNER,
         "steer": RESEARCH,
         "api-values": OWN_SITE,
+        "api-consent": OWN_SITE,
         "api-upload-list": UPLOAD,
     }  # the forms steer runs, and the matrix an upload
     return special.get(name) or WRITERS.get(name) or (STUDY_URLS | OTHER_URLS)[name][0]

@@ -38,6 +38,9 @@ class Command(PlainCommand):
         parser.add_argument(
             "--variable", action="append", default=[], help="release: one that it has, in place of the usual"
         )
+        parser.add_argument(
+            "--share-alike", action="store_true", help="release: with CC BY-SA photos too, which ISIC does not take"
+        )
         parser.add_argument("--wide", action="store_true", help="features: a column for each feature")
         parser.add_argument(
             "--split",
@@ -69,6 +72,7 @@ class Command(PlainCommand):
         filters = {
             "question": options["question"],
             "variables": options["variable"],
+            "share_alike": options["share_alike"],
             "wide": options["wide"],
             "splits": options["split"],
             "features": options["feature"],
@@ -83,5 +87,5 @@ class Command(PlainCommand):
         if table == "measurements" and not (cohort or chosen or options["where"]):  # on all cores, ahead of the stream
             when_ready(lambda: require_measured(COMMAND_LINE, study))
         write_out(stream, output)
-        for reason, count in verdicts(cohort).counts if table == "release" and cohort else ():
+        for reason, count in verdicts(cohort, options["share_alike"]).counts if table == "release" and cohort else ():
             self.say(f"Held back, since {reason}: {count:,}. The table `held-back` lists them.")

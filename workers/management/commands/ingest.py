@@ -13,6 +13,7 @@ from studies.core.errors import Refusal
 from studies.core.studies import create_site, create_study, delete_if_unused, delete_site_if_unused, find_site
 from studies.images import variables
 from studies.intake import uploads
+from studies.intake.refusals import unrecorded
 from studies.intake.report import site_table
 from studies.intake.undoing import can_be_undone
 from studies.management.base import PlainCommand
@@ -94,7 +95,7 @@ class Command(PlainCommand):
                 is_known = upload.items.filter(kind=Kind.IMAGE, outcome=Outcome.IGNORED).exists()  # under other names
                 advice = advice_on(upload, with_values=options["dry_run"])
                 names_withdrawn = upload.items.exclude(withdrawal=None).exists()
-                if (usable or names_withdrawn) and not options["dry_run"]:
+                if (usable or names_withdrawn or unrecorded(upload).exists()) and not options["dry_run"]:
                     wait_for(uploads.confirm_upload(user=COMMAND_LINE, upload=upload))
             upload.refresh_from_db()
             self.report(upload, advice, options["dry_run"])

@@ -1,8 +1,5 @@
-import os
 from argparse import ArgumentParser
 from typing import Any
-
-from django.conf import settings
 
 from studies.accounts.invitations import first_administrator_token, join_path
 from studies.management.base import PlainCommand
@@ -20,7 +17,6 @@ class Command(PlainCommand):
         serve(options["host"], options["port"], self.greet)
 
     def greet(self, address: str) -> None:
-        address = settings.SITE_URL if os.environ.get("DERMASTUDY_URL") else address
         self.stdout.write(f"Serving on {address} (Ctrl-C stops it)")
         if token := first_administrator_token():
             self.stdout.write(f"Create the first administrator at {address}{join_path(token)}")

@@ -1,0 +1,125 @@
+"""What an upload's rows say of stored images before their details are read: their site, and corrected patient ids."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from studies.core import audit, diagnoses
+from studies.core.errors import Refusal
+from studies.images import waiting
+from studies.images.editor import Changes, Editor, replacing
+from studies.images.site_ids import KINDS, Record, add_id, change_id, find_id, is_free, kind_of
+from studies.images.tombstones import id_key, key_of
+from studies.images.variables import CONSENT
+from studies.intake.journal import Journal
+from studies.intake.row_values import merged, without
+from studies.models import Image, Patient, Site, Upload, UploadItem
+
+
+def altering(changes: Changes) -> Changes:
+    """Select the changes that contradict a stored value. A more specific diagnosis does not, nor does a refusal."""
+    found = {field: pair for field, pair in replacing(changes).items() if field != CONSENT or pair[1] is None}
+    if "diagnosis" in found and diagnoses.within(*found["diagnosis"][::-1]):
+        del found["diagnosis"]
+    return found
+
+
+class Corrections:
+    """Acts for one job's share of an upload, but judges by all of the upload's rows for the site."""
+
+    def __init__(self, upload: Upload, editor: Editor, journal: Journal) -> None:
+        self.upload = upload
+        self.editor = editor
+        self.site = editor.site
+        self.journal = journal
+
+    @cached_property
+    def rows(self) -> list[tuple[str, str, str]]:
+        """The name, the patient id and the lesion id of each readable row."""
+        readable = self.upload.items.filter(kind=UploadItem.Kind.ROW, site_name=self.site.name, content__isnull=False)
+        return list(readable.values_list("name_key", "patient_id", "lesion_id"))
+
+    @cached_property
+    def names_under(self) -> dict[str, set[str]]:
+        """By the key of an id, the names of the rows that give it."""
+        found = defaultdict(set)
+        for name, *ids in self.rows:
+            for kind, text in zip(KINDS, ids, strict=True):
+                found[key_of(self.site.study, kind, text)].add(name)
+        return found
+
+    @cached_property
+    def names_with_a_patient(self) -> set[str]:
+        return {name for name, patient_id, _ in self.rows if patient_id}
+
+    def is_named(self, record: Record) -> bool:
+        """Tell whether a row gives the record's id, so that it may get an image from another job."""
+        return any(key in self.names_under for key in record.ids.filter(site=self.site).values_list("key", flat=True))
+
+    def is_left_empty(self, patient: Patient) -> bool:
+        places = patient.images.values_list("site", "name_key")
+        all_leave = all(site == self.site.pk and name in self.names_with_a_patient for site, name in places)
+        return all_leave and not self.is_named(patient)
+
+    def rename_patient(self, image: Image, row: UploadItem) -> str:
+        """Rename the image's patient if the upload does nothing but give all their images one new id.
+
+        Returns the change in words, or nothing.
+        """
+        patient, new = image.patient, row.patient_id
+        old = image.patient_source_id if new else ""
+        if patient is None or not old or id_key(old) == id_key(new):
+            return ""
+        if not is_free(self.site, "patient", new, self.editor.identities.tombstones) or self.is_named(patient):
+            return ""
+        theirs = set(patient.images.filter(site=self.site, retired=False).values_list("name_key", flat=True))
+        under_new = self.names_under[key_of(self.site.study, "patient", new)]
+        takes_others = self.site.images.filter(name_key__in=under_new - theirs).exclude(patient=None).exists()
+        in_waiting_rows = {id_key(old), id_key(new)} & set(map(id_key, waiting.stated_ids(self.site, "patient")))
+        if not theirs <= under_new or takes_others or in_waiting_rows or self.contradicts(image, row):
+            return ""
+        change_id(patient, self.site, old, new, self.journal.watch_ids)
+        self.editor.identities.patients.known.clear()
+        audit.record(self.site.study, self.editor.user, "patient renamed", patient, after={"site": self.site.name})
+        return f"patient id: {old} → {new} (the same patient, who keeps their values)"
+
+    def contradicts(self, image: Image, row: UploadItem) -> bool:
+        """Tell whether the row replaces other values too, as the row of another person would."""
+        details = without(row.content, [*KINDS, "lesion_in_patient"])
+        with suppress(Refusal):
+            return bool(altering(self.editor.differences(image, merged({"diagnosis": image.diagnosis}, details))))
+        return True
+
+    def adopt(self, image: Image, default: Site) -> None:
+        """Bring an image that arrived with no site to this one. Its ids are taken for this site's ids."""
+        ids = {"patient": image.patient_source_id, "lesion": image.lesion_source_id}
+        self.editor.identities.check_consent(ids)
+        records = [record for record in (image.patient, image.lesion) if record and ids[kind_of(record)]]
+        arriving = [record for record in records if not record.id_at(self.site.pk)]
+        replaced = [record for record in arriving if not self.can_come_along(record, ids[kind_of(record)], default)]
+        replaced = arriving if image.patient in replaced else replaced
+        changes = self.editor.differences(image, {kind_of(record): ids[kind_of(record)] for record in replaced})
+        self.journal.watch(image)
+        image.site = self.site
+        image.save(update_fields=["site"])
+        self.editor.assign(image, changes)
+        for record in records:
+            self.journal.watch_ids(record)
+            if record in replaced:
+                self.succeed(record, getattr(image, kind_of(record)), default)
+                continue
+            if record in arriving:
+                add_id(record, self.site, ids[kind_of(record)])
+                self.editor.identities.directory(record).known.pop(id_key(ids[kind_of(record)]), None)
+            if not record.images.filter(site=default).exists():
+                record.ids.filter(site=default).delete()
+
+    def can_come_along(self, record: Record, text: str, default: Site) -> bool:
+        """A record keeps its images, unless the site has that id already, or another site has taken the record."""
+        return not find_id(self.site, kind_of(record), text) and not record.ids.exclude(site=default).exists()
+
+    def succeed(self, old: Record, new: Record, default: Site) -> None:
+        if old.ids.exclude(site=default).exists():
+            type(old).objects.filter(pk__in=(old.pk, new.pk)).update(pooled=True)
+        else:
+            self.editor.successors[old] = new

@@ -1,0 +1,68 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    dependencies = [('studies', '0006_one_record_for_each_person')]
+
+    operations = [
+        migrations.RemoveConstraint(
+            model_name='lesion',
+            name='lesion_id_unique_in_site',
+        ),
+        migrations.RemoveConstraint(
+            model_name='patient',
+            name='patient_id_unique_in_site',
+        ),
+        migrations.RemoveIndex(
+            model_name='lesion',
+            name='lesion_by_id',
+        ),
+        migrations.RemoveIndex(
+            model_name='patient',
+            name='patient_by_id',
+        ),
+        migrations.RemoveField(
+            model_name='lesion',
+            name='id_key',
+        ),
+        migrations.RemoveField(
+            model_name='lesion',
+            name='link',
+        ),
+        migrations.RemoveField(
+            model_name='lesion',
+            name='site',
+        ),
+        migrations.RemoveField(
+            model_name='lesion',
+            name='source_id',
+        ),
+        migrations.RemoveField(
+            model_name='patient',
+            name='id_key',
+        ),
+        migrations.RemoveField(
+            model_name='patient',
+            name='link',
+        ),
+        migrations.RemoveField(
+            model_name='patient',
+            name='site',
+        ),
+        migrations.RemoveField(
+            model_name='patient',
+            name='source_id',
+        ),
+        migrations.AlterField(
+            model_name='lesion',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='studies.study'),
+        ),
+        migrations.AlterField(
+            model_name='patient',
+            name='study',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='studies.study'),
+        ),
+    ]
