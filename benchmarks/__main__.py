@@ -18,6 +18,7 @@ NAMES = (
     "measurements",
     "models",
     "statistics",
+    "reader_statistics",
     "duplicates",
     "pipeline",
     "scale",

@@ -47,3 +47,16 @@ for name in ("moved2", "gone4"):
 withdraw_patient(user=COMMAND_LINE, site=making.site_of(study, "North"), patient_id="Zzyzx")
 for name in ("typo9", "typo10"):
     edit_image(user=COMMAND_LINE, image=images[name], cells={"patient": "right"})
+
+# And a reader study, whose forms said nothing of what their answers mean.
+study = making.new_study("read")
+kinds = ("melanoma", "actinic keratosis", "nevus")
+files = {f"{n}.png": making.photo(100 + n) for n in range(6)}
+making.ingest(study, files | {"t.csv": making.table(["image", "dx"], *([n, kinds[n % 3]] for n in range(6)))})
+define_variable(user=COMMAND_LINE, study=study, name="mel_subtype", type="yes-no")
+making.freeze(study, "two", borders="none", test_only=True)
+making.freeze(study, "three", positive=(), negative=(), classes=kinds, borders="none", test_only=True)
+for assignment in making.reading(study).assignments.all():
+    number = int(assignment.item.image.source_name) % 3
+    management = "Follow up" if number else "Biopsy or excise"
+    making.answer(assignment, diagnosis=kinds[number], confidence=3, malignancy=7 - 3 * number, management=management)

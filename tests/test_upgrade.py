@@ -113,6 +113,13 @@ def test_the_people_of_release_2_become_one_record_each(tmp_path, by_backup):
         ("erased on withdrawn consent", "open")
     ]
 
+    for cohort, question in (("two", "management"), ("two", "diagnosis+confidence"), ("three", "diagnosis")):
+        accuracies = making.parsed(
+            site.run("export", "read", "reader-accuracy", "--cohort", cohort, "--question", question)
+        )
+        assert {row["value"] for row in accuracies} == {"1.0"} and len(accuracies) >= 8
+    assert "Readers never see it" in site.run("variable", "read", "mel_subtype")
+
     checked = subprocess.run(site.command("verify"), cwd=ROOT, env=site.env, capture_output=True, text=True)
     assert checked.returncode == 1 and checked.stdout.count("has outlived a withdrawal") == 1
     assert "gone4 at South" in checked.stdout
@@ -123,7 +130,7 @@ def test_the_people_of_release_2_become_one_record_each(tmp_path, by_backup):
     site.run("ingest", "pilot", making.write_files(tmp_path / "later", later), "--site", "North")
     assert stored("remark")["next13"] == ("",)
     site.run("undo", "pilot", "1", "--retire")
-    assert site.sql("SELECT CAST(recodes AS TEXT) FROM studies_site") == [("{}",)] * 2
+    assert site.sql("SELECT CAST(recodes AS TEXT) FROM studies_site") == [("{}",)] * 3
 
 
 def test_a_sqlite_home_is_copied_aside_until_its_upgrade_succeeds(old):

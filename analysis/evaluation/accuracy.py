@@ -21,11 +21,11 @@ SUREST = 1e-6  # a probability of 0 or 1 has no log odds
 
 
 def measure_sensitivity(cases: Cases) -> Measured | None:
-    return measure_mean(cases, cases.called, cases.positive)
+    return measure_mean(cases, cases.called, cases.positive & cases.has_calls)
 
 
 def measure_specificity(cases: Cases) -> Measured | None:
-    return measure_mean(cases, ~cases.called, ~cases.positive)
+    return measure_mean(cases, ~cases.called, ~cases.positive & cases.has_calls)
 
 
 def accuracy(cases: Cases) -> dict[str, Estimate]:
@@ -87,8 +87,33 @@ def confusion(cases: Cases) -> Floats:
 def calibration(cases: Cases) -> dict[str, Estimate]:
     """For scores that are probabilities."""
     errors = measure_mean(cases, (cases.scores - cases.positive) ** 2, np.ones_like(cases.positive))
-    figures = {"brier_score": interval(cases, errors), "calibration_slope": calibration_slope(cases)}
+    figures = {
+        "brier_score": interval(cases, errors),
+        "calibration_intercept": calibration_intercept(cases),
+        "calibration_slope": calibration_slope(cases),
+    }
     return {name: estimate for name, estimate in figures.items() if estimate}
+
+
+def calibration_intercept(cases: Cases) -> Estimate | None:
+    """Find the shift of the scores' log odds that makes their mean the share of positives (calibration in the large).
+
+    It is 0 for scores that are right on average, and negative for scores that are too high. The interval is a
+    jackknife's over groups.
+    """
+    if len(np.unique(cases.positive)) < 2:
+        return None
+    odds = scipy.special.logit(cases.scores.clip(SUREST, 1 - SUREST))
+    weights = 1 / np.bincount(cases.images)[cases.images]
+    shift = scipy.optimize.brentq(lambda by: weights @ (cases.positive - scipy.special.expit(odds + by)), -50, 50)
+    fitted = scipy.special.expit(odds + shift)
+    groups = np.unique(cases.groups, return_inverse=True)[1]
+    if not groups.any():
+        return Estimate(shift)
+    pulls = np.bincount(groups, weights * (cases.positive - fitted))
+    bends = np.bincount(groups, weights * fitted * (1 - fitted))
+    margin = critical_value(groups.max()) * float(np.linalg.norm(pulls / (bends.sum() - bends)))
+    return Estimate(shift, shift - margin, shift + margin)
 
 
 def calibration_slope(cases: Cases) -> Estimate | None:

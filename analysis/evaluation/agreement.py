@@ -72,8 +72,10 @@ def krippendorff_alpha(counts: Integers, images: Integers, distances: Floats) ->
 
 
 def complete(counts: Integers) -> Integers:
-    """The rows of the items that have the most answers."""
-    return np.flatnonzero(counts.sum(axis=1) == max(counts.sum(axis=1).max(initial=0), 2))
+    """List the items that have the usual number of answers or more. The usual number is the median, and at least 2."""
+    answers = counts.sum(axis=1)
+    usual = np.median(answers[answers > 1]) if (answers > 1).any() else 2
+    return np.flatnonzero(answers >= usual)
 
 
 def fleiss_kappa(counts: Integers, images: Integers) -> Estimate | None:

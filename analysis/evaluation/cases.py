@@ -41,6 +41,7 @@ class Cases:
     positive: Flags
     scores: Floats
     called: Flags
+    has_calls: bool = True  # False for a score with no threshold
 
     @classmethod
     def of(
@@ -52,10 +53,10 @@ class Cases:
         if design is Design.ONE_TEST_SET:
             scores, cuts = (mean_over_splits(values, tested) for values in (scores, cuts))
         sets, images = np.nonzero(~np.isnan(scores))
-        own = scores[sets, images]
-        return cls(
-            design, test_to_train, sets, images, groups[images], positive[images], own, own >= cuts[sets, images]
-        )
+        values = scores[sets, images]
+        called = values >= cuts[sets, images]
+        has_calls = not np.isnan(thresholds).all()
+        return cls(design, test_to_train, sets, images, groups[images], positive[images], values, called, has_calls)
 
     def among(self, images: Flags) -> "Cases":
         rows = images[self.images]

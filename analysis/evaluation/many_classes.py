@@ -23,8 +23,9 @@ def measure_sensitivities(cases: Cases, classes: Integers) -> dict[int, Measured
 
 
 def balanced_accuracy(cases: Cases, classes: Integers) -> Estimate | None:
-    estimates = [interval(cases, own) for own in measure_sensitivities(cases, classes).values()]
-    return mean_of(*filter(None, estimates)) if estimates else None
+    """Average the classes' sensitivities. Returns None if the cases lack one of the classes."""
+    estimates = [interval(cases, measured) for measured in measure_sensitivities(cases, classes).values()]
+    return mean_of(*filter(None, estimates)) if estimates and len(estimates) == len(np.unique(classes)) else None
 
 
 def measure_balanced_accuracy(cases: Cases, classes: Integers) -> Measured | None:

@@ -9,6 +9,7 @@ import numpy as np
 from studies.cohorts.description import class_names
 from studies.core import diagnoses
 from studies.formats.sections import MISSING, NOT_RECORDED, Table
+from studies.images.variables import built_in, in_order
 from studies.models import Cohort, Variable
 
 Columns: TypeAlias = Mapping[str, list[dict[str, Any]]]  # the frozen details of each column's images
@@ -48,10 +49,11 @@ def table(
             rows.append([f"Known {kind}s", *(f"{len({own[kind] for own in group} - {''}):,}" for group in groups)])
     rows += [*number_rows("Age in years", "age", groups), *number_rows("Size in mm", "size_mm", groups)]
     for key in (*across, "sex", "body_site", "skin_type", "diagnosis"):
-        rows += level_rows(key.replace("_", " ").capitalize(), key, groups)
+        rows += level_rows(key.replace("_", " ").capitalize(), built_in().get(key) or Variable(name=key), groups)
     for variable in frozen:
         label = variable.title + (f" in {variable.unit}" if variable.unit else "")
-        rows += (number_rows if variable.type == Variable.Type.NUMBER else level_rows)(label, variable.name, groups)
+        is_number = variable.type == Variable.Type.NUMBER
+        rows += number_rows(label, variable.name, groups) if is_number else level_rows(label, variable, groups)
     note = "Counts are of images, with their share of the column. A detail that no image has is left out."
     return Table(title, ["Characteristic", "All", *columns], rows, note, detail=True)
 
@@ -71,11 +73,15 @@ def number_rows(title: str, key: str, groups: list[list[dict[str, Any]]]) -> Ite
             yield [f"{title}: {NOT_RECORDED}", *missing]
 
 
-def level_rows(title: str, key: str, groups: list[list[dict[str, Any]]]) -> Iterator[list[str]]:
+def level_rows(title: str, variable: Variable, groups: list[list[dict[str, Any]]]) -> Iterator[list[str]]:
+    key = variable.name
     counts = [Counter(own[key] for own in group) for group in groups]
     common = sorted(counts[0].keys() - {""}, key=lambda level: (-counts[0][level], level))
     shown = common if key == "site" or len(common) <= MOST_LEVELS + 1 else common[:MOST_LEVELS]
-    levels = {level: [level] for level in sorted(shown)} | {"all others": common[len(shown) :], NOT_RECORDED: [""]}
+    levels = {level: [level] for level in in_order(variable, shown)} | {
+        "all others": common[len(shown) :],
+        NOT_RECORDED: [""],
+    }
     for name, own in levels.items():
         if common and any(counts[0][level] for level in own):
             cells = (

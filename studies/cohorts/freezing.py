@@ -16,7 +16,7 @@ from studies.cohorts import inclusion, splits
 from studies.cohorts.exclusions import exclusions
 from studies.cohorts.profile import profile
 from studies.cohorts.recipes import Checked, Recipe, check_recipe
-from studies.core import audit, rights
+from studies.core import audit, diagnoses, rights
 from studies.core.actors import Actor, account_of
 from studies.core.bulk import Rows
 from studies.core.errors import Refusal
@@ -179,7 +179,14 @@ def new_cohort(
     warnings: list[str],
 ) -> Cohort:
     classes = checked.classes
-    two_diagnoses = classes.values if classes.of_diagnoses and len(classes.values) == 2 else [[], []]
+    two_diagnoses: list[list[str]] = [[], []]
+    if classes.of_diagnoses and len(classes.values) == 2:
+        two_diagnoses = [
+            sorted({image.diagnosis for image in members if classes.number(image) == number})
+            if set(values) - diagnoses.tree()
+            else values
+            for number, values in enumerate(classes.values)
+        ]
     shareable = [own for own in variables.in_values(variables.catalog(study)).values() if not own.identifying]
     in_use = {name for image in members for name in variables.known_values(image, shareable)}
     return Cohort(
@@ -188,11 +195,12 @@ def new_cohort(
         positive="|".join(two_diagnoses[0]),
         negative="|".join(two_diagnoses[1]),
         classes=classes.names,
+        class_values=classes.values,
         variables=[own.definition() for own in shareable if own.pk or own.name in in_use],
         borders=checked.recipe.borders,
         seed=checked.recipe.seed,
         recipe=recipe,
-        warnings=warnings + ([inclusion.MIXED] if inclusion.is_mixed(members) else []),
+        warnings=[*warnings, *([inclusion.MIXED] if inclusion.is_mixed(members) else []), *classes.surprises(members)],
         created_by=account_of(user),
     )
 

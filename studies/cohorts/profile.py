@@ -5,6 +5,7 @@ from functools import partial
 
 from studies.cohorts import description
 from studies.cohorts.characteristics import characteristics
+from studies.cohorts.contents import frozen_diagnoses
 from studies.core.summaries import Slot, kept, stamp_of
 from studies.formats.sections import Table, as_text
 from studies.models import Cohort, Split
@@ -29,7 +30,8 @@ def split_table(cohort: Cohort) -> Table:
 
 def profile(cohort: Cohort) -> Profile:
     def work() -> Profile:
-        tables = [description.flow_table(cohort), description.site_table(cohort), split_table(cohort)]
+        tables = [description.flow_table(cohort), *frozen_diagnoses(cohort)]
+        tables += [description.site_table(cohort), split_table(cohort)]
         return Profile(description.describe(cohort), [*map(as_text, tables)], [*map(as_text, characteristics(cohort))])
 
     return kept(Slot(cohort, "profile"), partial(stamp_of, cohort.study), Profile, work)

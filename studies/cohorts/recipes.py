@@ -43,11 +43,18 @@ class Checked:
         return asdict(self.recipe) | {"where": where, "splits": splits, "from_file": from_file}
 
 
+def classes_of(user: Actor, study: Study, recipe: Recipe) -> Classes:
+    if recipe.positive and recipe.classes:
+        raise Refusal("Give either a positive and a negative class, or a list of classes.")
+    terms = [recipe.positive, recipe.negative] if recipe.positive else [(term,) for term in recipe.classes]
+    return resolve_classes(user, study, recipe.class_by, terms)
+
+
 def check_recipe(user: Actor, study: Study, name: str, recipe: Recipe, has_file: bool) -> Checked:
     check_name(name, "a cohort")
     if study.cohorts.filter(name=name).exists():
         raise Refusal(f"The study has a cohort named {name} already, and a cohort never changes. Choose another name.")
-    if bool(recipe.positive) != bool(recipe.negative):
+    if bool(recipe.positive) != bool(recipe.negative) and (recipe.negative or recipe.class_by == Recipe.class_by):
         raise Refusal("Give both a positive and a negative class, or neither for an unlabelled cohort.")
     if not 1 <= recipe.splits <= MOST_SPLITS:
         raise Refusal(f"A cohort has 1 to {MOST_SPLITS} splits.")
@@ -65,8 +72,5 @@ def check_recipe(user: Actor, study: Study, name: str, recipe: Recipe, has_file:
         raise Refusal("A test-only cohort has one split, so it goes with neither a splits file nor splits by site.")
     if recipe.one_per not in ("", *ONE_PER):
         raise Refusal("One image can be taken per lesion or per patient.")
-    if recipe.positive and recipe.classes:
-        raise Refusal("Give either a positive and a negative class, or a list of classes.")
-    terms = [recipe.positive, recipe.negative] if recipe.positive else [(own,) for own in recipe.classes]
-    classes = resolve_classes(user, study, recipe.class_by, terms)
+    classes = classes_of(user, study, recipe)
     return Checked(recipe, classes, rules.parse(user, study, recipe.where, identifying=False))

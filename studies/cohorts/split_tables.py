@@ -36,7 +36,7 @@ def class_key(header: str, classes: Sequence[str]) -> str:
     """A class's column is headed by its name, or by a short form of its diagnosis, such as MEL."""
     names = [header]
     with suppress(Refusal):
-        names.append(diagnoses.class_name("|".join(diagnoses.resolve_class([header]))))
+        names.append(diagnoses.class_name(diagnoses.selection(header)))
     found = next(filter(None, (matching(name, classes) for name in names)), None)
     return f"class {classes.index(found)}" if found and header_key(header) not in OWN_COLUMNS else ""
 

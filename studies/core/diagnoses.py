@@ -3,8 +3,9 @@
 import re
 import tomllib
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import product
 
 from isic_metadata.diagnosis_hierarchical import DiagnosisEnum
 
@@ -12,6 +13,9 @@ from studies.core.errors import Refusal
 
 MELANOMA = "Malignant:Malignant melanocytic proliferations (Melanoma)"
 NEVUS = "Benign:Benign melanocytic proliferations:Nevus"
+METASTASIS = f"{MELANOMA}:Melanoma metastasis"
+SCC = "Squamous cell carcinoma"
+NARROWER = "narrower"
 SHORT_NAMES = {MELANOMA: "Melanoma"}
 
 DOUBT = re.compile(r"[?¿~±≠¬!]|\(\s*[-–−]\s*\)|\+\s*/\s*-|^[-–−]|[-–−]$")
@@ -28,14 +32,29 @@ def tree() -> frozenset[str]:
 
 
 @cache
+def listing() -> dict[str, dict[str, list[str]]]:
+    return tomllib.loads((files("studies.core") / "diagnoses.toml").read_text("utf-8"))
+
+
+@cache
+def paths_by_name() -> dict[str, str]:
+    return {path.rpartition(":")[2]: path for path in tree()}
+
+
+@cache
 def listed_spellings() -> dict[str, dict[str, str]]:
-    """By where they come from."""
-    paths = {path.rpartition(":")[2]: path for path in tree()}
-    sources = tomllib.loads((files("studies.core") / "diagnoses.toml").read_text("utf-8"))
+    """List the spellings that the tree lacks, by where they come from."""
     return {
-        source: {spelling(text): paths[name] for name, texts in names.items() for text in texts}
-        for source, names in sources.items()
+        source: {spelling(text): paths_by_name()[name] for name, texts in names.items() for text in texts}
+        for source, names in listing().items()
+        if source != NARROWER
     }
+
+
+@cache
+def narrower_wordings() -> dict[str, str]:
+    """List the spellings that mean less than the diagnosis they are stored as, by their words."""
+    return {words_of(wording): wording for wording in listing()[NARROWER]}
 
 
 def older_spellings() -> dict[str, str]:
@@ -50,6 +69,7 @@ def spellings() -> dict[str, str]:
     return found | {text: path for own in listed_spellings().values() for text, path in own.items()}
 
 
+@lru_cache(4096)
 def words_of(text: str) -> str:
     """`dermal naevi` has the words of `Nevus, NOS, Dermal`."""
     words = re.sub(r"\bna?ev(us|i)\b", "nevus", spelling(text)).split()
@@ -79,12 +99,38 @@ def resolve(text: str) -> str:
     raise Refusal(f"{text[:100]!r} is not a diagnosis in ISIC's tree. Use a name such as melanoma, nevus or bcc.")
 
 
-def resolve_class(terms: Iterable[str]) -> list[str]:
-    """The subtrees that make up a cohort's class."""
-    paths = {resolve(term) for term in terms}
-    if (scc := spellings()["scc"]) in paths:  # the tree has no one node for it
-        paths |= {path for path in tree() if path.startswith(scc.removesuffix(", NOS")) and path.count(":") == 2}
-    return sorted(paths)
+def subtrees(text: str) -> list[str]:
+    """List the paths that a name stands for. The tree has no one node for all squamous cell carcinomas."""
+    if text in tree():
+        return [text]
+    if spelling(text) in ("scc", spelling(SCC)):
+        return sorted(path for name, path in paths_by_name().items() if name.startswith(SCC) and path.count(":") == 2)
+    return [path] if (path := find(text)) else []
+
+
+def selection(text: str) -> list[str]:
+    """Read a class or a rule's value as paths in the tree, or as a site's wording where paths would be wider."""
+    resolve(text)
+    return [wording] if (wording := narrower_wordings().get(words_of(text))) else subtrees(text)
+
+
+def paths_selected(selected: str) -> list[str]:
+    """List the subtrees that a path or a wording takes in whole."""
+    return (
+        [selected] if selected in tree() else [paths_by_name()[name] for name in listing()[NARROWER].get(selected, ())]
+    )
+
+
+def is_selected(selected: str, diagnosis: str, wording: str) -> bool:
+    """Tell whether a path or a wording takes in an image, given the image's diagnosis and how its site wrote it."""
+    if any(within(diagnosis, path) for path in paths_selected(selected)):
+        return True
+    return selected not in tree() and words_of(wording) == words_of(selected) and find(selected) in ("", diagnosis)
+
+
+def overlap(first: Iterable[str], second: Iterable[str]) -> bool:
+    """Tell whether two sets of subtrees share a diagnosis."""
+    return any(within(a, b) or within(b, a) for a, b in product(first, second))
 
 
 def within(path: str, ancestor: str) -> bool:
@@ -98,12 +144,12 @@ def has_keratoses(paths: str) -> bool:
 
 
 def name(path: str) -> str:
-    return SHORT_NAMES.get(path, path.rpartition(":")[2])
+    """Give a path's short name. A wording is its own name."""
+    return SHORT_NAMES.get(path, path.rpartition(":")[2]) if path in tree() else path
 
 
-def class_name(paths: str) -> str:
-    """For a class stored as paths joined by `|`."""
-    return " or ".join(name(path) for path in paths.split("|"))
+def class_name(selected: Iterable[str]) -> str:
+    return " or ".join(map(name, selected))
 
 
 def spelled(path: str) -> str:

@@ -13,7 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 PERMITS = "studies_erasurepermit"
 FROZEN_COLUMNS = {
     "studies_border": "image_id, kind, source, name, version, mask, area, drawing, author_id",
-    "studies_cohort": "positive, negative, classes, variables, borders, seed, recipe",
+    "studies_cohort": "positive, negative, classes, class_values, variables, borders, seed, recipe",
     "studies_cohortmember": (
         "cohort_id, image_id, code, pixel_hash, class_number, label, group_number, metadata, border_id"
     ),

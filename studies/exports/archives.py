@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from django.template.loader import render_to_string
 
 from studies.cohorts import description as cohort_report
 from studies.cohorts.characteristics import characteristics
+from studies.cohorts.contents import frozen_diagnoses
 from studies.core import access, storage
 from studies.core.errors import Refusal
 from studies.core.paging import paged
@@ -109,12 +111,13 @@ def manuscript(query: Query) -> Iterator[bytes]:
         tables["summary"] = result_tables.summary(query)
         tables |= {} if context.method.image_score else {"predictions": result_tables.predictions(query)}
     results = report_sections(context, choices)
-    leads = [part for part in results if isinstance(part, sections.Note) and part.lead]
+    leads = list(takewhile(lambda part: isinstance(part, sections.Note), results))
     tested = testing(context, choices)
     flow = [cohort_report.flow_diagram(run, tested), cohort_report.flow_table(run.cohort, run, tested)]
     parts: list[Any] = [
         *leads,
         *flow,
+        *frozen_diagnoses(run.cohort),
         *characteristics(run.cohort),
         *results[len(leads) :],
         attribution_table(context),

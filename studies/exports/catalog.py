@@ -26,7 +26,7 @@ from studies.runs.comparison import parse_choice
 
 OF_A_COHORT = ("cohort", "run")
 OF_A_RESULT = (*OF_A_COHORT, "series")
-OF_READERS = (*OF_A_COHORT, "round", "question")
+OF_READERS = (*OF_A_COHORT, "round", "question", "cut")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ EXPORTS = {
     "answers": Export(reader_tables.answers, ("round",), needs="round"),
     "reader-agreement": Export(reader_tables.overall_agreement, ("round",), needs="round"),
     "reader-pairs": Export(reader_tables.reader_pairs, ("round",), needs="round"),
-    "reader-accuracy": Export(reader_tables.reader_accuracy, ("round", "cohort", "question"), needs="round"),
+    "reader-accuracy": Export(reader_tables.reader_accuracy, ("round", "cohort", "question", "cut"), needs="round"),
     "mrmc": Export(reader_tables.mrmc, OF_READERS, needs="round"),
     "reader-report": Export(reader_tables.manuscript, OF_READERS, is_archive=True, needs="round"),
     "audit": Export(study_tables.audit, ("audit_filters",), rights.OWNERS),

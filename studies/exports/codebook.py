@@ -51,7 +51,8 @@ BY_TABLE = {
     },
     "summary": {
         "group": "all, or a subgroup.",
-        "metric": "What is estimated. PPV and NPV hold at the group's prevalence.",
+        "metric": "What is estimated. PPV and NPV hold at the group's prevalence."
+        " `calibration_intercept` is 0 where the scores are right on average, and negative where they are too high.",
         "value": "The estimate. Rates are fractions.",
         "low": "The lower end of its 95% interval.",
         "high": "The upper end of its 95% interval.",

@@ -18,13 +18,14 @@ class Query:
     upload: Upload | None = None
     model: TrainedModel | None = None
     question: str = ""  # of the round's form
+    cut: str = ""  # the lowest answer to it that is a positive call
     series: int | None = None  # which of the run's results; None for the main one
     compared: Sequence[tuple[Run, int | None]] = ()  # with `run`
     wide: bool = False
     splits: Sequence[int] = ()
     features: Sequence[str] = ()
     images: Sequence[str] = ()
-    setting: dict[str, str] = field(default_factory=dict)
+    setting: dict[str, list[str]] = field(default_factory=dict)
     where: Sequence[str] = ()  # rules, for `images` and `measurements`
     variables: Sequence[str] = ()  # for `release`
     share_alike: bool = False  # for `release`
@@ -33,7 +34,7 @@ class Query:
     def given(self) -> dict[str, str]:
         """The parts that narrow or shape the export, each with a few words for it."""
         words = {
-            **{part: f"a {part}" for part in ("cohort", "run", "round", "model", "question")},
+            **{part: f"a {part}" for part in ("cohort", "run", "round", "model", "question", "cut")},
             **{part: f"a filter on {part}" for part in ("splits", "features", "images", "setting")},
             "series": "a choice of result",
             "compared": "more than one run",

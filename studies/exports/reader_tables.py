@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from django.utils.text import slugify
 
@@ -15,7 +16,10 @@ from studies.formats.table import Table, from_rows
 from studies.grading import agreement
 from studies.grading.readings import Readings
 from studies.readers import report
-from studies.readers.performance import Performance
+from studies.readers.meanings import usual_meaning
+from studies.readers.performance import Performance, planned_truth
+
+MEANING_COLUMNS: dict[str, type] = {"question": str, "cut": str, "positive": str}
 
 
 def readings_of(query: Query) -> Readings:
@@ -27,10 +31,22 @@ def readings_of(query: Query) -> Readings:
 
 def performance_of(query: Query) -> Performance:
     readings = readings_of(query)
-    planned = query.study.cohorts.filter(name=readings.round.plan.get("cohort", "")).first()
-    if (cohort := query.cohort or planned) is None:
+    if (
+        cohort := query.cohort or planned_truth(readings.round)[0] or (query.run.cohort if query.run else None)
+    ) is None:
         raise Refusal("Name the cohort whose classes are the truth.")
-    return Performance(readings, cohort, query.question, query.run)
+    return Performance(readings, cohort, query.question, query.run, query.cut)
+
+
+def planned_performance(query: Query) -> Performance | None:
+    """Judge the round as its page does at first, if it has a cohort and a question that declares its meaning."""
+    readings = readings_of(query)
+    cohort, run = planned_truth(readings.round)
+    return Performance(readings, cohort, "", run) if cohort and usual_meaning(readings.form, cohort) else None
+
+
+def meaning_cells(judged: Performance) -> list[str]:
+    return [judged.meaning.name, judged.meaning.cut, judged.cohort.classes[0] if judged.cohort.has_two_classes else ""]
 
 
 def with_bounds(*names: str) -> dict[str, type]:
@@ -81,33 +97,56 @@ def reader_pairs(query: Query) -> Table:
 
 
 def reader_accuracy(query: Query) -> Table:
+    judged = performance_of(query)
     rows = [
-        [own.reader, own.arm, metric, *bounded(found), own.answered, own.missing]
-        for own in performance_of(query).accuracies
-        for metric, found in own.figures.items()
+        [
+            accuracy.reader,
+            accuracy.arm,
+            metric,
+            *bounded(found),
+            accuracy.answered,
+            accuracy.missing,
+            *meaning_cells(judged),
+        ]
+        for accuracy in judged.accuracies
+        for metric, found in accuracy.figures.items()
     ]
     numbers = dict.fromkeys(("value", "low", "high"), float)
-    return from_rows({"reader": str, "arm": str, "metric": str, **numbers, "answered": int, "missing": int}, rows)
+    counts = {"answered": int, "missing": int}
+    return from_rows({"reader": str, "arm": str, "metric": str, **numbers, **counts, **MEANING_COLUMNS}, rows)
 
 
 def mrmc(query: Query) -> Table:
-    fields = ("value", "low", "high", "f", "df", "p")
+    judged = performance_of(query)
+    if judged.why_not_compared or not judged.comparisons:
+        raise Refusal(judged.why_not_compared or f"{query.round} has one arm. Name a run to compare its readers with.")
+    test = ("low", "high", "f", "df", "p")
     rows = [
-        [own.first, own.second, *(getattr(own.found, name, None) for name in (*fields, "readers")), own.missing]
-        for own in performance_of(query).comparisons()
+        [
+            *(compared.first, compared.second),
+            *(getattr(compared.found, name, None) for name in ("value", *test, "readers")),
+            *(compared.missing, compared.metric, compared.holm_p),
+            *(getattr(compared.found, name, None) for name in ("first", "second")),
+            *meaning_cells(judged),
+        ]
+        for compared in judged.comparisons
     ]
-    if not rows:
-        raise Refusal(f"{query.round} has one arm. Name a run to compare its readers with.")
-    numbers = dict.fromkeys(("difference", *fields[1:]), float)
-    return from_rows({"arm_a": str, "arm_b": str, **numbers, "readers": int, "missing": int}, rows)
+    columns: dict[str, type] = {"arm_a": str, "arm_b": str, **dict.fromkeys(("difference", *test), float)}
+    columns |= {"readers": int, "missing": int, "metric": str, "holm_p": float, "value_a": float, "value_b": float}
+    return from_rows(columns | MEANING_COLUMNS, rows)
 
 
 def manuscript(query: Query) -> Iterator[bytes]:
-    judged = performance_of(query) if query.question or query.cohort or query.run else None
+    judged = (
+        performance_of(query)
+        if query.question or query.cohort or query.run or query.cut
+        else planned_performance(query)
+    )
     readings = judged.readings if judged else readings_of(query)
     tables = {"answers": answers, "reader-agreement": overall_agreement, "reader-pairs": reader_pairs}
     if judged:
-        is_compared = judged.cohort.has_two_classes and (judged.run or len(readings.arms) > 1)
+        query = replace(query, cohort=judged.cohort, run=judged.run)
+        is_compared = judged.comparisons and not judged.why_not_compared
         tables |= {"reader-accuracy": reader_accuracy} | ({"mrmc": mrmc} if is_compared else {})
     page = {"round": readings.round, "study": query.study, "paragraph": report.methods_paragraph(readings)}
     parts = report_files("reports/readers.html", page, report.sections(readings.round, judged))

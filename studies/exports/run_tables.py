@@ -47,24 +47,37 @@ def same_value(value: Any, text: str) -> bool:
 def chosen_columns(query: Query) -> dict[int, Column]:
     """The run's columns that pass the filters, by position. A value that holds for all splits passes any split."""
     columns = [Column(*column) for column in finished_run(query).columns]
+    run = finished_run(query)
+    if unknown_splits := set(query.splits) - set(run.cohort.splits.values_list("number", flat=True)):
+        raise Refusal(f"The run has no split {min(unknown_splits)}. They go from 1 to {run.cohort.splits.count()}.")
     for what, asked, known in (
         ("feature", query.features, {column.feature for column in columns}),
         ("setting", query.setting, {key for column in columns for key in column.setting}),
     ):
         if unknown := [name for name in asked if name not in known]:
             raise Refusal(f"The run has no {what} {unknown[0][:100]!r}. It has: {', '.join(sorted(known)) or 'none'}.")
+    for key, texts in query.setting.items():
+        values = dict.fromkeys(column.setting[key] for column in columns if key in column.setting)
+        if unknown := [text for text in texts if not any(same_value(value, text) for value in values)]:
+            raise Refusal(f"The run has no {key} of {unknown[0][:100]!r}. It has: {', '.join(map(str, values))}.")
     return {
         index: column
         for index, column in enumerate(columns)
         if (not query.splits or column.split in (None, *query.splits))
         and (not query.features or column.feature in query.features)
-        and all(same_value(column.setting.get(key), text) for key, text in query.setting.items())
+        and all(
+            any(same_value(column.setting.get(key), text) for text in texts) for key, texts in query.setting.items()
+        )
     }
 
 
 def scored_results(query: Query) -> QuerySet[FeatureResult]:
-    results = finished_run(query).results.filter(vector__isnull=False)
-    return results.filter(member__code__in=query.images) if query.images else results
+    results = finished_run(query).results.all()
+    if codes := {code.upper() for code in query.images}:
+        results = results.filter(member__code__in=codes)
+        if unknown := codes - set(results.values_list("member__code", flat=True)):
+            raise Refusal(f"The run has no image {min(unknown)[:100]!r}. Name images by their issued codes.")
+    return results.filter(vector__isnull=False)
 
 
 def features(query: Query) -> Table:

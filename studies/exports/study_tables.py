@@ -123,11 +123,16 @@ def variable_table(query: Query) -> Table:
     if doubt_column(listed):
         listed.append(rules.DOUBT)
     rows = (
-        [own.name, own.title, own.type, own.of, own.unit, own.low, own.high, " | ".join(own.options), int(own.required)]
-        for own in listed
+        [
+            *(variable.name, variable.title, variable.type, variable.of, variable.unit, variable.low, variable.high),
+            *(" | ".join(variable.options), int(variable.required)),
+            *(int(variable.ordered), variable.positive, int(variable.tells_truth)),
+        ]
+        for variable in listed
     )
     texts = dict.fromkeys(("name", "label", "type", "of", "unit"), str)
-    return from_rows(texts | {"low": float, "high": float, "choices": str, "required": int}, rows)
+    meanings = {"ordered": int, "positive": str, "tells_truth": int}
+    return from_rows(texts | {"low": float, "high": float, "choices": str, "required": int, **meanings}, rows)
 
 
 def split_rows(cohort: Cohort, *, with_withheld: bool) -> Iterator[tuple[int, str, str]]:

@@ -1,6 +1,6 @@
 """The parts that a report is made of. `templates/reports/section.html` shows them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -48,6 +48,12 @@ class Gallery:
     """Each image's code and caption."""
     note: str = ""
     about: str = ""
+    splits: Mapping[str, int] = field(default_factory=dict)
+    """By code, the split that an image opens on, where that is not the one that the page shows."""
+
+    @property
+    def entries(self) -> list[tuple[str, str, int | None]]:
+        return [(code, caption, self.splits.get(code)) for code, caption in self.images]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,14 @@ def definition(round_: Round, question: Question, used: set[str]) -> dict[str, A
     kind = Variable.Type.NUMBER if question.is_numeric else Variable.Type.CHOICE if question.choices else question.type
     choices = [own.value for own in question.choices if own.value in used]
     label = f"Consensus of {round_} on {question.name}"
-    return {"type": kind, "choices": choices, "label": label, "consensus_of": f"{round_}/{question.name}"}
+    ordered = question.ordered and bool(choices)
+    return {
+        "type": kind,
+        "choices": choices,
+        "ordered": ordered,
+        "label": label,
+        "consensus_of": f"{round_}/{question.name}",
+    }
 
 
 @transaction.atomic

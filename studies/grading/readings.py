@@ -59,6 +59,9 @@ class Readings:
     def readers(self) -> list[str]:
         return sorted({own.reader for own in self.cases})
 
+    def labeled(self, name: str, arm: str) -> str:
+        return f"{name} ({arm})" if len(self.arms) > 1 else name
+
     def answering(self, question: Question, arm: str) -> list[Reading]:
         """Those that answer it, and do not abstain."""
         left_out = {"", *(own.value for own in question.choices if own.abstains)}

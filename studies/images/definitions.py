@@ -92,6 +92,10 @@ def check(variable: Variable, known: variables.Catalog) -> None:
     choices = variable.choices
     if len({own.casefold() for own in choices}) < len(choices) or not all(0 < len(own) <= 200 for own in choices):
         raise Refusal("The choices have to differ, and have 1 to 200 characters each.")
+    if variable.ordered and variable.type != Type.CHOICE:
+        raise Refusal("Only a variable of the type choice can be ordered.")
+    if variable.positive and (len(choices) != 2 or variable.positive not in choices):
+        raise Refusal("A positive choice is one of the variable's two choices, spelled as it is there.")
     if confusing := confusing_codes(variable.codes, choices):
         raise Refusal(f"{confusing[0]} would be both a choice, and the code of another.")
     if variable.type == Type.DATE and variable.of == Of.IMAGE and LIFE_EVENT.search(variable.name):
@@ -152,8 +156,12 @@ def define_variable(*, user: Actor, study: Study, name: str, seen: Seen = None, 
     if seen is not None and dict(seen) != before:
         raise Conflict(f"Nothing was saved: {name} exists, and is not as this page showed it. Open it anew.")
     if standard:
-        if details.keys() - {"codes", "required"}:
-            raise Refusal(f"{name} is built in. Only whether it is required, and its codes, can be set.")
+        if details.keys() - {"codes", "required", "tells_truth"}:
+            raise Refusal(
+                f"{name} is built in. You can set only its codes, and whether it is required or tells the truth."
+            )
+        if standard.tells_truth and details.get("tells_truth") is False:
+            raise Refusal(f"{name} comes from pathology, so readers never see it.")
     else:
         check(new, known)
         if old:

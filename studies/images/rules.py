@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import ge, gt, le, lt
 from typing import Any
 
 from django.db.models import BooleanField, Case, F, FloatField, Q, QuerySet, Subquery, TextField, Value, When, lookups
@@ -32,6 +33,7 @@ ORDERED = {
     ">": lookups.GreaterThan,
     ">=": lookups.GreaterThanOrEqual,
 }
+COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 LISTS = ("in", "not in")
 PRESENCE = ("is known", "is missing")
 OPERATORS = ("=", "!=", *ORDERED, *LISTS, *PRESENCE)
@@ -64,6 +66,22 @@ def expression(study: Study, variable: Variable) -> Any:
     return Case(When(study=study.pk, then=Cast(text, FloatField()))) if variable.type == Type.NUMBER else text
 
 
+def has_diagnosis(images: QuerySet[Image], selected: Sequence[str]) -> Q:
+    """Build the condition for those of the images that any of the paths or wordings takes in."""
+    paths = [path for term in selected for path in diagnoses.paths_selected(term)]
+    condition = Q(diagnosis__in=paths)
+    for path in paths:
+        condition |= Q(diagnosis__startswith=f"{path}:")
+    if wordings := [term for term in selected if term not in diagnoses.tree()]:
+        written = stored_text("values", variables.WORDING)
+        for diagnosis, text in images.order_by().values_list("diagnosis", written).distinct():
+            if text and any(diagnoses.is_selected(wording, diagnosis, text) for wording in wordings):
+                condition |= Q(
+                    lookups.Exact(Coalesce(written, Value(""), output_field=TextField()), text), diagnosis=diagnosis
+                )
+    return condition
+
+
 @dataclass(frozen=True)
 class Rule:
     study: Study
@@ -81,12 +99,17 @@ class Rule:
         value = expression(self.study, self.variable)
         if self.operator in PRESENCE:
             return Q(lookups.IsNull(value, self.operator == "is missing"))
+        if self.operator in ORDERED and self.variable.ordered:
+            place = self.variable.choices.index(self.values[0])
+            compare = COMPARISONS[self.operator]
+            meeting = [choice for number, choice in enumerate(self.variable.choices) if compare(number, place)]
+            return Q(lookups.In(value, meeting or [""]))
         if self.operator in ORDERED:
             return Q(ORDERED[self.operator](value, self.values[0]))
         listed = Q(lookups.In(value, self.values))
-        for path in self.values if self.variable.name == "diagnosis" else ():
-            listed |= Q(lookups.StartsWith(value, f"{path}:"))
-        return listed if self.operator in ("=", "in") else ~listed
+        if self.variable.name == "diagnosis":
+            listed = has_diagnosis(self.study.images.all(), self.values)
+        return listed if self.operator in ("=", "in") else ~listed & ~self.missing()
 
 
 def as_text(rule: StoredRule) -> str:
@@ -143,7 +166,7 @@ def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
         instead = f" Use {name}{DAYS}." if name + DAYS in known else ""
         raise Refusal(f"{name} could identify a patient, so nothing that an analyst sees may depend on it.{instead}")
     variable = known.get(name) or measurement(name) or variables.find(known, name)
-    if operator in ORDERED and variable.type not in (Type.NUMBER, Type.DATE):
+    if operator in ORDERED and variable.type not in (Type.NUMBER, Type.DATE) and not variable.ordered:
         raise Refusal(f"{name} has no order. Use = or in.")
     texts = next(csv.reader([rest], skipinitialspace=True), []) if operator in LISTS else [rest.strip("\"'")]
     texts = [own.strip() for own in texts if own.strip()]
@@ -154,7 +177,7 @@ def parse_one(study: Study, known: variables.Catalog, text: str) -> Rule:
 
 def read_values(variable: Variable, text: str) -> list[Any]:
     if variable.name == "diagnosis":
-        return diagnoses.resolve_class([text])
+        return diagnoses.selection(text)
     if variable.name == "site":
         if found := [name for name in variable.choices if site_key(name) == site_key(text)]:
             return found
@@ -162,9 +185,11 @@ def read_values(variable: Variable, text: str) -> list[Any]:
     return [cells.read(variable, text, in_range=False)]
 
 
-def narrow(user: Actor, study: Study, images: QuerySet[Image], texts: Iterable[str]) -> QuerySet[Image]:
+def narrow(
+    user: Actor, study: Study, images: QuerySet[Image], texts: Iterable[str], *, identifying: bool = True
+) -> QuerySet[Image]:
     """A rule on a date or a text finds only images whose site is the user's own."""
-    for rule in parse(user, study, texts):
+    for rule in parse(user, study, texts, identifying=identifying):
         images = images.filter(rule.met())
         if rule.variable.identifying:
             images = images.filter(site__in=rights.own_sites(user))

@@ -1,5 +1,6 @@
 """A study's variables: the built-in ones, ISIC's standard fields, and its own."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cache
@@ -20,6 +21,7 @@ CONSENT = "publication_consent"
 DAYS = "_days"
 VALUE_PREFIX = "value:"  # of a variable among the fields of a `Change`
 DERMOSCOPIC = "dermoscopic"
+FROM_PATHOLOGY = ("diagnosis", WORDING, "diagnosis_confirm_type", "mel_thick_mm", "mel_mitotic_index", "mel_ulcer")
 HAM10000_CONFIRMATIONS = {
     "histo": "histopathology",
     "follow_up": "serial imaging showing no change",
@@ -56,7 +58,7 @@ def built_in() -> Catalog:
         in_column("age", Type.NUMBER, unit="years"),
         in_column("sex", Type.CHOICE, choices=list(Image.Sex.values)),
         in_column("body_site", Type.TEXT),
-        in_column("skin_type", Type.CHOICE, choices=list(Image.SKIN_TYPES)),
+        in_column("skin_type", Type.CHOICE, choices=list(Image.SKIN_TYPES), ordered=True),
         in_column("size_mm", Type.NUMBER, "Size in mm"),
         in_column("license", Type.TEXT),
         in_column("attribution", Type.TEXT),
@@ -65,7 +67,7 @@ def built_in() -> Catalog:
         choice("dermoscopic_type", "Dermoscopic type", isic.DermoscopicTypeEnum),
         choice("diagnosis_confirm_type", "Confirmed by", isic.DiagnosisConfirmTypeEnum, codes=HAM10000_CONFIRMATIONS),
         Variable(name="mel_thick_mm", type=Type.NUMBER, label="Breslow thickness", unit="mm", low=0, high=999),
-        choice("mel_mitotic_index", "Mitotic index", isic.MelMitoticIndexEnum),
+        choice("mel_mitotic_index", "Mitotic index", isic.MelMitoticIndexEnum, ordered=True),
         *(Variable(name=name, type=Type.YES_NO, label=label) for name, label in answers.items()),
         Variable(name="acquisition_day", type=Type.NUMBER, label="Acquisition day"),
         choice("image_manipulation", "Image manipulation", isic.ImageManipulationEnum),
@@ -74,6 +76,8 @@ def built_in() -> Catalog:
         Variable(name="rcm_case_id", type=Type.TEXT, label="Confocal case id"),
         Variable(name=CONSENT, type=Type.YES_NO, label="The patient permits publication"),
     ]
+    for variable in listed:
+        variable.tells_truth = variable.name in FROM_PATHOLOGY
     return {variable.name: variable for variable in listed}
 
 
@@ -82,6 +86,7 @@ def days_of(date: Variable) -> Variable:
         name=date.name + DAYS, type=Type.NUMBER, label=f"{date.title}, from the first visit", unit="days"
     )
     variable.computed = True
+    variable.tells_truth = date.tells_truth
     return variable
 
 
@@ -93,6 +98,7 @@ def catalog(study: Study, proposed: Iterable[Mapping[str, Any]] = ()) -> Catalog
             found[own.name] = adapted = copy(standard)
             adapted.codes = standard.codes | own.codes
             adapted.required = own.required
+            adapted.tells_truth = standard.tells_truth or own.tells_truth
         else:
             found[own.name] = own
             if own.type == Type.DATE:
@@ -143,6 +149,23 @@ def known_values(image: Image, variables: Iterable[Variable]) -> dict[str, Any]:
     return {own.name: value for own in variables if (value := value_of(image, own)) is not None}
 
 
+def in_natural_order(choices: Iterable[str]) -> list[str]:
+    """Sort choices by the numbers in them, so that `<20` comes before `20-50`, and that before `>50`."""
+
+    def key(choice: str) -> tuple[Any, ...]:
+        side = {"<": -1, "≤": -1, ">": 1, "≥": 1}.get(choice[:1], 0)
+        words, *numbers = re.split(r"(\d+(?:\.\d+)?)", choice.lstrip("<≤>≥= ").casefold())
+        return words, float(numbers[0]) if numbers else 0, side, choice
+
+    return sorted(choices, key=key)
+
+
+def in_order(variable: Variable, values: Iterable[str]) -> list[str]:
+    """Sort values as an ordered variable lists its choices, and any others naturally."""
+    places = {choice: place for place, choice in enumerate(variable.choices)} if variable.ordered else {}
+    return sorted(in_natural_order(values), key=lambda value: places.get(value, len(places)))
+
+
 def as_text(value: Any) -> str:
     return f"{value:.15g}" if isinstance(value, float | int) else value or ""
 
@@ -153,5 +176,9 @@ def meaning(variable: Variable) -> str:
     if variable.of != Of.IMAGE:
         parts.append(f"Of the {variable.of}")
     if variable.options:
-        parts.append(f"One of: {'; '.join(variable.options)}")
+        parts.append(f"One of{', in rising order' if variable.ordered else ''}: {'; '.join(variable.options)}")
+    if variable.positive:
+        parts.append(f"The positive class is {variable.positive}")
+    if variable.tells_truth:
+        parts.append("Readers never see it")
     return ". ".join(parts) + "."

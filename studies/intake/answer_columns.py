@@ -9,15 +9,17 @@ from typing import Any
 from studies.core import diagnoses
 from studies.core.errors import Refusal
 from studies.formats.sheets import Sheet
-from studies.grading.forms.questions import NONE, OWN_COLUMNS, Question
+from studies.grading.forms.questions import CALLS, NONE, OWN_COLUMNS, Question
 from studies.grading.forms.values import read_text
 from studies.images.cells import fits
 from studies.images.columns import header_key, is_blank
 from studies.images.definitions import name_for
+from studies.images.variables import in_natural_order
 
 NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "lesion", "name", "date"}
 NO_QUESTION |= {"age", "sex", "body_site", "id"}
 ABSTENTION = re.compile(r"\?+|unsure|uncertain|not sure|(don.?t|do not) know|(cannot|can.?t)( \w+)?", re.IGNORECASE)
+CONFIDENCE = re.compile(r"confiden|certain|(^|_)conf($|_)")
 MOST_CHOICES = 20
 PURPOSE = "purpose"  # in our own table of answers
 
@@ -45,7 +47,17 @@ def question_columns(
             raise Refusal(f"Two columns answer {name}. Remove or rename one.")
         if name or header_key(header) == PURPOSE:
             columns[index] = name or PURPOSE
+    kinds = {name: question.type for name, question in asked.items()}
+    kinds |= {question["name"]: question["type"] for question in new_questions}
+    for question in new_questions:
+        if question["type"] == "number" and CONFIDENCE.search(question["name"]) and (call := the_call(kinds)):
+            question["confidence_in"] = call
     return columns, new_questions
+
+
+def the_call(kinds: Mapping[str, str]) -> str:
+    """Name the question that a column of confidence is about: the first diagnosis, or else the first other call."""
+    return next((name for wanted in CALLS for name, kind in kinds.items() if kind == wanted), "")
 
 
 def as_choice(text: str) -> dict[str, Any]:
@@ -68,12 +80,14 @@ def likely_question(name: str, header: str, cells: list[str]) -> dict[str, Any] 
     if shares[likeliest] >= 0.9:
         return about | {"type": likeliest}
     if all(paths := [diagnoses.find(text) for text in distinct[:200]]) and len(set(paths)) <= 50 >= len(distinct) / 4:
-        names = sorted({diagnoses.spelled(path) for path in paths})
+        is_any_scc = [len(diagnoses.subtrees(text)) > 1 for text in distinct[:200]]
+        pairs = zip(paths, is_any_scc, strict=True)
+        names = sorted({diagnoses.SCC if is_wide else diagnoses.spelled(path) for path, is_wide in pairs})
         return about | {"type": "diagnosis", "choices": [{"value": own} for own in names]}
     if len(distinct) <= min(MOST_CHOICES, len(cells) / 2) and all(
         len(text) <= 60 and text.isprintable() for text in distinct
     ):
-        return about | {"type": "choice", "choices": [as_choice(own) for own in sorted(distinct)]}
+        return about | {"type": "choice", "choices": [as_choice(own) for own in in_natural_order(distinct)]}
     return about | {"type": likeliest} if shares[likeliest] > 0.5 else None
 
 

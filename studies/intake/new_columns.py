@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from studies.core import diagnoses
 from studies.core.errors import Refusal
 from studies.images import cells, definitions
 from studies.images.columns import header_key, is_blank
-from studies.images.variables import Type
+from studies.images.variables import Type, in_natural_order
 from studies.intake.forgetting import held_tables
 from studies.intake.public_sets import likely_headers
 from studies.intake.reading import received
@@ -91,7 +92,9 @@ def propose(upload: Upload, keep: Mapping[str, Mapping[str, str]]) -> None:
                 f"No unknown column is headed {column!r}. There are: {', '.join(upload.unknown_columns) or 'none'}."
             )
         kind = wishes.get("type") or offer.likely_type
-        details: dict[str, Any] = {"choices": sorted(offer.texts)} if kind == Type.CHOICE else {}
+        details: dict[str, Any] = {}
+        if kind == Type.CHOICE:
+            details = {"choices": in_natural_order(offer.texts), "tells_truth": all(map(diagnoses.find, offer.texts))}
         variable = Variable(name=definitions.name_for(offer.column), label=offer.column, type=kind, **details)
         variable.of = wishes.get("of") or offer.likely_level
         upload.column_map[offer.column] = variable.name

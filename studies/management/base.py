@@ -1,6 +1,7 @@
 """What all commands share."""
 
 import sys
+from argparse import Action, ArgumentParser, Namespace
 from typing import Any, TypeVar
 
 from django.core.management.base import BaseCommand, CommandError
@@ -22,11 +23,25 @@ DJANGO_OPTIONS = {
 }
 
 
+class StoreOnce(Action):
+    """Stores an option's value. argparse would let a second value replace the first without a word."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        given = vars(namespace).setdefault("given_options", {})
+        if given.setdefault(self.dest, values) != values:
+            parser.error(f"{option} takes one value, and was given twice. Choose one.")
+        setattr(namespace, self.dest, values)
+
+
 class PlainCommand(BaseCommand):
     """Turns a refusal into a plain message, and keeps stdout for data."""
 
     requires_system_checks = []  # they import every view, which would slow each command's start
     suppressed_base_arguments = DJANGO_OPTIONS
+
+    def add_base_argument(self, parser: Any, *args: Any, **kwargs: Any) -> None:
+        parser.register("action", None, StoreOnce)  # here, since Django has no other hook before `add_arguments`
+        super().add_base_argument(parser, *args, **kwargs)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:

@@ -22,6 +22,9 @@ class Cohort(models.Model):
     )
     negative = models.TextField(blank=True)
     classes = SchemaField(list[str], default=list, help_text="Their names. Of two, the first is the positive one.")
+    class_values = SchemaField(
+        list[list[str]], default=list, help_text="Each class's paths in ISIC's tree, wordings, or choices."
+    )
     variables = SchemaField(list[schemas.Definition], default=list, help_text="Those that its members have values of.")
     borders = models.CharField(max_length=60)
     seed = models.PositiveIntegerField()
@@ -50,6 +53,10 @@ class Cohort(models.Model):
     @property
     def has_two_classes(self) -> bool:
         return len(self.classes) == 2
+
+    @property
+    def class_by(self) -> str:
+        return self.recipe.get("class_by", "diagnosis")
 
     @property
     def has_borders(self) -> bool:

@@ -64,6 +64,9 @@ class Definition(TypedDict, total=False):
     choices: list[str]
     codes: dict[str, str]
     required: bool
+    ordered: bool
+    positive: str
+    tells_truth: bool
 
 
 @strict
@@ -188,6 +191,7 @@ class RoundPlan(TypedDict, total=False):
     arms: list[Arm]
     wait_days: float  # from a reader's last answer in one arm to their first in the next
     cohort: str
+    warnings: list[str]
 
 
 @strict

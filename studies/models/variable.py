@@ -21,7 +21,10 @@ class Variable(models.Model):
         LESION = "lesion"
         PATIENT = "patient"
 
-    DEFINITION = ("name", "label", "type", "of", "unit", "low", "high", "choices", "codes", "required")
+    DEFINITION = (
+        *("name", "label", "type", "of", "unit", "low", "high", "choices", "codes", "required"),
+        *("ordered", "positive", "tells_truth"),
+    )
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="variables")
     name = models.CharField(max_length=60)
@@ -34,6 +37,9 @@ class Variable(models.Model):
     choices = SchemaField(list[str], default=list, blank=True)
     codes = SchemaField(dict[str, str], default=dict, blank=True, help_text="What tables write, and what that means.")
     required = models.BooleanField(default=False)
+    ordered = models.BooleanField(default=False, help_text="Its choices rise from the first to the last.")
+    positive = models.CharField(max_length=200, blank=True, help_text="Of two choices, the positive class.")
+    tells_truth = models.BooleanField(default=False, help_text="It gives the diagnosis away, so readers never see it.")
     consensus_of = models.CharField(
         max_length=120, blank=True, help_text="`ROUND/QUESTION`, if it holds a consensus. Contributors do not see it."
     )

@@ -1,53 +1,45 @@
 """Readers against a cohort's classes: each one's accuracy, and the comparisons of arms and of readers with a run."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from analysis.arrays import Floats
-from analysis.evaluation import accuracy, intervals
+from analysis.arrays import Flags, Floats
+from analysis.evaluation import intervals, readers
+from analysis.evaluation.accuracy import mean_of
 from analysis.evaluation.cases import Cases, Design
 from analysis.evaluation.intervals import Estimate
-from analysis.evaluation.many_classes import balanced_accuracy
-from analysis.evaluation.readers import Contrast, contrast
-from studies.core import diagnoses
+from analysis.evaluation.readers import Contrast
 from studies.core.errors import Refusal
 from studies.grading.forms.questions import Question
-from studies.grading.readings import Readings
-from studies.models import Cohort, Run
+from studies.grading.readings import Purpose, Readings
+from studies.models import Cohort, Round, Run
+from studies.readers.meanings import meaning_of, usual_meaning
 from studies.readers.run_scores import held_out_scores
 
 RUN = "run "  # in front of its name, where it stands for an arm
+AUC = "auc"
+BALANCED = "balanced_accuracy"
+MATCHED = "specificity_at_reader_sensitivity"
 
 
-def named_class(cohort: Cohort, answer: str) -> int | None:
-    """The place of the class that an answer names or falls under, or of the only one that falls under it."""
-    path = diagnoses.find(answer)
-    found = []
-    taken_in = []
-    for number, name in enumerate(cohort.classes):
-        own = [diagnoses.find(part) for part in name.split(" or ")]
-        if cohort.has_two_classes:
-            own += (cohort.positive, cohort.negative)[number].split("|")
-        if answer.casefold() == name.casefold():
-            return number
-        found += [(len(wider), number) for wider in own if path and wider and diagnoses.within(path, wider)]
-        if any(path and narrower and diagnoses.within(narrower, path) for narrower in own):
-            taken_in.append(number)
-    return max(found)[1] if found else taken_in[0] if len(taken_in) == 1 else None
+class Side(NamedTuple):
+    """An arm's answers as (readers, cases), or a run's as one row. NaN stands for none."""
+
+    ratings: Floats | None  # higher for the positive class
+    calls: Floats | None  # class numbers
 
 
-def names_classes(question: Question, cohort: Cohort) -> bool:
-    named = {named_class(cohort, own.value) for own in question.choices if question.type != "multiple"}
-    return bool(named - {None}) if question.type == "diagnosis" else 0 in named
+class Share(NamedTuple):
+    """A figure that is the share of right calls, averaged over one or more sets of cases."""
 
-
-def can_be_judged(question: Question, cohort: Cohort) -> bool:
-    is_rating = question.is_numeric or question.type == "yes-no" or (question.type == "choice" and question.ordered)
-    return names_classes(question, cohort) or (is_rating and cohort.has_two_classes)
+    family: str  # for Holm's adjustment
+    strata: list[Flags]
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Accuracy:
     reader: str
     arm: str
     answered: int
-    missing: int
+    missing: int  # of the cases that this reader was given
     figures: dict[str, Estimate]
 
 
@@ -63,106 +55,192 @@ class Accuracy:
 class Comparison:
     first: str
     second: str
+    metric: str
     found: Contrast | None
-    missing: int  # readings that lack one side or both
+    missing: int  # readings that were given out, and lack one side or both
+    holm_p: float | None = None
+
+
+def check_same_classes(run: Run, cohort: Cohort) -> None:
+    if cohort.has_two_classes and (not run.cohort.has_two_classes or run.cohort.classes[0] != cohort.classes[0]):
+        raise Refusal(f"{run} does not score {cohort.classes[0]}, the positive class of {cohort}, against one other.")
+    if not cohort.has_two_classes and sorted(run.cohort.classes) != sorted(cohort.classes):
+        raise Refusal(f"{run} has other classes than {cohort}.")
+
+
+def planned_truth(round_: Round) -> tuple[Cohort | None, Run | None]:
+    """Find the cohort that the round took its cases from, and the run that helped its readers."""
+    helping = [arm.get("run", "") for arm in round_.plan.get("arms", ())]
+    run = round_.study.runs.filter(name__in=helping).exclude(digest="").first()
+    cohort = round_.study.cohorts.filter(name=round_.plan.get("cohort", "")).first() or (run.cohort if run else None)
+    return cohort, run if run and cohort and run.cohort.classes == cohort.classes else None
 
 
 class Performance:
-    """A higher rating, a yes, or a later one of ordered choices speaks for the cohort's positive class."""
-
-    def __init__(self, readings: Readings, cohort: Cohort, question: str, run: Run | None = None) -> None:
-        usable = {name: own for name, own in readings.form.columns.items() if can_be_judged(own, cohort)}
-        if question not in usable:
-            raise Refusal(
-                f"Name a question that can be set against the classes of {cohort}: {', '.join(usable) or 'none can'}."
-            )
-        if run and run.cohort.classes[:1] != cohort.classes[:1]:
-            raise Refusal(f"{run} does not score {cohort.classes[0]}, the positive class of {cohort}.")
+    def __init__(
+        self, readings: Readings, cohort: Cohort, question: str, run: Run | None = None, cut: str = ""
+    ) -> None:
+        usual = None if question else usual_meaning(readings.form, cohort)
+        self.meaning = meaning_of(readings.form, usual.name if usual else question, cohort, cut)
+        if run:
+            check_same_classes(run, cohort)
         self.scores = held_out_scores(run) if run else {}
         self.readings = readings
         self.cohort = cohort
-        self.question = usable[question]
         self.run = run
-        in_round = {own.image for own in readings.cases}
+        in_round = {reading.image for reading in readings.cases}
         listed = cohort.members.order_by("pk").values_list("image", "class_number", "group_number")
         members = np.array([row for row in listed if row[0] in in_round], int).reshape(-1, 3)
         self.images, self.classes, self.groups = members.T
         self.positive = self.classes == 0
         self.outside = len(in_round) - len(members)
-        self.names_classes = names_classes(self.question, cohort)
+        self.rows = {name: row for row, name in enumerate(readings.readers)}
+        self.columns = {image: column for column, image in enumerate(self.images.tolist())}
+
+    def answers(self, arm: str, question: Question, as_number: Callable[[str], float]) -> Floats:
+        matrix = np.full((len(self.rows), len(self.columns)), np.nan)
+        for reading in self.readings.answering(question, arm):
+            if (column := self.columns.get(reading.image)) is not None:
+                matrix[self.rows[reading.reader], column] = as_number(reading.answers[question.name])
+        return matrix
 
     @cached_property
-    def numbers(self) -> dict[str, float]:
-        """For each choice. With more than two classes, the place of the one that it names."""
-        values = [own.value for own in self.question.options if not own.abstains]
-        if self.names_classes:
-            named = {value: named_class(self.cohort, value) for value in values}
-            two = self.cohort.has_two_classes
-            return {value: float(own == 0) if two else -1 if own is None else own for value, own in named.items()}
-        return {value: float(n) for n, value in enumerate(values[:: -1 if self.question.type == "yes-no" else 1])}
-
-    @property
-    def cut(self) -> float | None:
-        """From here up, a rating is taken as a call of the positive class."""
-        low, high = self.question.low, self.question.high
-        if not self.question.is_numeric:
-            return max(*self.numbers.values(), 1) / 2
-        return None if low is None or high is None else (low + high) / 2
+    def arms(self) -> dict[str, Side]:
+        lookups = {arm: partial(self.answers, arm) for arm in self.readings.arms}
+        return {arm: Side(self.meaning.ratings(lookup), self.meaning.calls(lookup)) for arm, lookup in lookups.items()}
 
     @cached_property
-    def ratings(self) -> dict[str, Floats]:
-        """By arm: (readers, cases), NaN where there is no answer."""
-        rows = {name: row for row, name in enumerate(self.readings.readers)}
-        columns = {image: column for column, image in enumerate(self.images.tolist())}
-        found = {arm: np.full((len(rows), len(columns)), np.nan) for arm in self.readings.arms}
-        for arm, matrix in found.items():
-            for own in (own for own in self.readings.answering(self.question, arm) if own.image in columns):
-                value = own.answers[self.question.name]
-                matrix[rows[own.reader], columns[own.image]] = (
-                    float(value) if self.question.is_numeric else self.numbers[value]
-                )
+    def given(self) -> dict[str, Flags]:
+        """By arm, which cases each reader was assigned, or has a row for in an imported table."""
+        found = {arm: np.zeros((len(self.rows), len(self.columns)), bool) for arm in self.arms}
+        assigned = self.readings.round.assignments.filter(adjudication=False, item__purpose=Purpose.CASE)
+        read = [(reading.arm, reading.reader, reading.image) for reading in self.readings.cases]
+        for arm, reader, image in (*assigned.values_list("item__arm", "grader__username", "item__image"), *read):
+            if arm in found and reader in self.rows and image in self.columns:
+                found[arm][self.rows[reader], self.columns[image]] = True
         return found
 
     @cached_property
-    def run_scores(self) -> Floats:
-        return np.array(
-            [self.scores[image].value if image in self.scores else np.nan for image in self.images.tolist()]
-        )
+    def model(self) -> Side | None:
+        if self.run is None:
+            return None
+        names = self.run.cohort.classes
+        ours = [0, 1] if self.cohort.has_two_classes else [self.cohort.classes.index(name) for name in names]
+        scores = [self.scores.get(image) for image in self.images.tolist()]
+        values = np.array([score.value if score else np.nan for score in scores])
+        calls = np.array([ours[score.call] if score else np.nan for score in scores], float)
+        return Side(values if self.cohort.has_two_classes else None, calls)
 
-    def figures(self, ratings: Floats) -> dict[str, Estimate]:
-        if not self.cohort.has_two_classes:
-            ratings = np.where(np.isnan(ratings), np.nan, ratings == self.classes)
-        cut = (self.cut or 0) if self.cohort.has_two_classes else 0.5
-        cases = Cases.of(Design.ONE_TEST_SET, 0, ratings[None], np.array([cut]), self.positive, self.groups)
-        if not self.cohort.has_two_classes:
-            found = {"balanced_accuracy": balanced_accuracy(cases, self.classes)}
-        else:
-            measures = {"sensitivity": accuracy.measure_sensitivity, "specificity": accuracy.measure_specificity}
-            measures = {"auc": intervals.measure_auc} | (measures if self.cut is not None else {})
-            found = {name: intervals.interval(cases, measure(cases)) for name, measure in measures.items()}
-        return {name: own for name, own in found.items() if own}
+    @cached_property
+    def shares(self) -> dict[str, Share]:
+        by_class = [self.classes == number for number in range(len(self.cohort.classes))]
+        if self.cohort.has_two_classes:
+            rates = {"sensitivity": Share("rates", by_class[:1]), "specificity": Share("rates", by_class[1:])}
+            return rates | {BALANCED: Share("overall", by_class)}
+        named = zip(self.cohort.classes, by_class, strict=True)
+        return {
+            BALANCED: Share("overall", by_class),
+            "accuracy": Share("overall", [np.ones_like(self.positive)]),
+            **{f"sensitivity: {name}": Share("classes", [stratum]) for name, stratum in named},
+        }
+
+    def rightness(self, calls: Floats) -> Floats:
+        return np.where(np.isnan(calls), np.nan, calls == self.classes)
+
+    def cases(self, values: Floats) -> Cases:
+        return Cases.of(Design.ONE_TEST_SET, 0, values[None], np.array([0.5]), self.positive, self.groups)
+
+    def figures(self, ratings: Floats | None, calls: Floats | None) -> dict[str, Estimate]:
+        """Compute one reader's figures, or the model's, each with its interval."""
+        found: dict[str, Estimate | None] = {}
+        if ratings is not None:
+            rated = self.cases(ratings)
+            found[AUC] = intervals.interval(rated, intervals.measure_auc(rated))
+        if calls is not None:
+            called = self.cases(self.rightness(calls))
+            for name, share in self.shares.items():
+                measured = (intervals.measure_mean(called, called.called, rows[called.images]) for rows in share.strata)
+                parts = [estimate for mean in measured if (estimate := intervals.interval(called, mean))]
+                found[name] = mean_of(*parts) if len(parts) == len(share.strata) else None
+        return {name: estimate for name, estimate in found.items() if estimate}
 
     @cached_property
     def accuracies(self) -> list[Accuracy]:
-        return [
-            Accuracy(reader, arm, answered, len(own) - answered, self.figures(own))
-            for arm, matrix in self.ratings.items()
-            for reader, own in zip(self.readings.readers, matrix, strict=True)
-            if (answered := int(np.isfinite(own).sum()))
-        ]
+        found = []
+        for arm, side in self.arms.items():
+            for reader, row in self.rows.items():
+                if answered := int(has_answer(side)[row].sum()):
+                    figures = self.figures(*(None if part is None else part[row] for part in side))
+                    found.append(Accuracy(reader, arm, answered, int(self.given[arm][row].sum()) - answered, figures))
+        return found
 
-    def mean_auc(self, arm: str) -> Contrast | None:
-        return contrast(self.ratings[arm], None, self.positive, self.groups)
+    @cached_property
+    def answered(self) -> Flags:
+        """Which cases have an answer from anyone."""
+        return np.any([has_answer(side).any(axis=0) for side in self.arms.values()], axis=0)
 
-    def comparisons(self) -> Iterator[Comparison]:
+    def contrasts(self, first: Side, second: Side | None = None) -> dict[str, Contrast | None]:
+        """Compute the readers' mean of each figure that both sides have, or its difference between them."""
+        found = {}
+        if first.ratings is not None and (second is None or second.ratings is not None):
+            other = second.ratings if second else None
+            found[AUC] = readers.contrast(first.ratings, other, readers.auc_of(self.positive), self.groups)
+        if first.calls is not None:
+            other = self.rightness(second.calls) if second and second.calls is not None else None
+            for name, share in self.shares.items():
+                figure = readers.share_right_of(*share.strata)
+                found[name] = readers.contrast(self.rightness(first.calls), other, figure, self.groups)
+        return found
+
+    def against_model(self, arm: Side, model: Side) -> dict[str, Contrast | None]:
+        """Compare by AUC only where both sides have many steps, and by the model's curve only where it has one."""
+        has_curve = model.ratings is not None and readers.has_many_steps(model.ratings[None])
+        is_fine = has_curve and arm.ratings is not None and readers.has_many_steps(arm.ratings)
+        found = self.contrasts(arm if is_fine else arm._replace(ratings=None), model)
+        if has_curve and arm.calls is not None and model.ratings is not None:
+            matched = readers.matched_contrast(1 - arm.calls, model.ratings, self.positive, self.groups)
+            found = {name: found[name] for name in found if name == AUC} | {MATCHED: matched} | found
+        return found
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
         """Each two arms, and then each arm with the run."""
-        if not self.cohort.has_two_classes:
-            raise Refusal(f"AUCs are compared for two classes, and {self.cohort} has {len(self.cohort.classes)}.")
-        sides = dict(self.ratings)
-        listed = list(combinations(self.ratings, 2))
-        if self.run:
-            sides[name := RUN + self.run.name] = np.tile(self.run_scores, (len(self.readings.readers), 1))
-            listed += [(arm, name) for arm in self.ratings]
-        for a, b in listed:
-            missing = int(np.isnan(sides[a] + sides[b]).sum())
-            yield Comparison(a, b, contrast(sides[a], sides[b], self.positive, self.groups), missing)
+        listed: list[Comparison] = []
+        for (a, first), (b, second) in combinations(self.arms.items(), 2):
+            lacking = (self.given[a] | self.given[b]) & ~(has_answer(first) & has_answer(second))
+            listed += self.adjusted(a, b, self.contrasts(first, second), int(lacking.sum()))
+        for name, arm in self.arms.items():
+            if self.model:
+                lacking = self.given[name] & ~(has_answer(arm) & has_answer(self.model))
+                listed += self.adjusted(
+                    name, f"{RUN}{self.run}", self.against_model(arm, self.model), int(lacking.sum())
+                )
+        return listed
+
+    def adjusted(
+        self, first: str, second: str, found: dict[str, Contrast | None], missing: int
+    ) -> Iterator[Comparison]:
+        """Apply Holm's adjustment within each family of figures."""
+        families: dict[str, dict[str, float]] = defaultdict(dict)
+        for metric, contrast in found.items():
+            if contrast and contrast.p is not None:
+                families[self.shares[metric].family if metric in self.shares else metric][metric] = contrast.p
+        holm: dict[str, float] = {}
+        for family in families.values():
+            holm |= dict(zip(family, intervals.holm(list(family.values())), strict=True))
+        for metric, contrast in found.items():
+            yield Comparison(first, second, metric, contrast, missing, holm.get(metric))
+
+    @property
+    def why_not_compared(self) -> str:
+        """Say why the readers cannot be set against the run, if they cannot."""
+        if self.run is None or any(compared.second == f"{RUN}{self.run}" for compared in self.comparisons):
+            return ""
+        return (
+            f"The answers or the scores of {self.run} have too few steps to be compared by AUC, which would favor"
+            " the side with more. Give the lowest answer that is a positive call under Cut (--cut)."
+        )
+
+
+def has_answer(side: Side) -> Flags:
+    return np.any([~np.isnan(part) for part in side if part is not None], axis=0)

@@ -18,13 +18,13 @@ from studies.images import variables
 from studies.models import Assignment, Image, Questionnaire, Round, RoundItem, Study
 from studies.models.image import IN_USE
 from studies.models.schemas import Arm
+from studies.readers.giveaways import giveaways
 from studies.readers.run_scores import held_out_scores
 
 Purpose = RoundItem.Purpose
 MOST_ARMS = 4
 MOST_ASSIGNMENTS = 500_000
 LONGEST_WAIT = 365
-THE_TRUTH = ("diagnosis", "mel_")  # what such variables' names begin with. Only melanomas have the second
 
 
 def is_clinical(image: Image) -> bool:
@@ -39,9 +39,7 @@ class Shown:
         self.name = arm["name"][:40]
         catalog = variables.catalog(study)
         self.variables = [variables.find(catalog, name) for name in arm.get("variables", ())]
-        if hidden := [
-            own for own in self.variables if own.identifying or own.name.startswith(THE_TRUTH) or own.name == class_by
-        ]:
+        if hidden := [own for own in self.variables if own.identifying or own.tells_truth or own.name == class_by]:
             raise Refusal(f"{hidden[0]} cannot be shown to readers: it gives the answer away, or may identify someone.")
         self.run = study.runs.filter(name=arm.get("run", "")).first()
         if arm.get("run") and self.run is None:
@@ -60,11 +58,10 @@ class Shown:
             (own.title, variables.as_text(variables.value_of(image, own)) or "not recorded") for own in self.variables
         ]
         if self.run:
-            score, threshold = self.scores[image.pk]
+            score, _, call = self.scores[image.pk]
             classes = self.run.cohort.classes
-            aids.append(
-                (f"Model's score for {classes[0]}", f"{score:.2f}, so it suggests {classes[score < threshold]}")
-            )
+            scored = classes[0] if self.run.cohort.has_two_classes else classes[call]
+            aids.append((f"Model's score for {scored}", f"{score:.2f}, so it suggests {classes[call]}"))
         beside = self.clinical.get(image.lesion_id)
         return RoundItem(
             round=round_, image=image, arm=self.name, purpose=purpose, aids=aids, beside_id=beside, feedback=feedback
@@ -109,10 +106,9 @@ def start_reading(
     ):
         raise Refusal(f"A round has up to {MOST_ARMS} arms with different names, up to {LONGEST_WAIT} days apart.")
     cohort = selection.cohort
-    shown = [Shown(study, arm, cohort.recipe.get("class_by", "") if cohort else "") for arm in arms]
+    shown = [Shown(study, arm, cohort.class_by if cohort else "") for arm in arms]
     round_.form = form_named(user, study, form)
     round_.plan = {"arms": arms, "wait_days": wait_days} | ({"cohort": cohort.name} if cohort else {})
-    round_.save()
     ids = rounds.chosen_images(user, study, Round.Kind.FORM, replace(selection, limit=None), round_.seed)
     loaded = study.images.select_related("site", "patient", "lesion").in_bulk(ids)
     images = [loaded[pk] for pk in ids if all(arm.takes(loaded[pk]) for arm in shown)]
@@ -131,6 +127,9 @@ def start_reading(
         )
     if (len(cases) + repeats) * len(arms) * each > MOST_ASSIGNMENTS:
         raise Refusal(f"A round has up to {MOST_ASSIGNMENTS:,} readings. Take fewer cases or readers.")
+    aids = {variable.name: variable for arm in shown for variable in arm.variables}.values()
+    round_.plan["warnings"] = list(giveaways(aids, cases, truths))
+    round_.save()
     items = [arm.item(round_, image, Purpose.PRACTICE, truths[image.pk]) for arm in shown for image in practiced]
     items += [arm.item(round_, image, Purpose.CASE) for arm in shown for image in cases]
     items += [arm.item(round_, image, Purpose.REPEAT) for arm in shown for image in cases[:repeats]]

@@ -19,11 +19,17 @@ def score_split(context: RunContext, values: Floats, sides: Sides) -> dict[str, 
     return split_metrics(values, context.positive, sides.train, sides.test, threshold)
 
 
+def size_values(context: RunContext, known: Flags) -> Floats:
+    """Score lesions by their share of the frame, in the direction that does better on the known images."""
+    share = context.lesion_shares
+    area = auc(share[known], context.positive[known])
+    return share if area is None or area >= CHANCE else -share
+
+
 def baseline_values(context: RunContext, name: str, train: Flags) -> Floats:
     positive = context.positive
     if name == "size":
-        share = context.lesion_shares
-        return share if (auc(share[train], positive[train]) or 0) >= 0.5 else -share
+        return size_values(context, train)
     # A site scores its share of positives on the training side, and an unseen site the overall share.
     site = context.site_numbers
     overall = positive[train].mean()
@@ -43,4 +49,8 @@ def baseline(context: RunContext, name: str, beside: Series | None = None) -> Sc
             own[:] = baseline_values(context, name, train)
             threshold = balanced_threshold(own[train], positive[train])
             metrics[number] = split_metrics(own, positive, train, test & has_score, threshold)
+        elif name == "size" and context.run.cohort.has_borders and not train.any():
+            # With no training side there is no threshold, and size gets the benefit of its better direction.
+            own[:] = size_values(context, has_score)
+            metrics[number] = {"test_auc": auc(own[has_score], positive[has_score])}
     return Scores(Series(-1, {}, BASELINES[name], metrics), np.where(scored, values, np.nan))

@@ -28,7 +28,8 @@ from studies.runs import summaries
 from studies.runs.classification import BASELINES, baseline
 from studies.runs.context import RunContext
 from studies.runs.many_class_report import many_class_sections
-from studies.runs.results import class_names, how_estimated
+from studies.runs.mistakes import worst_mistakes
+from studies.runs.results import at_the_threshold, class_names, how_estimated
 from studies.runs.series import Series
 from studies.runs.summaries import Summary
 
@@ -42,6 +43,7 @@ FIGURES = {
     "npv": ("NPV %", percent),
     "specificity_at_95_sensitivity": ("Specificity % at 95% sensitivity", percent),
     "brier_score": ("Brier score", decimal),
+    "calibration_intercept": ("Calibration intercept", decimal),
     "calibration_slope": ("Calibration slope", decimal),
 }
 
@@ -52,13 +54,15 @@ def cells(figures: Mapping[str, Any], names: Sequence[str]) -> list[str]:
 
 def accuracy_table(context: RunContext, series: Series, overall: Summary) -> Table:
     rows = [[title, *cells(overall.figures, [name])] for name, (title, _) in FIGURES.items() if name in overall.figures]
-    thresholds = summaries.thresholds_of(series)
-    cuts = " to ".join(dict.fromkeys(f"{cut:.3g}" for cut in (thresholds.min(), thresholds.max())))
+    positive = class_names(context)[0]
     note = (
-        f"The threshold was {cuts}. PPV and NPV hold at the test images' prevalence of {class_names(context)[0]},"
+        f"An image is called {positive} {at_the_threshold(series)}."
+        f" PPV and NPV hold at the test images' prevalence of {positive},"
         f" {percent(overall.figures['prevalence'].value)}%. {how_estimated(context, overall.cases)}"
         " Specificity at 95% sensitivity is read off the ROC curve shown, and needs 72 positives for a lower limit."
     )
+    if "calibration_intercept" in overall.figures:
+        note += " Calibrated scores have an intercept of 0 and a slope of 1; a negative intercept means too high."
     return Table("Accuracy", ["Figure", "Value (95% interval)"], rows, note)
 
 
@@ -78,6 +82,8 @@ def baseline_table(rivals: Mapping[str, Cases]) -> Table:
     names = ("auc", "sensitivity", "specificity")
     rows = [[capfirst(label), *cells(accuracy.accuracy(cases), names)] for label, cases in rivals.items()]
     note = "On the test images that this run scored. A method that does not beat these may only be seeing size or site."
+    if not all(cases.has_calls for cases in rivals.values()):
+        note += " With no training side, size has no threshold, and is taken in the direction that does better here."
     return Table("Beside lesion size and site", ["Score", *(FIGURES[name][0] for name in names)], rows, note)
 
 
@@ -128,18 +134,11 @@ def subgroup_table(context: RunContext, groups: Sequence[Summary]) -> Table:
     return Table("By subgroup", header, rows, note, detail=True)
 
 
-def mistakes(context: RunContext, series: Series, count: int = 12) -> Gallery:
+def mistakes(context: RunContext, series: Series) -> Gallery:
     values = summaries.scores_of(context, series).values
-    names = class_names(context)
-    tested = ~np.isnan(values)
-    called = values >= summaries.thresholds_of(series)[:, None]
-    wrong = (tested & (called != context.positive)).sum(axis=0)
-    tries = tested.sum(axis=0)
-    worst = [row for row in np.lexsort((tries, -wrong)) if wrong[row] and context.viewable[row]][:count]
-    captions = [
-        (context.members[r].code, f"{names[not context.positive[r]]}, wrong in {wrong[r]} of {tries[r]}") for r in worst
-    ]
-    return Gallery("Most often wrong", captions, "Counted over the splits that tested the image.")
+    thresholds = summaries.thresholds_of(series)[:, None]
+    calls = np.where(np.isnan(values), np.nan, values < thresholds)
+    return worst_mistakes(context, calls, np.where(context.positive, thresholds - values, values - thresholds))
 
 
 def per_split_table(context: RunContext, stored: Series, title: str) -> Table:

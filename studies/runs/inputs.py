@@ -35,7 +35,10 @@ def input_variables(cohort: Cohort, names: Iterable[str]) -> list[Variable]:
         raise Refusal(
             f"{missing[0][:100]!r} is no variable that {cohort} can give as an input. It has: {', '.join(known)}."
         )
-    return [known[name.lower()] for name in names]
+    chosen = [known[name.lower()] for name in names]
+    if cohort.class_by == "diagnosis" and (telling := [variable for variable in chosen if variable.tells_truth]):
+        raise Refusal(f"{telling[0]} gives the diagnosis away, so a model of diagnoses cannot read it.")
+    return chosen
 
 
 def feature_rows(

@@ -10,22 +10,24 @@ from analysis.evaluation.many_classes import confusion
 from studies.formats.sections import Gallery, Section, Table, decimal, percent, with_interval
 from studies.runs import summaries
 from studies.runs.context import RunContext
-from studies.runs.many_classes import CALL, series_of
+from studies.runs.many_classes import CALL, SCORE, series_of
+from studies.runs.mistakes import worst_mistakes
 from studies.runs.results import how_estimated
 from studies.runs.summaries import Summary
 
+SUBGROUP_NOTE = "Counts are images that were on a test side. A group that lacks a class has no balanced accuracy."
 OVERALL = {"balanced_accuracy": "Balanced accuracy %", "accuracy": "Accuracy %"}
 
 
 def many_class_sections(context: RunContext[Any]) -> list[Section]:
     if not (found := list(summaries.summaries(context, context.series[0]))):
         return []
-    note = f"Balanced accuracy is the mean sensitivity of the classes present. {how_estimated(context, found[0].cases)}"
+    note = f"Balanced accuracy is the mean of the classes' sensitivities. {how_estimated(context, found[0].cases)}"
     return [
         group_table("Accuracy", found[:1], note),
         class_table(context, found[0]),
         confusion_table(context),
-        group_table("By subgroup", found[1:], "Counts are images that were on a test side.", detail=True),
+        group_table("By subgroup", found[1:], SUBGROUP_NOTE, detail=True),
         mistakes(context),
     ]
 
@@ -68,15 +70,8 @@ def confusion_table(context: RunContext[Any]) -> Table:
     return Table("Confusion matrix", ["Truth", *names], rows, note)
 
 
-def mistakes(context: RunContext[Any], count: int = 12) -> Gallery:
-    names = context.run.cohort.classes
-    calls = calls_of(context)
-    wrong = ~np.isnan(calls) & (calls != context.classes)
-    worst = [
-        row for row in np.argsort(-wrong.sum(axis=0), kind="stable") if wrong[:, row].any() and context.viewable[row]
-    ]
-    captions = []
-    for row in worst[:count]:
-        usual = np.bincount(calls[wrong[:, row], row].astype(int)).argmax()
-        captions.append((context.members[row].code, f"{names[context.classes[row]]}, called {names[usual]}"))
-    return Gallery("Most often wrong", captions)
+def mistakes(context: RunContext[Any]) -> Gallery:
+    series = (series_of(SCORE, len(context.splits), **{"class": name}) for name in context.run.cohort.classes)
+    scores = np.array([summaries.values_of(context, of_class) for of_class in series])
+    of_true_class = scores[context.classes, :, np.arange(len(context.classes))].T
+    return worst_mistakes(context, calls_of(context), scores.max(axis=0) - of_true_class)

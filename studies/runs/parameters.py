@@ -98,9 +98,20 @@ def restore(parameters: type[P], stored: Mapping[str, Any]) -> P:
     return parameters.model_construct(**{key: values[key] for key in values.keys() & parameters.model_fields.keys()})
 
 
-def from_assignments(assignments: list[str]) -> dict[str, str]:
-    """From lines such as `trees=100`."""
+def values_by_key(assignments: list[str]) -> dict[str, list[str]]:
+    """Read lines such as `trees=100`, of which several may have one key."""
+    found: dict[str, list[str]] = {}
     for assignment in assignments:
-        if "=" not in assignment:
+        key, equals, value = assignment.partition("=")
+        if not equals:
             raise Refusal(f"Write a parameter as KEY=VALUE, not {assignment[:100]!r}.")
-    return {key.strip().replace("-", "_"): value.strip() for key, _, value in (a.partition("=") for a in assignments)}
+        found.setdefault(key.strip().replace("-", "_"), []).append(value.strip())
+    return found
+
+
+def from_assignments(assignments: list[str]) -> dict[str, str]:
+    """Read lines such as `trees=100`, each with a key of its own."""
+    found = values_by_key(assignments)
+    if repeated := [key for key, values in found.items() if len(set(values)) > 1]:
+        raise Refusal(f"{repeated[0][:100]} is set twice. For a list, put commas between its values.")
+    return {key: values[0] for key, values in found.items()}

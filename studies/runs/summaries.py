@@ -13,6 +13,7 @@ from analysis.evaluation.classification import auc, side_metrics
 from analysis.evaluation.intervals import Estimate, Measured
 from analysis.evaluation.many_classes import balanced_accuracy, measure_balanced_accuracy, measure_sensitivities
 from studies.formats.sections import NOT_RECORDED
+from studies.images import variables
 from studies.models import Variable
 from studies.runs.context import RunContext
 from studies.runs.many_classes import SCORE, series_of
@@ -94,12 +95,14 @@ def subgroups(context: RunContext) -> Iterator[tuple[str, Flags]]:
     details = [(title, [subgroup_name(key, own) for own in context.metadata(key)]) for key, title in SUBGROUPS.items()]
     for variable in (Variable(**definition) for definition in cohort.variables):
         found = levels(variable, [values.get(variable.name) for values in context.metadata("values")])
-        if len(set(found)) > 1 and variable.name != cohort.recipe.get("class_by"):
+        if len(set(found)) > 1 and variable.name != cohort.class_by:
             details.append((variable.name, found))
+    definitions = {definition["name"]: Variable(**definition) for definition in cohort.variables}
     for title, listed in details:
         names = np.array(listed)
         if (names != NOT_RECORDED).any():
-            for name in sorted(set(listed), key=lambda name: (name == NOT_RECORDED, name)):
+            in_order = variables.in_order(definitions.get(title, Variable()), set(listed))
+            for name in sorted(in_order, key=lambda name: name == NOT_RECORDED):
                 yield f"{title}: {name}", names == name
 
 

@@ -20,7 +20,7 @@ YES_NO = (("yes", "yes"), ("no", "no"))
 class DiagnosisField(forms.CharField):
     def clean(self, value: Any) -> Any:
         try:
-            return diagnoses.resolve_class([text]) if (text := super().clean(value)) else None
+            return diagnoses.selection(text) if (text := super().clean(value)) else None
         except Refusal as refusal:
             raise forms.ValidationError(str(refusal)) from None
 
@@ -28,9 +28,8 @@ class DiagnosisField(forms.CharField):
 class DiagnosisFilter(filters.CharFilter):
     field_class = DiagnosisField
 
-    def filter(self, images: QuerySet[Image], paths: list[str] | None) -> QuerySet[Image]:
-        under = (Q(diagnosis=path) | Q(diagnosis__startswith=f"{path}:") for path in paths or ())
-        return images.filter(Q(*under, _connector=Q.OR))
+    def filter(self, images: QuerySet[Image], selected: list[str] | None) -> QuerySet[Image]:
+        return images.filter(rules.has_diagnosis(images, selected)) if selected else images
 
 
 class RulesWidget(forms.Textarea):

@@ -42,13 +42,13 @@ SCENARIOS = {
 }
 
 
-def draw_test_sides(scenario, is_positive, sites, random):
+def draw_test_sides(scenario, classes, sites, random):
     """(splits, patients), stratified by class."""
     if scenario.design is Design.BY_SITE:
         return sites == np.arange(scenario.splits)[:, None]
     sides = np.zeros((scenario.splits, len(sites)), bool)
     for side in sides:
-        for own in (np.flatnonzero(is_positive), np.flatnonzero(~is_positive)):
+        for own in (np.flatnonzero(classes == number) for number in np.unique(classes)[::-1]):
             side[random.choice(own, round(len(own) / 5), replace=False)] = True
     return sides if scenario.design is Design.RANDOM else sides[[0] * scenario.splits]
 

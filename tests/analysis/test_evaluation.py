@@ -80,7 +80,7 @@ def test_the_jackknife_by_group_equals_leaving_each_out(seed):
     ratings = np.where(random.random(40) < 0.1, np.nan, random.integers(1, 6, 40))
     kept = [~np.isnan(ratings) & (groups != group) for group in range(-1, 10)]
     expected = [roc_auc_score(positive[own], ratings[own]) for own in kept]
-    assert readers.jackknifed_auc(ratings, positive, groups) == pytest.approx(expected)
+    assert readers.auc_of(positive)(ratings, groups) == pytest.approx(expected)
 
 
 def test_equal_arms_seldom_differ_with_several_images_to_a_patient_and_missing_answers():
@@ -90,7 +90,7 @@ def test_equal_arms_seldom_differ_with_several_images_to_a_patient_and_missing_a
         skill = 1 + random.normal(0, 0.2, (1, 5, 1)) + random.normal(0, 0.1, (2, 5, 1))
         ratings = skill * positive + sum(random.normal(0, 0.6, (arms, 1, 40))[..., groups] for arms in (1, 2))
         ratings = np.where(random.random(ratings.shape) < 0.1, np.nan, ratings + random.normal(0, 0.5, ratings.shape))
-        found.append(readers.contrast(*ratings, positive, groups).p)
+        found.append(readers.contrast(*ratings, readers.auc_of(positive), groups).p)
     assert 0.02 < np.mean(np.less(found, 0.05)) <= 0.07
 
 

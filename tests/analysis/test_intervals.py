@@ -3,10 +3,12 @@ import pytest
 from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
-from analysis.evaluation import accuracy, intervals
+from analysis.evaluation import accuracy, intervals, readers
 from analysis.evaluation.cases import Cases, Design, design_of
 from tests import making
-from tests.analysis import simulation
+from tests.analysis import reader_simulation, simulation
+
+READERS_AND_CLASSES = reader_simulation.PANELS | reader_simulation.MANY_CLASS_RUNS
 
 NAN = np.nan
 
@@ -44,6 +46,34 @@ def test_error_rates(name):
     covered, rejected = simulation.error_rates(simulation.SCENARIOS[name], trials, seed=1)
     assert len(covered) == 7 and min(covered.values()) >= 0.92
     assert len(rejected) == 3 and max(rejected.values()) <= 0.07
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", READERS_AND_CLASSES)
+def test_error_rates_of_readers_and_many_classes(name):
+    """The quick form of `make bench ARGS=reader_statistics`. Its limits allow for the chance in so few trials."""
+    covered, rejected = reader_simulation.error_rates(READERS_AND_CLASSES[name], 200, seed=1)
+    assert min(covered.values()) >= 0.89 and max(rejected.values()) <= 0.1
+    assert np.mean(list(covered.values())) >= 0.92 and np.mean(list(rejected.values())) <= 0.07
+
+
+def test_calls_would_lose_to_an_equal_model_by_auc():
+    random = np.random.default_rng(0)
+    positive = np.arange(400) % 2 == 0
+    *views, scores = 1.5 * (positive - 0.5) + random.normal(size=(6, 400))
+    calls = (np.array(views) > 0).astype(float)
+    assert readers.contrast(calls, scores, readers.auc_of(positive), np.arange(400)).p < 0.01
+    assert readers.matched_contrast(calls, scores, positive, np.arange(400)).p > 0.05
+    assert not readers.has_many_steps(calls) and readers.has_many_steps(np.array(views))
+
+
+def test_the_models_specificity_at_a_readers_sensitivity_on_paper():
+    # The reader finds 2 of 3 positives. The model has called one of 4 negatives when it has its second positive, and
+    # three before its third.
+    positive = np.array([1, 0, 1, 0, 0, 1, 0], bool)
+    called = np.array([1, 0, 0, 1, 0, 1, 0], float)
+    found = readers.matched_specificities(called, -np.arange(7.0), positive, np.ones((1, 7)))
+    assert found[:, 0] == pytest.approx([3 / 4, 1 - 2 / 4])
 
 
 def test_the_simulation_catches_the_wrong_test(monkeypatch):

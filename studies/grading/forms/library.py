@@ -24,7 +24,7 @@ SEARCHED = "searched"
 WRONG_REFERENCE = "wrong-reference"
 STARRY = "starry"
 MOST_BYTES = 2_000_000
-FREE_TO_CHANGE = {"help", "pictures"}
+FREE_TO_CHANGE = {"help", "pictures", "speaks_for", "cut", "confidence_in"}
 
 
 @cache
@@ -89,7 +89,8 @@ def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: i
     record.content = content
     record.revision = revision + 1
     record.save()
-    audit.record(study, user, "form saved", name, after={"questions": list(form.by_name)})
+    cuts = {name: question.cut for name, question in form.columns.items() if question.cut}
+    audit.record(study, user, "form saved", name, after={"questions": list(form.by_name), "cuts": cuts})
     return record
 
 
@@ -103,7 +104,8 @@ def check_locks(record: Questionnaire, form: Form) -> None:
         is_same = new and new.model_dump(exclude=FREE_TO_CHANGE) == old.model_dump(exclude=FREE_TO_CHANGE)
         if not is_same and name in locked_questions(record):
             raise Refusal(
-                f"“{old.label}” has been answered, so only its help can change. Copy the form to ask it otherwise."
+                f"“{old.label}” has been answered, so only its help and its meaning can change."
+                " Copy the form to ask it otherwise."
             )
 
 

@@ -1,6 +1,7 @@
 """A form and its questions. This is also the shape of a form's file."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
@@ -12,6 +13,7 @@ Type = Literal["choice", "multiple", "scale", "number", "yes-no", "text", "diagn
 Short = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Long = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
 WITH_CHOICES = ("choice", "multiple", "diagnosis")
+CALLS = ("diagnosis", "choice", "yes-no")
 # In an answer to a multiple choice.
 NONE = "none"
 JOINER = " | "
@@ -49,6 +51,10 @@ class Question(Part):
     high: Annotated[FiniteFloat, Field(ge=-1e9, le=1e9)] | None = None
     tool: Literal["point", "outline", "brush"] = "outline"
     weight: Annotated[FiniteFloat, Field(ge=-1000, le=1000)] = 0  # in the form's total: of a yes, a tick or a step
+    allows_none: bool = True  # whether a multiple choice may have no tick
+    speaks_for: Short = ""  # the diagnosis or class that a yes or a higher answer points to
+    cut: Short = ""  # the lowest answer that counts as calling it
+    confidence_in: Short = ""  # the question whose answer this one says how sure the reader is of
     only_if: Condition | None = None
     help: Long = ""
     pictures: Annotated[
@@ -77,7 +83,31 @@ class Question(Part):
             raise ValueError(f"a scale has up to {MOST_STEPS} steps. For more, ask for a number")
         if self.weight and self.type not in ("yes-no", "multiple", "scale", "number"):
             raise ValueError("this type has no weight in a total")
+        if self.confidence_in and (self.speaks_for or self.cut or not self.is_numeric):
+            raise ValueError("a confidence is a scale or a number, which speaks for no class and has no cut")
+        if (self.speaks_for or self.cut) and not self.is_rating:
+            raise ValueError("only a yes or no, a scale, a number or ordered choices can speak for a class")
+        if self.cut:
+            self.level(self.cut)
         return self
+
+    @property
+    def is_rating(self) -> bool:
+        return self.is_numeric or self.type == "yes-no" or (self.type == "choice" and self.ordered)
+
+    def level(self, answer: str) -> float:
+        """Place an answer to a rating on its scale. Raises ValueError if it is no such answer."""
+        if self.is_numeric:
+            with suppress(ValueError):
+                value = float(answer.replace(",", "."))
+                if (-1e9 if self.low is None else self.low) <= value <= (1e9 if self.high is None else self.high):
+                    return value
+            raise ValueError(f"the cut {answer[:100]!r} is no number within its range")
+        rising = [choice for choice in self.options if not choice.abstains][:: -1 if self.type == "yes-no" else 1]
+        for place, choice in enumerate(rising):
+            if answer.casefold() in (choice.value.casefold(), choice.label.casefold()):
+                return place
+        raise ValueError(f"the cut {answer[:100]!r} is none of: {'; '.join(choice.value for choice in rising)}")
 
     @property
     def options(self) -> list[Choice]:
@@ -108,6 +138,8 @@ class Form(Part):
     title: Annotated[Short, Field(min_length=1)]
     instructions: Long = ""
     questions: Annotated[list[Question], Field(min_length=1, max_length=60)]
+    total_speaks_for: Short = ""  # as a question's `speaks_for` and `cut`
+    total_cut: FiniteFloat | None = None
 
     @model_validator(mode="after")
     def check(self) -> Self:
@@ -120,6 +152,9 @@ class Form(Part):
                 if not set(condition.answers) <= {own.value for own in options}:
                     raise ValueError(f"{question.name} can depend only on answers that an earlier question offers")
             earlier[question.name] = question
+        calls = {question.name for question in self.questions if question.type in CALLS}
+        if stray := [question.name for question in self.questions if question.confidence_in not in ("", *calls)]:
+            raise ValueError(f"{stray[0]} can be the confidence only in a diagnosis, a single choice, or a yes or no")
         return self
 
     @property
@@ -130,7 +165,9 @@ class Form(Part):
     def columns(self) -> dict[str, Question]:
         """With the total, if it has one."""
         has_total = any(question.weight for question in self.questions)
-        total = Question.model_construct(name=TOTAL, label="Total score", type="number")
+        meaning: dict[str, Any] = {"speaks_for": self.total_speaks_for}
+        meaning["cut"] = "" if self.total_cut is None else f"{self.total_cut:g}"
+        total = Question.model_construct(name=TOTAL, label="Total score", type="number", **meaning)
         return self.by_name | ({TOTAL: total} if has_total else {})
 
     def with_total(self, answers: dict[str, str]) -> dict[str, str]:

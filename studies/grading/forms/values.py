@@ -75,6 +75,8 @@ def read_text(question: Question, text: str) -> str:
     ticked = (
         set() if text.casefold() == NONE else {read_choice(question, own.strip()) for own in re.split(r"[|;]", text)}
     )
+    if not (ticked or question.allows_none):
+        raise Refusal("it needs at least one tick.")
     return JOINER.join(own.value for own in question.choices if own.value in ticked) or NONE
 
 
@@ -89,12 +91,18 @@ def read_choice(question: Question, text: str) -> str:
 
 
 def nearest_diagnosis(question: Question, path: str) -> str:
-    """The narrowest choice that takes it in."""
-    paths = {diagnoses.find(own.value): own.value for own in question.choices if own.value.casefold() != OTHER}
-    if wider := [own for own in paths if path and diagnoses.within(path, own)]:
-        return paths[max(wider, key=len)]
-    is_other = path and not any(diagnoses.within(own, path) for own in paths)
-    return next((own.value for own in question.choices if own.value.casefold() == OTHER), "") if is_other else ""
+    """Find the narrowest choice that takes the diagnosis in. It is Other only if it has nothing in common with any."""
+    trees = {choice.value: diagnoses.subtrees(choice.value) for choice in question.choices}
+    wider = [
+        (len(root), -len(roots), value)
+        for value, roots in trees.items()
+        for root in roots
+        if path and diagnoses.within(path, root)
+    ]
+    if wider:
+        return max(wider)[2]
+    is_other = path and not any(diagnoses.overlap(roots, [path]) for roots in trees.values())
+    return next((value for value in trees if value.casefold() == OTHER), "") if is_other else ""
 
 
 def read_mark(question: Question, sent: Any, image: Image) -> Given:

@@ -61,12 +61,14 @@ def scored(file: Path, table: Path | None, photo: LoosePhoto) -> Row:
     if (values := {} if rows is None else rows.get(name_key(photo.name))) is None:
         raise Refusal("The table of features has no row for it.")
     try:
-        found = model.score(Lesion(photo.pixels, values, {OWN_FEATURES: values}))
+        found = model.score(lesion := Lesion(photo.pixels, values, {OWN_FEATURES: values}))
     except Unusable as reason:
         raise Refusal(f"It cannot be scored: {reason}.") from None
     chances = found.chances.tolist()
     called = model.called(found.chances)
     remark = f"It is unlike the model's training images, in {', '.join(found.outside)}." if found.outside else ""
+    if model.seen.has_copy(lesion):
+        remark = f"{remark} The model was trained on this photo, so its score is no test.".strip()
     if missing := [name for name in (*model.card["features"], *map(str, model.variables)) if name not in values]:
         remark = f"{remark} It lacks {', '.join(missing[:10])}, for which the training images' mean stands in.".strip()
     if len(chances) == 1:

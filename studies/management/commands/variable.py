@@ -29,6 +29,11 @@ class Command(PlainCommand):
         parser.add_argument("--low", type=float)
         parser.add_argument("--high", type=float)
         parser.add_argument("--required", action=BooleanOptionalAction)
+        parser.add_argument("--ordered", action=BooleanOptionalAction, help="the choices rise from first to last")
+        parser.add_argument("--positive", metavar="CHOICE", help="of two choices, the positive class")
+        parser.add_argument(
+            "--tells-truth", action=BooleanOptionalAction, help="it gives the diagnosis away, so readers never see it"
+        )
         parser.add_argument("--delete", action="store_true", help="with all its values, for good")
         parser.add_argument("--redcap", type=Path, metavar="CSV", help="define the fields of this data dictionary")
 

@@ -8,8 +8,6 @@ import numpy as np
 from django.db import transaction
 
 from analysis.arrays import Flags, Floats, Integers
-from analysis.evaluation.cases import Design
-from analysis.evaluation.leakage import training_advantage
 from studies.cohorts import designs
 from studies.cohorts.split_tables import ImageNames, SplitRow, read_split_table
 from studies.cohorts.splits import PARTS
@@ -23,8 +21,13 @@ from studies.models import Cohort, CohortMember, Run, Split
 from studies.runs import lifecycle
 
 THRESHOLD_HELP = "Empty: chosen on the validation or training scores, or without those, 0.5 for scores from 0 to 1."
-SURE_Z = 4
-TEMPLATE = "If they are for this cohort, send them in the scores.csv of its download, whose `cohort` column says so."
+SAME_SPLITS_HELP = (
+    "I confirm that the model was trained on this cohort's training sides, and on none of its test images."
+)
+HOW_TO_CONFIRM = (
+    "If they were made with this cohort's splits, confirm that with “Same splits” (--same-splits). The scores.csv in a"
+    " cohort's download needs no confirmation, since its `cohort` column names the splits."
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,8 @@ class Grid:
     train: Flags
     validation: Flags
     test: Flags
+    said_tested: Flags  # where the file's `part` column says so
     by_class: Floats  # of two classes, only the positive one's
-
-    @property
-    def positive(self) -> Flags:
-        return self.classes == 0
 
     @property
     def scores(self) -> Floats:
@@ -54,7 +54,14 @@ class Grid:
 
 @transaction.atomic
 def import_scores(
-    *, user: Actor, cohort: Cohort, name: str, table: bytes, threshold: float | None = None, notes: str = ""
+    *,
+    user: Actor,
+    cohort: Cohort,
+    name: str,
+    table: bytes,
+    threshold: float | None = None,
+    same_splits: bool = False,
+    notes: str = "",
 ) -> Run:
     rights.require_role(user, cohort.study, rights.RESEARCHERS)
     typed = {} if threshold is None else {"threshold": threshold, "threshold_typed": True}
@@ -65,8 +72,8 @@ def import_scores(
     rows = read_split_table(table, "score", "scores", optional=("part", "cohort"), **options)
     fingerprinted = check_fingerprints(cohort, rows)
     grid = read_grid(user, cohort, rows)
-    if not fingerprinted and not cohort.test_only:
-        check_pattern(grid)
+    if not (fingerprinted or same_splits or cohort.test_only):
+        ask_whose_splits(grid)
     check_sides(grid, has_threshold=threshold is not None)
     inputs: dict[int, dict[str, Any]] = defaultdict(dict)
     for split, column in np.argwhere(grid.given).tolist():
@@ -83,7 +90,7 @@ def check_fingerprints(cohort: Cohort, rows: list[SplitRow]) -> bool:
         others = (other.name for other in cohort.study.cohorts.all() if designs.fingerprint(other) == text)
         whose = next(others, text[:60])
         raise Refusal(f"The file's `cohort` column says that these scores are for {whose}, not for {cohort}.")
-    return own in stated
+    return bool(stated)
 
 
 def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
@@ -100,6 +107,7 @@ def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
     erased = listed - set(codes)
     width = 1 if cohort.has_two_classes else len(cohort.classes)
     scores = np.full((*parts["test"].shape, width), np.nan)
+    said_tested = np.zeros_like(parts["test"])
     for row in rows:
         if erased and image_name(row.image).upper() in erased:
             continue
@@ -116,13 +124,14 @@ def read_grid(user: Actor, cohort: Cohort, rows: list[SplitRow]) -> Grid:
                 f"the part is {stated[:100]!r}, but {cohort} has {row.image} {side} of split {row.split}."
                 " Were these scores made for another cohort?"
             )
+        said_tested[place] = bool(stated) and part == "test"
         if not all(map(is_blank, row.values)):
             given = read_scores(row)[:width]
             if not np.isnan(scores[place]).all() and scores[place].tolist() != given:
                 raise row.error(f"{row.image} has two different scores in split {row.split}.")
             scores[place] = given
     classes = np.array([member.class_number for member in members])
-    return Grid(cohort, members, classes, parts["train"], parts["validation"], parts["test"], scores)
+    return Grid(cohort, members, classes, parts["train"], parts["validation"], parts["test"], said_tested, scores)
 
 
 def read_scores(row: SplitRow) -> list[float]:
@@ -133,32 +142,25 @@ def read_scores(row: SplitRow) -> list[float]:
         raise row.error(f"{which}: {refusal}") from None
 
 
-def check_pattern(grid: Grid) -> None:
-    """Scores that were made with another cohort's splits show it, in which images have one or in how right they are."""
+def ask_whose_splits(grid: Grid) -> None:
+    """Refuse scores that could have been made with another cohort's splits, until their sender says which it was."""
     codes = [member.code for member in grid.members]
-    sites = [member.metadata["site"] for member in grid.members]
-    count = len(grid.test)
-    follows_own = not (grid.given & ~grid.test).any()
-    for other in grid.cohort.study.cohorts.exclude(pk=grid.cohort.pk):
-        train, test = designs.sides_of(other, codes)
-        if len(test) < grid.given.any(axis=1).sum():
-            continue
-        is_random = designs.design(other, train, test, sites) is Design.RANDOM
-        train, test = (np.vstack([side, np.zeros_like(grid.test)])[:count] for side in (train, test))
-        mixed_up = f"These scores seem to have been made with the splits of {other}, not those of {grid.cohort}"
-        if not follows_own and not (grid.given & ~test).any():
-            raise Refusal(f"{mixed_up}: only images that {other} tests have one. {TEMPLATE}")
-        theirs = training_advantage(grid.scores, grid.positive, train, test, grid.test)
-        ours = training_advantage(grid.scores, grid.positive, grid.train, grid.test, test)
-        # Test sides that stay the same are one observation, not many, and may simply be harder.
-        z, least = (theirs.z, 0.6) if is_random else (theirs.z / np.sqrt(count), 0.7)
-        if z >= SURE_Z and theirs.chance >= max(least, ours.chance):
-            raise Refusal(f"{mixed_up}: they are far better on the images that {other} trains on. {TEMPLATE}")
+    in_doubt = grid.given & grid.test & ~grid.said_tested
+    for other in grid.cohort.study.cohorts.exclude(pk=grid.cohort.pk).order_by("-pk"):
+        trained_there = designs.part_of(other, "train", codes)
+        if len(trained_there) < len(in_doubt) or len(in_doubt) == 1:  # then its numbers of splits may not be ours
+            trained_there = trained_there.max(axis=0, keepdims=True)
+        if count := int((in_doubt & trained_there[: len(in_doubt)]).any(axis=0).sum()):
+            raise Refusal(
+                f"Which splits were these scores made with? The file does not say, and the cohort {other} trains on"
+                f" {count:,} of the images that {grid.cohort} tests. Scores made for {other} would look too good here."
+                f" {HOW_TO_CONFIRM}"
+            )
     tested, trained = ((grid.given & side).sum() / max(side.sum(), 1) for side in (grid.test, grid.train))
     if tested < 0.5 and trained > 0 and (grid.given != grid.given[0]).any():
         raise Refusal(
             f"Only {tested:.0%} of the test sides have a score, while other images in each split have one."
-            f" These scores seem to have been made with other splits than those of {grid.cohort}. {TEMPLATE}"
+            f" These scores seem to have been made with other splits than those of {grid.cohort}. {HOW_TO_CONFIRM}"
         )
 
 

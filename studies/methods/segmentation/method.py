@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from analysis.arrays import Flags, Rgb
+from analysis.borders.segmenters import BUILT_IN
 from analysis.evaluation.overlap import SCORES, overlap_scores
 from studies.core.actors import Actor
 from studies.formats.overlays import draw_candidate
@@ -15,12 +16,13 @@ from studies.jobs.pipeline import Save, Stage
 from studies.methods.candidate_pins import MISSING_BORDERS, Pins, check_algorithms, pin_borders, pinned, versions_read
 from studies.methods.segmentation import report
 from studies.methods.segmentation.parameters import Context, SegmentationParameters
-from studies.methods.segmentation.report import TRAINING, UNSEEN
+from studies.methods.segmentation.report import ALL, TRAINING, UNSEEN
 from studies.models import Border, Cohort, CohortMember, FeatureResult, Metric
 from studies.runs.context import Sides, set_vector
 from studies.runs.method import Method
 from studies.runs.series import Column, Setting
 
+LEARNING = {"learned", Border.AUTO, Border.CHOICE}
 MEASURES = (*SCORES, "no_border")
 
 
@@ -31,8 +33,15 @@ def prepare(user: Actor, cohort: Cohort, parameters: SegmentationParameters) -> 
     return parameters.model_copy(update={"algorithms": algorithms})
 
 
+def image_groups(algorithm: str) -> tuple[str, ...]:
+    """List the groups that an algorithm's images fall into. What a tool or a plug-in learned from is not known here."""
+    if algorithm in LEARNING:
+        return UNSEEN, TRAINING
+    return (UNSEEN,) if algorithm in BUILT_IN else (ALL,)
+
+
 def settings(p: SegmentationParameters) -> list[Setting]:
-    return [{"algorithm": name, "images": group} for group in (UNSEEN, TRAINING) for name in p.algorithms]
+    return [{"algorithm": name, "images": group} for name in p.algorithms for group in image_groups(name)]
 
 
 def columns(p: SegmentationParameters, splits: list[int]) -> list[Column]:
@@ -41,7 +50,7 @@ def columns(p: SegmentationParameters, splits: list[int]) -> list[Column]:
 
 def trained_a_model(member: CohortMember, found: dict[str, Border]) -> bool:
     """Whether the shipped models, or the study's selector behind this `auto`, learned from the image."""
-    if member.metadata["trained_shipped_model"] and found.keys() & {"learned", Border.AUTO, Border.CHOICE}:
+    if member.metadata["trained_shipped_model"] and found.keys() & LEARNING:
         return True
     return any(border.selector_saw_image for border in found.values())
 
@@ -53,10 +62,12 @@ def measure(context: Context, result_ids: list[int]) -> Save:
         truth = cast(Border, result.member.border).pixels()
         found = pinned(result)
         masks = {name: border.pixels() for name, border in found.items() if border.area}
-        values = np.full((2, len(algorithms), len(MEASURES)), np.nan)
-        values[int(trained_a_model(result.member, found))] = [
-            [*overlap_scores(masks.get(name), truth).values(), name not in masks] for name in algorithms
-        ]
+        was_trained_on = trained_a_model(result.member, found)
+        values = []
+        for name in algorithms:
+            by_group = np.full((len(image_groups(name)), len(MEASURES)), np.nan)
+            by_group[-was_trained_on] = [*overlap_scores(masks.get(name), truth).values(), name not in masks]
+            values += list(by_group)
         set_vector(result, values)
     return lambda: context.save_results(results, "vector")
 
@@ -87,7 +98,7 @@ def overlay(context: Context, result: FeatureResult, choices: Mapping[str, str])
 
 CODEBOOK = {
     "algorithm": "Which borders.",
-    "images": "unseen, or used in training the models behind `learned` or `auto`.",
+    "images": "unseen; used in training, for `learned` and `auto`; or all, for borders whose training is unknown.",
     "test_dice": "The mean Dice index on the test side.",
     "test_jaccard": "The mean Jaccard index on the test side.",
     "test_thresholded_jaccard": "The same, with values below 0.65 counted as 0.",

@@ -26,12 +26,12 @@ from studies.runs.summaries import measure_mean_score
 
 UNSEEN = "unseen"
 TRAINING = "used in training"
+ALL = "all"
 
 
 def values(context: Context, algorithm: str, score: str) -> Floats:
-    return np.fmax(
-        *(context.column(None, {"algorithm": algorithm, "images": own}, score) for own in (UNSEEN, TRAINING))
-    )
+    settings = ({"algorithm": algorithm, "images": group} for group in (UNSEEN, TRAINING, ALL))
+    return np.fmax.reduce([context.column(None, setting, score) for setting in settings])
 
 
 def mean_with_interval(context: Context, scores: Floats, images: Flags) -> str:
@@ -81,8 +81,11 @@ def dice_by(context: Context, key: str, title: str, images: Flags) -> Table:
 
 def sections(context: Context, choices: Mapping[str, str]) -> list[Section]:
     algorithms = context.parameters.algorithms
-    seen = ~np.isnan(context.column(None, {"algorithm": algorithms[0], "images": TRAINING}, "dice"))
+    in_training = [context.column(None, {"algorithm": name, "images": TRAINING}, "dice") for name in algorithms]
+    seen = ~np.isnan(np.fmax.reduce(in_training))
     report: list[Section] = [Note(text) for text in plugin_failures(context.run.study, algorithms)]
+    if foreign := [name for name in algorithms if context.find("jaccard", algorithm=name, images=ALL)]:
+        report.append(Note(f"This report cannot tell whether {', '.join(foreign)} learned from any of these images."))
     if seen.any():
         report.append(
             Note(

@@ -11,7 +11,7 @@ from studies.formats.sections import Note, Section, Table
 from studies.images import measurements
 from studies.jobs.pipeline import Save, Stage
 from studies.methods.validation.parameters import Context, ValidationParameters
-from studies.models import TrainedModel
+from studies.models import FeatureResult, TrainedModel
 from studies.models.schemas import ModelCard
 from studies.runs.classifier_report import single_score_sections
 from studies.runs.learner import Unusable
@@ -22,9 +22,10 @@ from studies.runs.method import Method
 from studies.runs.series import Column
 from studies.runs.trained import usual
 from studies.runs.trained.model import from_record
-from studies.runs.trained.seen import REASONS
+from studies.runs.trained.seen import COPY, REASONS
 
 OUTSIDE = "outside_measurements"
+COPIES_UNKNOWN = "This model cannot recognize resized or re-saved copies of its training photos; one trained anew can."
 
 
 class Inputs(TypedDict):
@@ -53,12 +54,16 @@ def predict(context: Context, result_ids: list[int]) -> Save:
     model = from_record(record_of(context))
     results = context.load(result_ids)
     lesions = []
+    seen = model.seen
     model.check_installation()
     for result in results:
         try:
             if kind := result.inputs.get("seen"):
                 raise Unusable(REASONS[kind])
             lesions.append(lesion := context.lesion(result))
+            if seen.has_copy(lesion):
+                result.details = {"seen": COPY}
+                raise Unusable(REASONS[COPY])
             scored = model.score(lesion)
         except Unusable as reason:
             result.excluded = str(reason)
@@ -73,6 +78,22 @@ def predict(context: Context, result_ids: list[int]) -> Save:
     return save
 
 
+def leave_out_related(context: Context, _: None) -> Save:
+    """Leave out the other images of the lesions and patients whose photos turned out to be copies."""
+    groups = {result.member.group_number for result in context.results if result.details.get("seen")}
+    related = [result for result in context.results if result.member.group_number in groups and not result.excluded]
+    for result in related:
+        result.excluded = REASONS["related"]
+        result.details = {"seen": "related"}
+        result.vector = None
+    return lambda: context.save_results(related, "details", "vector", "excluded")
+
+
+def how_seen(result: FeatureResult) -> str:
+    """Return the key of REASONS for which the image is left out, or nothing."""
+    return result.inputs.get("seen") or result.details.get("seen", "")
+
+
 def score(context: Context, _: None) -> Save:
     card = card_of(context)
     classes = context.run.cohort.classes
@@ -80,6 +101,7 @@ def score(context: Context, _: None) -> Save:
         if len(np.unique(context.classes[sides.test])) < len(classes):
             raise Refusal(
                 f"Without what the model saw or cannot score, the test side of split {sides.number} lacks a class."
+                f" {left_out(context)}"
             )
     absent = [np.nan] * (len(classes) if context.many_classes else 1)
     chances = np.array([result.details.get("chances", absent) for result in context.results])
@@ -96,16 +118,23 @@ def score(context: Context, _: None) -> Save:
 
 
 def left_out(context: Context) -> str:
-    seen = [result for result in context.results if result.inputs.get("seen")]
+    seen = list(filter(how_seen, context.results))
+    is_checked = "copies" in context.run.versions
+    caveat = "" if is_checked else f" {COPIES_UNKNOWN}"
     if not seen:
-        return "The model saw none of these images, nor any lesion or patient of theirs that this study can recognize."
-    counts = Counter(result.inputs["seen"] for result in seen)
+        copies = " or a resized or re-saved copy" if is_checked else ""
+        return (
+            f"None of these images was recognized as a training image{copies},"
+            " or as one of a training lesion or patient."
+            f"{caveat} Cropped copies, and other photos of the same patients from another study, cannot be recognized."
+        )
+    counts = Counter(map(how_seen, seen))
     lesions, patients = (len({own.member.metadata[kind] for own in seen} - {""}) for kind in ("lesion", "patient"))
     return (
         f"Left out, because the model saw them: {len(seen):,} images, of {lesions:,} lesions and {patients:,} patients"
-        f" with ids. It was trained on {counts['image']:,} of these images,"
+        f" with ids. It was trained on {counts['image']:,} of these images, on copies of {counts[COPY]:,},"
         f" on the lesions of {counts['lesion']:,} more, on the patients of {counts['patient']:,},"
-        f" and on images related to {counts['related']:,}."
+        f" and on images related to {counts['related']:,}.{caveat}"
     )
 
 
@@ -180,8 +209,10 @@ METHOD = Method(
     columns=columns,
     stages=[
         Stage("predict", "Scoring images", predict, lambda context: context.plan_images(15)),
+        Stage("relate", "Checking for copies", leave_out_related),
         Stage("score", "Summing up", score),
     ],
+    versions=lambda context: {} if from_record(record_of(context)).seen.photo_hashes is None else {"copies": "1"},
     gives_probabilities=lambda context: True,
     report=sections,
     describe=describe,

@@ -56,7 +56,7 @@ def check_classes(card: ModelCard, cohort: Cohort) -> None:
     ours = cohort.classes
     if len(theirs) == len(ours) == 2:
         paths = [(a, b) for a in card["positive"] for b in cohort.positive.split("|") if b]
-        negatives = [diagnoses.find(name) for name in theirs[1].split(" or ")]
+        negatives = [diagnoses.find(name) for name in (theirs[1], *theirs[1].split(" or "))]
         is_alike = any(diagnoses.within(a, b) or diagnoses.within(b, a) for a, b in paths)
         takes_in_negatives = any(own and diagnoses.within(own, b) for own in negatives for _, b in paths)
         if theirs[0] == ours[0] or (is_alike and not takes_in_negatives):

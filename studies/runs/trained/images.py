@@ -11,7 +11,7 @@ from studies.models import Image, TrainedModel
 from studies.runs import registry
 from studies.runs.learner import Lesion, Unusable
 from studies.runs.trained.model import RESEARCH_ONLY, from_record
-from studies.runs.trained.seen import REASONS
+from studies.runs.trained.seen import COPY, REASONS
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class ImageScore:
     scores: dict[str, float]
     call: str
     threshold: float | None
+    border: str
     cautions: list[str]
 
 
@@ -38,20 +39,19 @@ def score_image(*, user: Actor, record: TrainedModel, image: Image) -> ImageScor
     catalog = variables.catalog(image.study)
     known = [catalog[own.name] for own in model.variables if own.name in catalog and not catalog[own.name].identifying]
     values = variables.known_values(image, known)
+    lesion = Lesion(partial(measurements.stored_pixels, image.study_id, places[0]), values, place=places[0])
     try:
-        scored = model.score(
-            Lesion(partial(measurements.stored_pixels, image.study_id, places[0]), values, place=places[0])
-        )
+        scored = model.score(lesion)
     except Unusable as reason:
         raise Refusal(f"The image cannot be scored: {reason}.") from None
     cautions = [RESEARCH_ONLY]
-    if kind := model.seen.kind(image):
+    if kind := model.seen.kind(image) or (COPY if model.seen.has_copy(lesion) else ""):
         cautions.append(f"This is no test, since {REASONS[kind]}.")
     if scored.outside:
         cautions.append(f"The image is unlike those that it was trained on, in {', '.join(scored.outside)}.")
     if missing := [own.name for own in model.variables if own.name not in values]:
         cautions.append(f"It lacks {', '.join(missing)}, for which the training images' mean stands in.")
     scores = dict(zip(model.scored_classes, scored.chances.tolist(), strict=True))
-    return ImageScore(
-        str(record), scores, model.card["classes"][model.called(scored.chances)], model.card["threshold"], cautions
-    )
+    call = model.card["classes"][model.called(scored.chances)]
+    border = "manual" if image.border_id == places[0].border_id else "automatic"
+    return ImageScore(str(record), scores, call, model.card["threshold"], border, cautions)

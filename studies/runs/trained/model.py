@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from analysis.arrays import Floats, unpack
+from analysis.duplicates import copies
 from analysis.evaluation.calibration import calibrated
 from studies.core.errors import Refusal
 from studies.formats.archives import open_zip, read_member
@@ -32,6 +33,7 @@ SUMS = "SHA256SUMS"
 MOST_BYTES = 200 * 10**6
 LEARNED = "learned"
 SEEN = "seen"
+PHOTO_HASHES = "photo hashes"  # files of release 0.2 have none
 RESEARCH_ONLY = "For research use only. It is no medical device, and must not guide the care of a patient."
 NOT_A_MODEL = "This is no dermastudy model file, or it is damaged"
 BROKEN = (
@@ -75,7 +77,7 @@ class Model:
 
     @property
     def seen(self) -> Seen:
-        return Seen(self.card["salt"], self.arrays[SEEN])
+        return Seen(self.card["salt"], self.arrays[SEEN], self.arrays.get(PHOTO_HASHES))
 
     @property
     def variables(self) -> list[Variable]:
@@ -150,6 +152,8 @@ def from_file(data: bytes) -> Model:
         open_zip(io.BytesIO(parts[ARRAYS]), MOST_BYTES).close()
         model = Model(card, parts[ARRAYS])
         is_whole = model.arrays[SEEN].dtype == np.uint64 and model.arrays[SEEN].ndim == 1
+        if (hashes := model.arrays.get(PHOTO_HASHES)) is not None:
+            is_whole &= hashes.dtype == np.uint64 and hashes.shape[1:] == (copies.WORDS,)
         if not is_whole or b"\\u0000" in parts[CARD] or (card["threshold"] is None) != (len(card["classes"]) > 2):
             raise ValueError
     except (*BROKEN, ValidationError, RecursionError):

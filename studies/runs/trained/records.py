@@ -8,7 +8,7 @@ from django.db.models import Max, Q, QuerySet
 from studies.core import audit, rights
 from studies.core.actors import Actor, account_of
 from studies.core.errors import Refusal
-from studies.core.names import check_name
+from studies.core.names import check_name, free_name
 from studies.core.studies import lock
 from studies.jobs import batches
 from studies.models import CohortMember, DeletedImage, Image, Run, Study, TrainedModel, Withdrawal
@@ -49,7 +49,7 @@ def next_version(study: Study, name: str) -> int:
 
 @transaction.atomic
 def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
-    """One that the study has already is not added again."""
+    """Take in a model file, under a name that no other model has. One that the study has already is not added again."""
     rights.require_role(user, study, rights.RESEARCHERS)
     model = from_file(data)
     parameters = model.parameters.model_dump(mode="json")
@@ -61,6 +61,8 @@ def import_model(*, user: Actor, study: Study, data: bytes) -> TrainedModel:
     if any(seen.has(*codes) for codes in Withdrawal.objects.values_list("image_codes", flat=True)):
         raise Refusal(f"This model cannot be used. {ERASED}")
     name = model.card["name"]
+    if study.trained_models.filter(name=name).exists():
+        name = free_name(f"{name[:45]}-loaded", study.trained_models.all())
     record = study.trained_models.create(
         name=name,
         version=next_version(study, name),

@@ -1,7 +1,7 @@
 """Which images, lesions and patients a model saw.
 
-It keeps keyed hashes of their pixels and their issued codes. Those say nothing of anyone to whoever lacks the very
-picture, or the study that issued the code.
+It keeps keyed hashes of their pixels and their issued codes, and a perceptual hash of each photo that a resized or
+re-saved copy shares. They identify nobody to whoever lacks the photo, or the study that issued the code.
 """
 
 import hmac
@@ -10,10 +10,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from analysis.arrays import Array
+from analysis.duplicates import copies
 from studies.cohorts.freezing import group_images
 from studies.models import Cohort, CohortMember, DeletedImage, DuplicatePair, Image
+from studies.runs.learner import Lesion
 
+COPY = "copy"
 REASONS = {
+    COPY: "the model was trained on a copy of this photo",
     "image": "the model was trained on this image",
     "lesion": "the model was trained on this lesion",
     "patient": "the model was trained on this patient",
@@ -31,7 +35,8 @@ def marks_of(salt: str, members: Iterable[CohortMember]) -> Array:
 
 
 class Seen:
-    def __init__(self, salt: str, marks: Array) -> None:
+    def __init__(self, salt: str, marks: Array, photo_hashes: Array | None) -> None:
+        self.photo_hashes = photo_hashes
         self.salt = salt
         self.marks = set(marks.tolist())
 
@@ -40,6 +45,9 @@ class Seen:
 
     def has_image(self, image: Image | DeletedImage) -> bool:
         return self.has(image.pixel_hash, getattr(image, "former_pixel_hash", ""), image.code)
+
+    def has_copy(self, lesion: Lesion) -> bool:
+        return self.photo_hashes is not None and copies.is_among(lesion.pixels[0], self.photo_hashes)
 
     def kind(self, image: Image) -> str:
         """A key of REASONS, or nothing."""

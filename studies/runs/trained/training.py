@@ -10,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from analysis.arrays import Flags, Floats, Integers, pack, unpack
+from analysis.duplicates import copies
 from analysis.evaluation.calibration import FOLDS, calibrated, fit_calibration, stratified_folds
 from analysis.evaluation.classification import midway_threshold
 from analysis.evaluation.splits import MIN_GROUPS
@@ -39,7 +40,7 @@ from studies.runs.learner import (
 from studies.runs.lesions import lesion_of, save_new_rows
 from studies.runs.parameters import restore
 from studies.runs.trained import cards, seen, usual
-from studies.runs.trained.model import LEARNED, SEEN, Model
+from studies.runs.trained.model import LEARNED, PHOTO_HASHES, SEEN, Model
 from studies.runs.trained.records import next_version
 
 IMAGES_PER_JOB = 15
@@ -160,7 +161,10 @@ def describe(trainer: Trainer, member_ids: list[int]) -> Save:
         lesions.append(lesion := trainer.lesion(member))
         with suppress(Unusable):
             own = prefixed(OWN, trainer.learner.describe(lesion, trainer.parameters))
-            described[member.pk] = own | {WATCHED: usual.watched_values(lesion)}
+            described[member.pk] = own | {
+                WATCHED: usual.watched_values(lesion),
+                PHOTO_HASHES: copies.photo_hash(lesion.pixels[0]),
+            }
 
     def save() -> bytes:
         save_new_rows(lesions)
@@ -185,7 +189,9 @@ def finish(trainer: Trainer, _: None) -> Save:
     learned, *by_fold = map(unpack, outputs(trainer.batch, "fit"))
     in_fold_order = np.concatenate([own["scores"] for own in by_fold if own])
     card = card_of(trainer, in_fold_order[np.argsort(np.argsort(trainer.folds, kind="stable"))])
-    model = Model(card, pack(prefixed(LEARNED, learned) | {SEEN: seen.marks_of(card["salt"], trainer.members)}))
+    hashes = np.unique([description[PHOTO_HASHES] for _, description in trainer.described()], axis=0)
+    remembered = {SEEN: seen.marks_of(card["salt"], trainer.members), PHOTO_HASHES: hashes}
+    model = Model(card, pack(prefixed(LEARNED, learned) | remembered))
     stored = TrainedModel.objects.filter(pk=trainer.record.pk)
     return lambda: stored.update(card=card, data=model.data, digest=model.digest, inputs={})
 

@@ -15,6 +15,8 @@ const TYPES = {
   diagnosis: "Diagnosis",
   mark: "Mark a structure",
 };
+const MEANING = ["speaks_for", "cut", "confidence_in"];
+const SPEAKS_FOR_HINT = "A diagnosis, such as Melanoma or Malignant, or the name of a class.";
 const choicesOf = (...values) => values.map((value) => ({ value }));
 const STARTS = {
   choice: { choices: choicesOf("First", "Second") },
@@ -72,8 +74,10 @@ function number(holder, key, label, hint) {
 }
 
 function rename(question, name) {
-  for (const { only_if: condition } of form.questions)
-    if (condition?.question === question.name) condition.question = name;
+  for (const other of form.questions) {
+    if (other.only_if?.question === question.name) other.only_if.question = name;
+    if (other.confidence_in === question.name) other.confidence_in = name;
+  }
   question.name = name;
 }
 
@@ -95,7 +99,8 @@ function freeName(question) {
 
 function retype(question, type) {
   const { choices } = question;
-  for (const key of ["choices", "ordered", "low", "high", "tool", "weight"]) delete question[key];
+  for (const key of ["choices", "ordered", "low", "high", "tool", "weight", "allows_none", ...MEANING])
+    delete question[key];
   Object.assign(
     question,
     { type },
@@ -159,6 +164,31 @@ async function addPicture(question, file) {
   render();
 }
 
+/** What the answers mean when they are set against the truth. It can change after the question has been answered. */
+function meaning(question) {
+  const { type } = question;
+  if (!["yes-no", "scale", "number", "choice"].includes(type)) return null;
+  const calls = form.questions.filter((other) => ["diagnosis", "choice", "yes-no"].includes(other.type));
+  const higher = type === "yes-no" ? "A yes speaks for" : "Higher answers speak for";
+  return element(
+    "details",
+    { open: MEANING.some((key) => question[key]) },
+    element("summary", { textContent: "What it means in the results" }),
+    element(
+      "div",
+      { className: "grid" },
+      text(question, "speaks_for", higher, "input", SPEAKS_FOR_HINT),
+      type !== "yes-no" && text(question, "cut", "Cut", "input", "The lowest answer that counts as calling it."),
+      ["scale", "number"].includes(type) &&
+        field(
+          "Or it is the confidence in",
+          select([["", "Nothing"], ...calls.map(({ name, label }) => [name, label])], question.confidence_in ?? ""),
+          ({ value }) => (question.confidence_in = value),
+        ),
+    ),
+  );
+}
+
 function editor(question, place) {
   const { type } = question;
   const isLocked = locked.includes(question.name);
@@ -193,6 +223,7 @@ function editor(question, place) {
       ),
     tick(question, "required", "Required", true),
     type === "choice" && tick(question, "ordered", "The choices rise in order", false),
+    type === "multiple" && tick(question, "allows_none", "“None” is an answer", true),
   ];
   const action = (textContent, act) =>
     element("button", { type: "button", className: "link", textContent, onclick: () => (act(), render()) });
@@ -217,6 +248,7 @@ function editor(question, place) {
       ),
     ),
     element("fieldset", { className: "grid bare", disabled: isLocked }, ...settings),
+    meaning(question),
     element(
       "details",
       { open: Boolean(question.help || question.pictures?.length) },
@@ -239,6 +271,17 @@ function render() {
     { className: "card stack" },
     text(form, "title", "Title"),
     text(form, "instructions", "Instructions", "textarea"),
+    element(
+      "details",
+      { open: Boolean(form.total_speaks_for) },
+      element("summary", { textContent: "What the total of the points means" }),
+      element(
+        "div",
+        { className: "grid" },
+        text(form, "total_speaks_for", "A higher total speaks for", "input", SPEAKS_FOR_HINT),
+        number(form, "total_cut", "Cut of the total", "The lowest total that counts as calling it."),
+      ),
+    ),
   );
   byId("parts").replaceChildren(about, ...form.questions.map(editor));
   changed();

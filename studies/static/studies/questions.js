@@ -10,7 +10,7 @@ const HOW_TO_MARK = {
   brush: "Paint over it in the photo.",
 };
 
-export function optionsOf({ type, choices = [], low, high }) {
+export function optionsOf({ type, choices = [], low, high, allows_none: allowsNone = true }) {
   if (type === "yes-no")
     return [
       { value: "yes", label: "Yes", key: "y" },
@@ -25,7 +25,7 @@ export function optionsOf({ type, choices = [], low, high }) {
     }));
   }
   const listed = choices.map((choice, place) => ({ ...choice, key: choice.key || (place < 9 ? `${place + 1}` : "") }));
-  return type === "multiple" ? [...listed, { value: NONE, label: "None", key: "0" }] : listed;
+  return type === "multiple" && allowsNone ? [...listed, { value: NONE, label: "None", key: "0" }] : listed;
 }
 
 /** Its text and its problem. A browser's own number field would drop a decimal comma, and make 15 of 1,5. */

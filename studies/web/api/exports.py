@@ -12,7 +12,7 @@ from studies.core import audit, rights
 from studies.exports.catalog import EXPORTS, export, find, runs_named
 from studies.exports.query import Query
 from studies.formats.streams import CONTENT_TYPES
-from studies.runs.parameters import from_assignments
+from studies.runs.parameters import values_by_key
 from studies.runs.trained.records import find_model
 from studies.web.api.authentication import require_write_access
 from studies.web.api.base import StudyView, by_name
@@ -24,7 +24,7 @@ class FeatureQuery(serializers.Serializer):
     feature = serializers.ListField(child=serializers.CharField(), required=False)
     image = serializers.ListField(child=serializers.CharField(), required=False, max_length=500)
     setting = serializers.ListField(
-        child=serializers.CharField(), required=False, help_text="Such as `area_percent=75`."
+        child=serializers.CharField(), required=False, help_text="Such as `area_percent=75`. Repeat it for several."
     )
     shape = serializers.ChoiceField(["long", "wide"], default="long")
 
@@ -47,6 +47,7 @@ class ExportQuery(FeatureQuery):
     model = serializers.CharField(required=False, help_text="`NAME` or `NAME:VERSION`.")
     round = serializers.CharField(required=False)
     question = serializers.CharField(required=False, help_text="Of the round, to set against a cohort's classes.")
+    cut = serializers.CharField(required=False, help_text="The lowest answer to it that is a positive call.")
     upload = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="This and the next four filter `audit` and `access`.")
     action = serializers.CharField(required=False)
@@ -60,7 +61,7 @@ def feature_filters(data: dict[str, Any]) -> dict[str, Any]:
         "splits": data.get("split", ()),
         "features": data.get("feature", ()),
         "images": data.get("image", ()),
-        "setting": from_assignments(data.get("setting", [])),
+        "setting": values_by_key(data.get("setting", [])),
         "wide": data["shape"] == "wide",
     }
 
@@ -100,6 +101,7 @@ class ExportView(StudyView):
             **runs_named(self.study, runs),
             audit_filters={key: data[key] for key in audit.FILTERS if key in data},
             question=data.get("question", ""),
+            cut=data.get("cut", ""),
             variables=data.get("variable", ()),
             share_alike=data["share_alike"],
             where=data.get("where", ()),

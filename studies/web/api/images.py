@@ -108,6 +108,7 @@ class ImageScoreSerializer(serializers.Serializer):
     scores = serializers.DictField(child=serializers.FloatField(), help_text="Of two classes, the positive one's.")
     call = serializers.CharField()
     threshold = serializers.FloatField(allow_null=True)
+    border = serializers.CharField(help_text="Which border it was scored within: `manual` or `automatic`.")
     cautions = serializers.ListField(child=serializers.CharField())
 
 

@@ -26,6 +26,7 @@ class RoundSerializer(serializers.ModelSerializer):
     adjudicator = serializers.CharField(allow_null=True)
     batch = serializers.IntegerField(source="batch_id", allow_null=True)
     work = serializers.SerializerMethodField()
+    warnings = serializers.SerializerMethodField()
 
     class Meta:
         model = Round
@@ -39,8 +40,12 @@ class RoundSerializer(serializers.ModelSerializer):
             "closed",
             "batch",
             "work",
+            "warnings",
             "created_at",
         ]
+
+    def get_warnings(self, round_: Round) -> list[str]:
+        return round_.plan.get("warnings", [])
 
     def get_work(self, round_: Round) -> dict[str, int]:
         return queues.counted(queues.still_wanted(round_.assignments.all()))

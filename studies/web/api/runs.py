@@ -12,7 +12,7 @@ from studies.exports import run_tables
 from studies.exports.catalog import record_export
 from studies.exports.query import Query
 from studies.jobs import batches
-from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
+from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP, import_scores
 from studies.models import Metric, Run
 from studies.runs import lifecycle
 from studies.runs.inputs import FEATURES_HELP
@@ -88,6 +88,7 @@ class SweepSerializer(NewRunSerializer):
 class ScoresSerializer(NamedRunSerializer):
     file = serializers.FileField(help_text="A table of image and score, and of split where there are several.")
     threshold = FiniteField(required=False, help_text=THRESHOLD_HELP)
+    same_splits = serializers.BooleanField(default=False, help_text=SAME_SPLITS_HELP)
 
 
 class MetricSerializer(serializers.ModelSerializer):
@@ -180,9 +181,9 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
             )
             or []
         )
-        table = run_tables.features(dataclasses.replace(query, images=[result.member.code for result in page] or [""]))
+        table = run_tables.features(dataclasses.replace(query, images=[result.member.code for result in page]))
         record_export(query, "features.json")
-        rows = (row for columns in table.pages for row in zip(*columns, strict=True))
+        rows = (row for columns in (table.pages if page else ()) for row in zip(*columns, strict=True))
         return self.get_paginated_response([dict(zip(table.columns, row, strict=True)) for row in rows])
 
 

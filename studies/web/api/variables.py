@@ -24,6 +24,9 @@ class DefinitionSerializer(serializers.Serializer):
     choices = serializers.ListField(child=serializers.CharField(), required=False)
     codes = serializers.DictField(child=serializers.CharField(), required=False, help_text="Code → what it stands for.")
     required = serializers.BooleanField(required=False)  # type: ignore[assignment]
+    ordered = serializers.BooleanField(required=False, help_text="The choices rise from first to last.")
+    positive = serializers.CharField(required=False, allow_blank=True, help_text="Of two choices, the positive class.")
+    tells_truth = serializers.BooleanField(required=False, help_text="Readers never see it.")
 
 
 class VariableSerializer(DefinitionSerializer):

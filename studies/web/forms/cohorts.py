@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -9,6 +10,15 @@ from studies.models import Border, Cohort, Study
 from studies.web.forms.rules import RULES_HELP, LinesField
 
 SUGGESTED = {"list": "diagnoses"}
+
+
+def class_options(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the form's classes. The usual two are passed over when the user has chosen classes in another way."""
+    options = {"class_by": data["class_by"] or Recipe.class_by, "classes": data["classes"]}
+    for key in ("positive", "negative"):
+        is_leftover = data[key] == CohortForm.base_fields[key].initial and options["class_by"] != Recipe.class_by
+        options[key] = (data[key],) if data[key] and not data["classes"] and not is_leftover else ()
+    return options
 
 
 class CohortForm(forms.Form):
@@ -28,7 +38,8 @@ class CohortForm(forms.Form):
         required=False,
         initial="melanoma",
         widget=forms.TextInput(SUGGESTED),
-        help_text="A diagnosis, with its subtypes. Join several with +. Clear both for a cohort with no classes.",
+        help_text="A diagnosis with its subtypes, or a site's own wording. Join several with +."
+        " Clear both for a cohort with no classes.",
     )
     negative = forms.CharField(
         label="Negative class", required=False, initial="nevus", widget=forms.TextInput(SUGGESTED)
@@ -60,14 +71,10 @@ class CohortForm(forms.Form):
     def freeze(self, user: Actor, study: Study) -> Cohort:
         data = {key: self.cleaned_data[key] for key in CohortForm.base_fields}
         name, file = data.pop("name"), data.pop("splits_file")
-        classes: dict[str, Any] = {"class_by": data["class_by"] or Recipe.class_by}
-        for key in ("positive", "negative"):
-            is_leftover = data[key] == self.fields[key].initial and classes["class_by"] != Recipe.class_by
-            classes[key] = (data[key],) if data[key] and not data["classes"] and not is_leftover else ()
         return freeze_cohort(
             user=user,
             study=study,
             name=name,
-            recipe=Recipe(**data | classes),
+            recipe=Recipe(**data | class_options(data)),
             splits_file=file.read() if file else None,
         )

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from django import forms
@@ -101,16 +101,22 @@ class TruthForm(forms.Form):
 
     cohort = forms.ModelChoiceField(Cohort.objects.none(), to_field_name="name", label="Classes of", empty_label=None)
     question = forms.ChoiceField()
+    cut = forms.CharField(required=False, max_length=200, widget=forms.TextInput({"placeholder": "As in the form"}))
     run = forms.ModelChoiceField(
         Run.objects.none(), to_field_name="name", required=False, label="Beside the run", empty_label="None"
     )
 
-    def __init__(self, round_: Round, questions: Iterable[Question], *args: Any) -> None:
+    def __init__(self, round_: Round, questions: Collection[Question], *args: Any) -> None:
         super().__init__(*args)
         fields: Any = self.fields
         fields["cohort"].queryset = round_.study.cohorts.exclude(classes=[]).order_by("-pk")
+        labels = {question.name: question.label for question in questions}
         fields["question"].choices = [
-            (own.name, own.label) for own in questions if own.type not in ("text", "mark", "multiple")
+            (f"{call}+{question.name}", f"{labels[call]}, joined with its confidence")
+            if (call := question.confidence_in)
+            else (question.name, question.label)
+            for question in questions
+            if question.type not in ("text", "mark", "multiple")
         ]
         fields["run"].queryset = finished_runs(round_.study)
 

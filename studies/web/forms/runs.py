@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.db.models import Q
 
-from studies.methods.external.uploading import THRESHOLD_HELP
+from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP
 from studies.models import Cohort, Study
 from studies.runs.inputs import FEATURES_HELP
 from studies.runs.parameters import BadParameter, Described, Parameters, describe, resolve
@@ -50,6 +50,7 @@ class ScoresForm(NamedRunForm):
         help_text="The cohort's scores.csv, filled in; or columns split, image, and score or one for each class.",
     )
     threshold = forms.FloatField(required=False, help_text=THRESHOLD_HELP)
+    same_splits = forms.BooleanField(required=False, label="Same splits", help_text=SAME_SPLITS_HELP)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -12,10 +12,21 @@ class VariableForm(forms.Form):
     type = forms.ChoiceField(choices=Variable.Type.choices, help_text="Analysts see no text, and dates only as days.")
     of = forms.ChoiceField(choices=Variable.Of.choices, label="One value for each")
     choices = LinesField(3, help_text="For a choice: one on each line.")
+    positive = forms.CharField(
+        required=False, label="Positive choice", help_text="Of two choices, the one that is a cohort's positive class."
+    )
     unit = forms.CharField(required=False)
     low = forms.FloatField(required=False, label="Lowest value")
     high = forms.FloatField(required=False, label="Highest value")
     required = forms.BooleanField(required=False, help_text="Gaps are pointed out, and a value cannot be cleared.")
+    ordered = forms.BooleanField(
+        required=False,
+        label="The choices rise in order",
+        help_text="Tables keep that order, and rules can use < and >.",
+    )
+    tells_truth = forms.BooleanField(
+        required=False, label="It tells the truth", help_text="Such as a pathology result. Readers never see it."
+    )
 
     def __init__(self, variable: Variable | None, *args: Any) -> None:
         initial = variable.definition() | {"choices": "\n".join(variable.choices)} if variable else {}

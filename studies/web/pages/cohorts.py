@@ -1,13 +1,17 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Exists, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 from django.forms import Select
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
+from studies.cohorts.contents import expected_diagnoses
 from studies.cohorts.drift import recent_drift
 from studies.cohorts.inclusion import tally
 from studies.cohorts.profile import profile
-from studies.cohorts.recipes import ONE_PER
+from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core import diagnoses, rights
 from studies.core.errors import Refusal
 from studies.core.names import next_name
@@ -15,7 +19,7 @@ from studies.images import rules
 from studies.images.borders import border_names, usual_borders
 from studies.models import Batch, Border, Cohort, CohortMember, Study
 from studies.models.job import ACTIVE
-from studies.web.forms.cohorts import CohortForm
+from studies.web.forms.cohorts import CohortForm, class_options
 from studies.web.pages.base import Request, is_refresh, page, paginate, posted, study_page, submit
 
 
@@ -67,6 +71,19 @@ def counts(request: Request, study: Study) -> HttpResponse:
     except Refusal as refusal:
         return page(request, "cohorts/counts.html", problem=str(refusal))
     return page(request, "cohorts/counts.html", tally=found)
+
+
+@study_page(rights.RESEARCHERS)
+def class_counts(request: Request, study: Study) -> HttpResponse:
+    """Show, within the new-cohort page, which diagnoses each class would take in."""
+    typed: dict[str, Any] = {key: request.GET.get(key, "").strip() for key in ("class_by", "positive", "negative")}
+    try:
+        typed |= {key: CohortForm.base_fields[key].clean(request.GET.get(key)) for key in ("classes", "where")}
+        recipe = Recipe(where=typed["where"], **class_options(typed))
+        section = expected_diagnoses(user=request.user, study=study, recipe=recipe)
+    except (Refusal, ValidationError) as refusal:
+        return page(request, "cohorts/counts.html", problem=str(refusal))
+    return page(request, "cohorts/class_counts.html", section=section)
 
 
 @study_page(rights.RESEARCHERS)

@@ -15,17 +15,16 @@ from studies.core.errors import Refusal
 from studies.formats.sections import Figure
 from studies.grading import rounds
 from studies.grading.consensus_variable import can_be_kept, keep_as_variable
-from studies.grading.forms.questions import TOTAL
 from studies.grading.readings import Readings
 from studies.models import Round, State, Study
 from studies.readers import report
-from studies.readers.performance import Performance, can_be_judged
+from studies.readers.meanings import usual_meaning
+from studies.readers.performance import Performance, planned_truth
 from studies.runs import registry
 from studies.web.forms.rounds import (
     KeepingForm,
     ReassignForm,
     TruthForm,
-    finished_runs,
 )
 from studies.web.pages.base import Request, confirmation, page, seen, study_action, study_page
 
@@ -42,16 +41,11 @@ def adjudicators(round_: Round) -> QuerySet[User]:
 
 
 def first_truth(readings: Readings) -> dict[str, str] | None:
-    """The round's own cohort and run, and the first question that suits them, a rating if there is one."""
-    plan = readings.round.plan
-    study = readings.round.study
-    run = finished_runs(study).filter(name__in=[arm.get("run", "") for arm in plan.get("arms", ())]).first()
-    cohort = study.cohorts.filter(name=plan.get("cohort", "")).first() or (run.cohort if run else None)
-    suited = [own for own in readings.form.columns.values() if cohort and can_be_judged(own, cohort)]
-    if not (cohort and suited):
-        return None
-    question = min(suited, key=lambda own: (own.name not in (TOTAL, "malignancy"), own.name == "confidence"))
-    return {"cohort": cohort.name, "question": question.name, "run": str(run or "")}
+    """Choose the round's own cohort and run, and a question that is declared to suit them."""
+    cohort, run = planned_truth(readings.round)
+    if cohort and (meaning := usual_meaning(readings.form, cohort)):
+        return {"cohort": cohort.name, "question": meaning.name, "run": str(run or "")}
+    return None
 
 
 def results(request: Request, round_: Round) -> dict[str, Any]:

@@ -110,6 +110,7 @@ study_patterns = [
     path("cohorts/", cohorts.cohort_list, name="cohorts"),
     path("new-cohort/", cohorts.new, name="cohort-new"),
     path("new-cohort/counts/", cohorts.counts, name="cohort-counts"),
+    path("new-cohort/classes/", cohorts.class_counts, name="cohort-classes"),
     path("cohorts/<slug:name>/", cohorts.cohort_page, name="cohort"),
     path("cohorts/<slug:name>/shelve/", mending.shelve_cohort, name="cohort-shelve"),
     path("runs/", runs.run_list, name="runs"),

@@ -48,6 +48,12 @@ def test_every_shape_and_format_holds_the_same_values(study, cohort, client):
     assert paged == long.query("split == 2 and area_percent == 75").to_dict("records") and len(paged) == 16 * 4
     assert study.audit_events.filter(action="data exported", actor="analyst").count() == 4  # one for each page
 
+    url = f"/api/studies/pilot/runs/{run}/features/?split=1&"
+    both = client.get(f"{url}setting=area_percent=75&setting=area_percent=100").json()["results"]
+    assert {row["area_percent"] for row in both} == {75, 100}
+    for unknown in ("split=9", "setting=area_percent=7", "image=IMG-NONE"):
+        assert "The run has no" in client.get(url + unknown).text
+
 
 def test_an_unfinished_run_exports_nothing(study, cohort):
     with pytest.raises(Refusal, match="is queued"):

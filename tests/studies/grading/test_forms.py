@@ -36,7 +36,17 @@ def test_a_condition_decides_what_is_required_and_allowed():
         read("quality", quality="Well", identifiable="no", faults="Blur")
 
 
-@pytest.mark.parametrize(("sent", "stored"), [("MEL", "Melanoma"), ("melanoma in situ", "Melanoma"), ("vasc", "Other")])
+@pytest.mark.parametrize(
+    ("sent", "stored"),
+    [
+        ("MEL", "Melanoma"),
+        ("melanoma in situ", "Melanoma"),
+        ("vasc", "Vascular lesion"),
+        ("Bowen's disease", "Squamous cell carcinoma"),
+        ("invasive SCC", "Squamous cell carcinoma"),
+        ("wart", "Other"),
+    ],
+)
 def test_a_diagnosis_goes_to_the_choice_that_takes_it_in(sent, stored):
     assert read("diagnosis", diagnosis=sent, confidence=1, malignancy=7, management="No action")["diagnosis"] == stored
 

@@ -120,7 +120,9 @@ def test_results_against_the_truth_and_a_run(scored, client):
     chosen = {"round": round_, "question": "diagnosis"}
     found = {(r["reader"], r["arm"], r["metric"]): float(r["value"]) for r in rows(study, "reader-accuracy", **chosen)}
     assert [found["a", arm, "specificity"] for arm in ("alone", "aided")] == [0, 1]
-    differences = {(r["arm_a"], r["arm_b"]): float(r["difference"]) for r in rows(study, "mrmc", run=scored, **chosen)}
+    compared = rows(study, "mrmc", run=scored, **chosen)
+    assert {row["metric"] for row in compared} == {"sensitivity", "specificity", "balanced_accuracy"}
+    differences = {(r["arm_a"], r["arm_b"]): float(r["difference"]) for r in compared}
     assert differences == pytest.approx(
         {("alone", "aided"): -1 / 6, ("alone", "run model"): 5 / 6 - 15 / 16, ("aided", "run model"): 1 / 16}
     )

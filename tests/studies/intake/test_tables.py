@@ -125,7 +125,7 @@ def test_the_levels_outrank_the_old_diagnosis_column():
 
 def test_classes_take_their_subtypes_and_nothing_broader():
     def takes(term, diagnosis):
-        return any(diagnoses.within(diagnoses.resolve(diagnosis), path) for path in diagnoses.resolve_class([term]))
+        return any(diagnoses.within(diagnoses.resolve(diagnosis), path) for path in diagnoses.subtrees(term))
 
     assert all(takes("melanoma", spelled) for spelled in ("mel", "MEL", "Melanoma in situ", "Melanoma, NOS"))
     assert takes("invasive melanoma", "Melanoma Invasive") and not takes("invasive melanoma", "mel")

@@ -47,7 +47,7 @@ def recomputed_headline(study, done):
         frame = pandas.read_csv(io.BytesIO(making.exported(study, "predictions", run=done)))
         return np.mean([roc_auc_score(side.label, side.score) for _, side in frame.groupby("split")])
     series = RunContext(done).chosen_series({})
-    setting = {key: str(value) for key, value in series.setting.items()}
+    setting = {key: [str(value)] for key, value in series.setting.items()}
     listed = rows(study, "features", run=done, features=[series.feature], setting=setting)
     means = []
     for split in done.cohort.splits.all():
@@ -192,7 +192,9 @@ def test_a_missing_border_scores_0_and_stays_in_the_mean_and_the_run_is_pinned(s
         sorted(float(row["value"]) for row in rows(study, "features", run=first, features=["dice"]))
         == [0] * 4 + [1] * 12
     )
-    assert RunContext(first).method.report(RunContext(first), {})[0].rows[0][1].startswith("0.750 (0.")
+    note, overlap, *_ = RunContext(first).method.report(RunContext(first), {})
+    assert overlap.rows[0][1].startswith("0.750 (0.") and "cannot tell whether unet learned" in note.text
+    assert first.headline_name == "Mean test jaccard (algorithm unet, images all)"
     ingest(study, {"photo15_mask.png": files["photo15_mask.png"]}, borders="unet")
     again = lifecycle.repeat_run(user=COMMAND_LINE, run=first)
     assert finished(again, again.batch).identical

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from studies.cohorts.description import flow_table
 from studies.core.actors import COMMAND_LINE
@@ -82,13 +83,44 @@ def test_most_often_wrong_on_paper(study):
         [split, code, int(is_melanoma != ((split, int(names[code][5:])) in wrong))]
         for split, code, is_melanoma in scored(cohort, lambda member, _: member.label)
     ]
-    assert [
-        (names[code], caption) for code, caption in sections(upload(cohort, listed))["Most often wrong"].images
-    ] == [
-        ("photo0", "Melanoma, wrong in 3 of 3"),
-        ("photo7", "Nevus, wrong in 1 of 1"),
-        ("photo1", "Nevus, wrong in 1 of 2"),
+    gallery = sections(upload(cohort, listed))["Most often wrong"]
+    assert [(names[code], caption, split) for code, caption, split in gallery.entries] == [
+        ("photo0", "Melanoma, called Nevus, wrong in 3 of 3", 1),
+        ("photo7", "Nevus, called Melanoma, wrong in 1 of 1", 3),
+        ("photo1", "Nevus, called Melanoma, wrong in 1 of 2", 1),
     ]
+
+
+def test_the_mistakes_of_one_test_set_are_ranked_by_error_and_show_the_missed_positives(db, client):
+    cohort = freeze(study := making.filled_study(40), test_only=True)
+    listed = [[f"photo{n}", 0.5 + n / 100 if n % 2 else n / 10 if n < 5 else 0.9] for n in range(40)]
+    run = upload(cohort, listed, header=("image", "score"))
+    names = dict(study.images.values_list("code", "source_name"))
+    shown = [int(names[code][5:]) for code, _ in sections(run)["Most often wrong"].images]
+    assert shown == [0, 39, 2, 37, 4, 35, 33, 31, 29, 27, 25, 23]
+    client.force_login(making.member(study, "analyst"))
+    assert '/?split=1"' in client.get(run.get_absolute_url()).text
+
+
+def test_a_test_only_cohort_has_the_size_baseline_without_a_threshold(study):
+    cohort = freeze(study, test_only=True)
+    run = upload(cohort, scored(cohort, lambda *_: 0.5))
+    areas, labels = zip(*cohort.members.values_list("metadata__border_area", "label"), strict=True)
+    size = rows(study, "baselines", run=run)[0]
+    assert float(size["test_auc"]) == pytest.approx(0.5 + abs(roc_auc_score(labels, areas) - 0.5))
+    assert f"lesion size alone ({float(size['test_auc']):.3f})" in lead(run)
+    assert sections(run)["Beside lesion size and site"].rows[1][2:] == ["–", "–"]
+    assert compare([(run, None)]).rows[0].sensitivity is None
+
+
+def test_scores_that_are_too_high_get_an_intercept_and_a_remark(study):
+    cohort = freeze(study, test_only=True)
+    run = upload(cohort, scored(cohort, lambda *_: 0.9))
+    found = {row["metric"]: float(row["value"]) for row in rows(study, "summary", run=run) if row["group"] == "all"}
+    assert found["calibration_intercept"] == pytest.approx(-np.log(9))
+    assert "too high: they average 90%, where 50% of the images are Melanoma" in lead(run)
+    stated = report_sections(RunContext(run), {})[1].text
+    assert all(words in stated for words in ("in 16 patients", "positive class is Melanoma (8", "0.5 or more"))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +152,7 @@ def test_runs_are_compared_on_the_images_that_both_scored(study, cohort):
     )
     constant = upload(cohort, [row for row in scored(cohort, lambda *_: 0.2) if row[1] != skipped])
     other = freeze(study, "other", seed=1)
-    elsewhere = upload(other, scored(other, lambda *_: 1))
+    elsewhere = upload(other, scored(other, lambda *_: 1), same_splits=True)
     assert (perfect.headline, rows(study, "metrics", run=perfect)[0]["test_sensitivity"]) == (1, "1.0")
     paired, unpaired, size, site = compare([(perfect, None), (constant, None), (elsewhere, None)]).rows
     assert (paired.difference.mean, paired.sensitivity.mean, paired.dropped, paired.splits) == (-0.5, -1, 1, 3)
@@ -142,17 +174,20 @@ def test_overfitted_training_scores_cut_midway_and_a_typed_threshold_wins(study,
     chosen, typed = upload(cohort, listed), upload(cohort, listed, threshold=0.35)
     assert [float(row["threshold"]) for row in rows(study, "metrics", run=chosen)] == pytest.approx([0.5] * 3, abs=0.03)
     assert {row["threshold"] for row in rows(study, "metrics", run=typed)} == {"0.35"}
-    assert "look overfitted" in report_sections(RunContext(chosen), {})[1].text
+    assert "look overfitted" in report_sections(RunContext(chosen), {})[2].text
 
 
 def test_scores_made_for_another_cohort_are_refused(study, client):
     ours, theirs = (freeze(study, name, splits=18, seed=seed) for seed, name in enumerate(("ours", "theirs")))
     random = np.random.default_rng(0)
-    for sides, sign in ((("train", "test"), "far better on the images"), (("test",), "only images that theirs tests")):
-        with pytest.raises(Refusal, match=f"splits of theirs, not those of ours: .*{sign}"):
+    for sides, question in (
+        (("train", "test"), "Which splits .* theirs trains on"),
+        (("test",), "Only 25% of the test"),
+    ):
+        with pytest.raises(Refusal, match=question):
             upload(ours, scored(theirs, forest(random), sides))
-        upload(theirs, scored(theirs, forest(random), sides))
-    upload(ours, scored(ours, lambda member, _: member.label + random.normal(), ("train", "test")))
+        upload(theirs, scored(theirs, forest(random), sides), same_splits=True)
+    upload(ours, [[*row, "test"] for row in scored(ours, forest(random))], header=("split", "image", "score", "part"))
 
     with zipfile.ZipFile(io.BytesIO(making.exported(study, "cohort", "zip", cohort=theirs))) as archive:
         template = [row | {"score": 0.5} for row in making.parsed(archive.read("scores.csv").decode())]
@@ -228,7 +263,7 @@ def test_the_lead_warns_of_ensembles_reversed_scores_and_a_useless_threshold(stu
     reversed_ = upload(cohort, scored(cohort, lambda member, _: 0.8 - 0.6 * member.label), threshold=50)
     for words in ("averaged over 2 splits", "higher score means Melanoma", "every image is called Nevus"):
         assert words in lead(reversed_)
-    assert "The threshold was 50." in sections(reversed_)["Accuracy"].note
+    assert "Melanoma when its score is 50 or more." in sections(reversed_)["Accuracy"].note
 
 
 def test_a_constant_score_beats_no_site_baseline(study):

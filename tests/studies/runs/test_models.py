@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from django.core.management import CommandError, call_command
+from PIL import Image, ImageOps
 
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
@@ -16,6 +17,7 @@ from studies.privacy.deletion import delete_study
 from studies.runs import registry, shelving
 from studies.runs.context import RunContext
 from studies.runs.report import report_sections
+from studies.runs.trained.images import score_image
 from studies.runs.trained.model import from_file
 from studies.runs.trained.records import find_model, import_model
 from tests import making
@@ -25,10 +27,10 @@ from tests.studies.runs.test_plugins import install  # noqa: F401
 EVERY_LEARNER = making.as_parameters(registry.trainable())
 
 
-def new_photos(count=8, change=np.asarray, kinds=("melanoma", "nevus")):
+def new_photos(count=8, change=np.asarray, kinds=("melanoma", "nevus"), first=100):
     files, listed = {}, [["image", "patient", "dx", "age"]]
     for n in range(count):
-        rgb, mask = making.lesion(100 + n, kind := kinds[n % len(kinds)])
+        rgb, mask = making.lesion(first + n, kind := kinds[n % len(kinds)])
         files |= {f"new{n}.png": encoded(change(rgb)), f"new{n}_mask.png": encoded(mask)}
         listed.append([f"new{n}", f"other{n}", kind, 40 + n])
     return files | {"t.csv": table(*listed)}
@@ -94,7 +96,7 @@ def test_a_model_of_a_training_side_ranks_the_test_side_as_the_run_does(method, 
 def test_many_classes_with_a_variable(empty_study, tmp_path):
     kinds = ("melanoma", "nevus", "seborrheic keratosis")
     classes = {"positive": (), "negative": (), "classes": kinds}
-    ingest(empty_study, new_photos(21, np.fliplr, kinds))
+    ingest(empty_study, new_photos(21, kinds=kinds, first=200))
     record = train(freeze(empty_study, **classes), variables=["age"])
     test = elsewhere(files := new_photos(6, kinds=kinds), **classes | {"classes": kinds[::-1]})
     with pytest.raises(CommandError, match="reads age too"):
@@ -129,7 +131,30 @@ def test_the_file_holds_no_id_and_no_value_of_one_image(study, cohort):
         "code", "source_name", "pixel_hash", "patient__code", "patient__ids__source_id", "site__name"
     )
     assert not [own for row in ids for own in row if own in text]
-    assert not [name for name, own in model.arrays.items() if 16 in own.shape]
+    assert {name: array.nbytes // 16 for name, array in model.arrays.items() if 16 in array.shape} == {
+        "photo hashes": 32
+    }
+
+
+def test_another_study_recognizes_resaved_and_turned_copies_and_leaves_their_patients_out(cohort, tmp_path):
+    files = new_photos()
+    for name, seed, change in (("new0", 0, lambda picture: picture.resize((192, 144))), ("new3", 3, ImageOps.mirror)):
+        rgb, mask = map(change, map(Image.fromarray, making.lesion(seed, ("melanoma", "nevus")[seed % 2])))
+        del files[f"{name}.png"]
+        files |= {f"{name}.jpg": encoded(rgb, "JPEG", quality=80), f"{name}_mask.png": encoded(mask)}
+    test = elsewhere(files | {"t.csv": files["t.csv"].replace(b"other2", b"other0")})
+    run = validate(test, record := carried(train(cohort), test))
+    assert sorted(validated(run)) == ["new1", "new4", "new5", "new6", "new7"]
+    assert "on copies of 2," in notes(run) and "related to 1." in notes(run)
+    score = score_image(user=COMMAND_LINE, record=record, image=test.study.images.get(source_name="new0"))
+    assert score.border == "manual" and "a copy of this photo" in score.cautions[1]
+
+
+def test_a_loaded_model_is_no_version_of_another_with_its_name(cohort):
+    other = elsewhere(new_photos(16)).study
+    train(freeze(other, "own"))
+    assert str(import_model(user=COMMAND_LINE, study=other, data=file_of(train(cohort)))) == "kept-loaded:1"
+    assert find_model(other, "kept").cohort.name == "own"
 
 
 def test_a_damaged_or_foreign_file_is_refused(cohort):

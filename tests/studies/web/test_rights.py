@@ -70,7 +70,7 @@ STUDY_URLS = {
     "api-take-down-done": [OWNER, "takedown id"],
     **{name: [OWNER] for name in ("variables", "variables-redcap", "study-target", "api-redcap")},
     **{name: [OWNER, "variable"] for name in ("variable-delete", "api-variable")},
-    **{name: [RESEARCH] for name in ("cohort-counts", "api-counts")},
+    **{name: [RESEARCH] for name in ("cohort-counts", "cohort-classes", "api-counts")},
     "api-variables": [VIEW],
     "api-values": [UPLOAD],
     "image": [SEE_IMAGE, "image"],

@@ -31,7 +31,10 @@ class Command(PlainCommand):
         )
         parser.add_argument("--model", help="NAME or NAME:VERSION; needed unless the study has only one")
         parser.add_argument("--round", help="needed for its answers, unless the study has only one")
-        parser.add_argument("--question", default="", help="the one that is set against the cohort's classes")
+        parser.add_argument(
+            "--question", default="", help="the one that is set against the cohort's classes, or diagnosis+confidence"
+        )
+        parser.add_argument("--cut", default="", metavar="ANSWER", help="the lowest answer that is a positive call")
         parser.add_argument(
             "--where", action="append", default=[], metavar="RULE", help="images, measurements: only those that meet it"
         )
@@ -71,6 +74,7 @@ class Command(PlainCommand):
             round_ = study.rounds.get()
         filters = {
             "question": options["question"],
+            "cut": options["cut"],
             "variables": options["variable"],
             "share_alike": options["share_alike"],
             "wide": options["wide"],

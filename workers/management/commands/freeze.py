@@ -6,6 +6,7 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
+from studies.cohorts.contents import frozen_diagnoses
 from studies.cohorts.description import flow_table, protection, site_table
 from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import ONE_PER, Recipe
@@ -30,7 +31,9 @@ class Command(PlainCommand):
         parser.add_argument(
             "--class", action="append", default=[], metavar="DIAGNOSIS", help="one for each class; join several with +"
         )
-        parser.add_argument("--class-by", default=Recipe.class_by, metavar="VARIABLE", help="classes are its choices")
+        parser.add_argument(
+            "--class-by", default=Recipe.class_by, metavar="VARIABLE", help="classes are its choices; one variable"
+        )
         parser.add_argument(
             "--where", action="append", default=[], metavar="RULE", help='such as "age >= 50"; repeat it for several'
         )
@@ -61,8 +64,8 @@ class Command(PlainCommand):
         cohort = when_ready(partial(freeze_cohort, user=COMMAND_LINE, **details))
         for warning in cohort.warnings:
             self.say(f"Warning: {warning}")
-        print_table(self.stdout, flow_table(cohort))
-        print_table(self.stdout, site_table(cohort))
+        for table in (flow_table(cohort), *frozen_diagnoses(cohort), site_table(cohort)):
+            print_table(self.stdout, table)
         self.stdout.write(protection(cohort))
         count = cohort.splits.count()
         self.stdout.write(f"Froze {cohort} with {count} split{pluralize(count)}.")

@@ -5,7 +5,7 @@ from typing import Any
 from studies.core.actors import COMMAND_LINE
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.printing import print_run
-from studies.methods.external.uploading import THRESHOLD_HELP, import_scores
+from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP, import_scores
 from workers.waiting import complete
 
 
@@ -18,11 +18,12 @@ class Command(PlainCommand):
         parser.add_argument("file", type=Path, help="columns image and score; and split, if the cohort has several")
         parser.add_argument("--name", default="", metavar="RUN")
         parser.add_argument("--threshold", type=float, metavar="T", help=THRESHOLD_HELP)
+        parser.add_argument("--same-splits", action="store_true", help=SAME_SPLITS_HELP)
         parser.add_argument("--notes", default="")
 
     def handle(self, *args: Any, **options: Any) -> None:
         cohort = named(find_study(options["study"]).cohorts.all(), "cohort", options["cohort"])
-        details = {key: options[key] for key in ("name", "threshold", "notes")}
+        details = {key: options[key] for key in ("name", "threshold", "same_splits", "notes")}
         run = import_scores(user=COMMAND_LINE, cohort=cohort, table=options["file"].read_bytes(), **details)
         complete(run.batch, processes=1)
         print_run(self.stdout, run)

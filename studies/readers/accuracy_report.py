@@ -1,0 +1,212 @@
+"""The part of a round's report that sets its answers against the truth and against a run."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from django.utils.text import capfirst
+
+from analysis.evaluation.classification import roc_curve
+from analysis.evaluation.intervals import Estimate
+from analysis.evaluation.readers import Contrast
+from studies.cohorts.contents import census, counted, frozen_diagnoses, what_is_positive
+from studies.formats import charts
+from studies.formats.sections import Figure, Note, Section, Table, decimal, p_value, percent, with_interval
+from studies.readers.performance import AUC, BALANCED, MATCHED, RUN, Comparison, Performance
+
+MOST_SENTENCES = 3
+NAMES = {AUC: "AUC", MATCHED: "specificity at each reader's sensitivity"}
+METHOD = (
+    "Obuchowski and Rockette's method with Hillis's degrees of freedom, with covariances from resampling patients."
+    " Readers and cases are both random. Each reader's difference is over the cases that have both sides."
+    " Holm's p adjusts for the other rates, or the other classes, of the same comparison."
+)
+AGAINST_A_MODEL = (
+    " Calls and ratings with few steps are not compared with a run by AUC, which would favor the run. Sensitivity and"
+    " specificity are at the run's own threshold, so they also show who is more cautious. Specificity at each reader's"
+    " sensitivity shows who is better."
+)
+
+
+def name_of(metric: str) -> str:
+    return NAMES.get(metric) or metric.replace(BALANCED, "balanced accuracy")
+
+
+def heading(metric: str) -> str:
+    return capfirst(name_of(metric)) + ("" if metric == AUC else " %")
+
+
+def format_of(metric: str) -> Callable[[float | None], str]:
+    return decimal if metric == AUC else percent
+
+
+def with_unit(metric: str, value: float | None) -> str:
+    return decimal(value) if metric == AUC else f"{percent(value)}%"
+
+
+def shown(metric: str, found: Contrast | None) -> str:
+    return with_interval(Estimate(found.value, found.low, found.high) if found else None, format_of(metric))
+
+
+def side_name(judged: Performance, side: str) -> str:
+    if side not in judged.arms:
+        return f"the {side}"
+    return f"the arm “{side}”" if len(judged.arms) > 1 else "the readers"
+
+
+def sentence(judged: Performance, compared: Comparison) -> str:
+    first, second = (side_name(judged, side) for side in (compared.first, compared.second))
+    metric, found = compared.metric, compared.found
+    if found is None:
+        return f"Too few cases have both sides to compare {first} with {second}."
+    values = f"{with_unit(metric, found.first)} for {first} and {with_unit(metric, found.second)} for {second}"
+    result = f"{capfirst(name_of(metric))} was {values}"
+    if found.p is None:
+        return f"{result}, which cannot be tested with so few readers or so little variation."
+    p = p_value(found.p)
+    points = "" if metric == AUC else " in percentage points"
+    return f"{result}: a difference{points} of {shown(metric, found)}, p {p if '<' in p else f'= {p}'}."
+
+
+def main_comparisons(judged: Performance) -> Iterator[Comparison]:
+    """Pick, for each two sides, the figure that tells skill apart from caution."""
+    for _, listed in groupby(judged.comparisons, lambda compared: (compared.first, compared.second)):
+        yield next(compared for compared in listed if compared.metric in (AUC, MATCHED, BALANCED))
+
+
+def lead(judged: Performance, means: dict[str, dict[str, Contrast | None]]) -> Note:
+    sentences = []
+    wanted = (AUC, "sensitivity", "specificity") if judged.cohort.has_two_classes else (BALANCED,)
+    for arm, figures in means.items():
+        values = [f"{name_of(name)} {with_unit(name, mean.value)}" for name in wanted if (mean := figures.get(name))]
+        if values:
+            where = f"In the arm “{arm}”, the" if len(means) > 1 else "The"
+            sentences.append(f"{where} readers' means were: {', '.join(values)}.")
+        if (area := figures.get(AUC)) and area.high is not None and area.high < 0.5:
+            sentences.append("That is worse than chance: check what the question's higher answers speak for.")
+    sentences += [sentence(judged, compared) for compared in list(main_comparisons(judged))[:MOST_SENTENCES]]
+    return Note(" ".join(sentences) or "Too few cases of each class have been answered for a mean.", lead=True)
+
+
+def answered_members(judged: Performance) -> list[tuple[int | None, dict[str, Any]]]:
+    answered = set(judged.images[judged.answered].tolist())
+    members = judged.cohort.members.values_list("image", "class_number", "metadata")
+    return [(number, details) for image, number, details in members.iterator() if image in answered]
+
+
+def what_was_counted(judged: Performance, members: list[tuple[int | None, dict[str, Any]]]) -> Note:
+    readers = counted(len({accuracy.reader for accuracy in judged.accuracies}), "reader")
+    sentences = [
+        f"The answers of {readers} are set against the cohort {judged.cohort}, on"
+        f" {census([details for _, details in members])}.",
+        what_is_positive(judged.cohort, [number for number, _ in members]),
+        judged.meaning.in_words(),
+    ]
+    if judged.outside:
+        sentences.append(f"Cases that are not in the cohort are left out: {judged.outside:,}.")
+    if judged.run:
+        sentences.append(how_the_run_calls(judged))
+    return Note(" ".join(sentences))
+
+
+def how_the_run_calls(judged: Performance) -> str:
+    scores = [judged.scores[image] for image in judged.images[judged.answered].tolist() if image in judged.scores]
+    tested = f"The run {judged.run} has held-out scores for {len(scores):,} of these images"
+    if not (thresholds := sorted(score.threshold for score in scores if score.threshold is not None)):
+        return f"{tested}, and calls the class with the highest."
+    cuts = " to ".join(dict.fromkeys(f"{cut:.3g}" for cut in (thresholds[0], thresholds[-1])))
+    return f"{tested}, and calls {judged.cohort.classes[0]} from its threshold of {cuts} up."
+
+
+def mean_table(judged: Performance, means: dict[str, dict[str, Contrast | None]]) -> Table:
+    metrics = list(next(iter(means.values())))
+    columns = [[shown(metric, figures[metric]) for metric in metrics] for figures in means.values()]
+    header = ["Figure", *(capfirst(side_name(judged, arm).removeprefix("the ")) for arm in means)]
+    if judged.model:
+        figures = judged.figures(
+            *(None if part is None else np.where(judged.answered, part, np.nan) for part in judged.model)
+        )
+        if AUC in metrics and not any(
+            compared.metric == AUC and compared.second not in means for compared in judged.comparisons
+        ):
+            figures.pop(AUC, None)
+        columns.append([with_interval(figures.get(metric), format_of(metric)) for metric in metrics])
+        header.append(capfirst(f"{RUN}{judged.run}"))
+    rows = [[heading(metric), *cells] for metric, *cells in zip(metrics, *columns, strict=True)]
+    note = "Means over the readers, with 95% intervals that allow for other readers and other cases."
+    return Table("Readers together", header, rows, note)
+
+
+def comparison_table(judged: Performance) -> Table:
+    rows = []
+    for compared in judged.comparisons:
+        found = compared.found or Contrast(np.nan, 0)
+        show = format_of(compared.metric)
+        sides = [side_name(judged, side).removeprefix("the ") for side in (compared.first, compared.second)]
+        rows.append(
+            [
+                f"{heading(compared.metric)}: {sides[0]} minus {sides[1]}",
+                *(show(found.first), show(found.second), shown(compared.metric, compared.found)),
+                *(decimal(found.f, 2), decimal(found.df, 1), p_value(found.p), p_value(compared.holm_p)),
+                *(found.readers, f"{compared.missing:,}"),
+            ]
+        )
+    header = ["Comparison", "First", "Second", "Difference (95% interval)", "F", "df", "p", "Holm's p"]
+    note = METHOD + (AGAINST_A_MODEL if judged.run and judged.cohort.has_two_classes else "")
+    return Table("Comparisons", [*header, "Readers", "Missing readings"], rows, note)
+
+
+def reader_table(judged: Performance) -> Table:
+    overall = [AUC, *(name for name, share in judged.shares.items() if share.family != "classes")]
+    metrics = [name for name in overall if any(name in accuracy.figures for accuracy in judged.accuracies)]
+    rows = [
+        [
+            judged.readings.labeled(accuracy.reader, accuracy.arm),
+            *(with_interval(accuracy.figures.get(metric), format_of(metric)) for metric in metrics),
+            *(f"{count:,}" for count in (accuracy.answered, accuracy.missing)),
+        ]
+        for accuracy in judged.accuracies
+    ]
+    note = f"{judged.meaning.in_words()} Intervals are 95%. Missing counts only cases that the reader was given."
+    return Table("Each reader", ["Reader", *map(heading, metrics), "Answered", "Missing"], rows, note)
+
+
+def draw_readers(judged: Performance, figure: Any) -> None:
+    if judged.model and (scores := judged.model.ratings) is not None:
+        scored = np.isfinite(scores) & judged.answered
+        if len(set(judged.positive[scored])) == 2:
+            charts.roc_curves(figure, {str(judged.run): [roc_curve(scores[scored], judged.positive[scored])]})
+    axes = figure.axes[0] if figure.axes else charts.plain_axes(figure, "1 − specificity", "Sensitivity")
+    for number, arm in enumerate(judged.arms):
+        rates = [
+            accuracy.figures
+            for accuracy in judged.accuracies
+            if accuracy.arm == arm and {"sensitivity", "specificity"} <= accuracy.figures.keys()
+        ]
+        points = [1 - rate["specificity"].value for rate in rates], [rate["sensitivity"].value for rate in rates]
+        style = {"marker": "os^D"[number % 4], "color": charts.COLORS[(1, 4, 5, 2)[number % 4]], "alpha": 0.75}
+        axes.scatter(*points, label=judged.readings.labeled("Readers", arm), clip_on=False, zorder=3, **style)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    axes.legend(loc="lower right", frameon=False)
+
+
+def sections(judged: Performance) -> Iterator[Section]:
+    if not judged.accuracies:
+        yield Note(f"No case of {judged.cohort} has an answer to {judged.meaning.name} yet.")
+        return
+    means = {arm: judged.contrasts(side) for arm, side in judged.arms.items()}
+    members = answered_members(judged)
+    yield lead(judged, means)
+    yield what_was_counted(judged, members)
+    if judged.why_not_compared:
+        yield Note(judged.why_not_compared)
+    yield mean_table(judged, means)
+    yield from frozen_diagnoses(judged.cohort, [(number, details["diagnosis"]) for number, details in members])
+    if judged.comparisons:
+        yield comparison_table(judged)
+    yield reader_table(judged)
+    if judged.cohort.has_two_classes and judged.meaning.cut:
+        note = f"Each point is one reader's calls of {judged.cohort.classes[0]}."
+        yield Figure("Readers in ROC space", partial(draw_readers, judged), note)
