@@ -5,8 +5,8 @@ from pathlib import Path
 from benchmarks.measuring import table
 from tests.analysis.reader_simulation import MANY_CLASS_RUNS, PANELS, error_rates
 
-TRIALS = 2000
-SEED = 2027
+TRIALS = 4000
+SEED = 2028
 
 
 def measure(data: Path, scratch: Path) -> str:

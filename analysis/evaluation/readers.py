@@ -154,17 +154,14 @@ def matched_specificities(called: Floats, scores: Floats, positive: Flags, weigh
     rows = np.flatnonzero(~np.isnan(called + scores))
     rows = rows[np.argsort(-scores[rows], kind="stable")]
     ends_of_ties = np.flatnonzero(np.diff(scores[rows], append=-np.inf))
-    found = np.full((2, len(weights)), np.nan)
-    for resample, counts in enumerate(weights[:, rows]):
-        positives = counts * positive[rows]
-        negatives = counts - positives
-        if positives.any() and negatives.any():
-            hits, false_alarms = (np.append(0, side.cumsum()[ends_of_ties]) for side in (positives, negatives))
-            # Where the curve is level, any of several specificities goes with the sensitivity: take their middle.
-            wanted = np.clip(positives @ called[rows] + np.array([-1e-6, 1e-6]), 1e-6, positives.sum() - 1e-6)
-            model_alarms = np.interp(wanted, hits, false_alarms).mean().round(4)
-            found[:, resample] = 1 - np.array([negatives @ called[rows], model_alarms]) / negatives.sum()
-    return found
+    positives = weights[:, rows] * positive[rows]
+    negatives = weights[:, rows] - positives
+    hits, alarms = (np.pad(side.cumsum(axis=1)[:, ends_of_ties], ((0, 0), (1, 0))) for side in (positives, negatives))
+    # Where the curve is level, any of several specificities goes with the sensitivity: take their middle.
+    wanted = np.clip((positives @ called[rows])[:, None] + [-1e-6, 1e-6], 1e-6, hits[:, -1:] - 1e-6)
+    model_alarms = np.mean(list(map(np.interp, wanted, hits, alarms)), axis=1).round(4)
+    has_both = (hits[:, -1] > 0) & (alarms[:, -1] > 0)
+    return 1 - np.array([negatives @ called[rows], model_alarms]) / np.where(has_both, alarms[:, -1], np.nan)
 
 
 def matched_contrast(called: Floats, scores: Floats, positive: Flags, groups: Integers) -> Contrast | None:
@@ -188,5 +185,6 @@ def matched_contrast(called: Floats, scores: Floats, positive: Flags, groups: In
     by_side = np.stack([matched_specificities(calls, scores, positive, weights) for calls in usable], axis=1)
     differences = by_side[0] - by_side[1]
     resampled = np.where(np.isnan(differences), differences[:, :1], differences)[:, 1:]
-    found = mean_over_readers(differences[:, 0], np.atleast_2d(np.cov(resampled)), count, is_difference=True)
+    units = min(len(set(groups[side])) for side in (positive, ~positive))  # the rarer class places the point
+    found = mean_over_readers(differences[:, 0], np.atleast_2d(np.cov(resampled)), units, is_difference=True)
     return with_means(found, by_side[..., 0])

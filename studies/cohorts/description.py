@@ -112,6 +112,8 @@ def describe_members(cohort: Cohort) -> str:
     if cohort.withdrawn:
         size += f", not counting {cohort.withdrawn:,} erased on withdrawn consent,"
     sentences = [f"The cohort held {size} with {cohort.borders_in_words}, at a long side of at most 1024 pixels."]
+    if cohort.classes and cohort.class_by != "diagnosis":
+        sentences.append(f"Its classes went by the variable {cohort.class_by}.")
     if where := recipe.get("where"):
         sentences.append(f"Images had to meet these rules: {'; '.join(map(rules.as_text, where))}.")
     if unit := recipe.get("one_per"):

@@ -11,6 +11,7 @@ from studies.core.paging import paged
 from studies.exports.archives import File, report_files
 from studies.exports.grading_tables import bounded, role
 from studies.exports.query import Query
+from studies.formats.sections import Note
 from studies.formats.streams import csv_stream, zip_stream
 from studies.formats.table import Table, from_rows
 from studies.grading import agreement
@@ -19,7 +20,10 @@ from studies.readers import report
 from studies.readers.meanings import usual_meaning
 from studies.readers.performance import Performance, planned_truth
 
-MEANING_COLUMNS: dict[str, type] = {"question": str, "cut": str, "positive": str}
+MEANING_COLUMNS: dict[str, type] = {"question": str, "cut": str, "positive": str, "direction": str}
+NOT_JUDGED = (
+    "This report has no accuracy. For that, name the cohort that is the truth, and a question (--cohort, --question)."
+)
 
 
 def readings_of(query: Query) -> Readings:
@@ -46,7 +50,8 @@ def planned_performance(query: Query) -> Performance | None:
 
 
 def meaning_cells(judged: Performance) -> list[str]:
-    return [judged.meaning.name, judged.meaning.cut, judged.cohort.classes[0] if judged.cohort.has_two_classes else ""]
+    positive = judged.cohort.classes[0] if judged.cohort.has_two_classes else ""
+    return [judged.meaning.name, judged.meaning.cut, positive, "declared" if judged.meaning.is_declared else "assumed"]
 
 
 def with_bounds(*names: str) -> dict[str, type]:
@@ -149,7 +154,8 @@ def manuscript(query: Query) -> Iterator[bytes]:
         is_compared = judged.comparisons and not judged.why_not_compared
         tables |= {"reader-accuracy": reader_accuracy} | ({"mrmc": mrmc} if is_compared else {})
     page = {"round": readings.round, "study": query.study, "paragraph": report.methods_paragraph(readings)}
-    parts = report_files("reports/readers.html", page, report.sections(readings.round, judged))
+    notes = [Note(NOT_JUDGED)] if readings.round.form and not judged else []
+    parts = report_files("reports/readers.html", page, [*notes, *report.sections(readings.round, judged)])
 
     def files() -> Iterator[File]:
         yield from parts

@@ -13,8 +13,8 @@ from studies.core.errors import Refusal
 from studies.core.paging import paged
 from studies.exports.query import Query
 from studies.formats.table import Table, from_rows
-from studies.images import consent, rules, tombstones, variables
-from studies.models import Cohort, DeletedImage, Image, Split, Variable, Withdrawal
+from studies.images import consent, rules, tombstones, variables, waiting
+from studies.models import Cohort, DeletedImage, Image, PatientId, Split, Variable, Waiting, Withdrawal
 from studies.models.image import IN_USE
 
 NO_RULES_WHEN_FROZEN = "Rules go by today's values, so they do not go with a frozen cohort."
@@ -195,14 +195,21 @@ def withdrawals(query: Query) -> Table:
 
 
 def refusals(query: Query) -> Table:
-    """List the photos of all who refuse publication, as a table that a restored study reads."""
+    """List the photos and the ids of all who refuse publication, as a table that a restored study reads."""
     present = query.study.images.filter(**{f"values__{variables.CONSENT}": consent.NO})
     deleted = DeletedImage.objects.filter(site__study=query.study)
     same_picture = Q(pixel_hash__in=present.values("pixel_hash"))
     same_picture |= Q(pixel_hash__in=deleted.filter(refused=True).values("pixel_hash"))
     deleted = deleted.filter(same_picture)
-    rows = ([code, consent.NO] for images in (present, deleted) for (code,) in paged(images, "code", key="code"))
-    return from_rows({"image": str, variables.CONSENT: str}, rows)
+    rows = [[code, "", ""] for images in (present, deleted) for (code,) in paged(images, "code", key="code")]
+    # A backup may be older than the patient, whom their clinic will then send again under its own id and names.
+    ids = PatientId.objects.filter(site__study=query.study, record__code__in=consent.refusing(query.study))
+    rows += [["", *row] for row in ids.exclude(source_id="").order_by("pk").values_list("site__name", "source_id")]
+    awaited = waiting.refusing(Waiting.objects.filter(site__study=query.study)).values_list("name_key", "site__name")
+    nameless = present.filter(patient=None).values_list("name_key", "site__name")
+    rows += [[name, site, ""] for name, site in sorted({*awaited, *nameless}) if not waiting.is_keyed(name)]
+    columns = dict.fromkeys(("image", "site", "patient", variables.CONSENT), str)
+    return from_rows(columns, ([*row, consent.NO] for row in rows))
 
 
 def access_log(query: Query) -> Table:

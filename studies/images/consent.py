@@ -63,10 +63,15 @@ def record(user: Actor, study: Study, answers: Mapping[Any, str], upload: Upload
     changed = {person: answer for person, answer in answers.items() if known.get(person.code, "") not in (answer, NO)}
     for chunk in chunks(changed, 500):
         append(user, study, {person: changed[person] for person in chunk}, known, upload)
-        deleted = DeletedImage.objects.filter(belonging_to(person for person in chunk if changed[person] == NO))
-        raise_notices(user, study, TakeDown.Reason.REFUSED, deleted.filter(refused=False))
-        deleted.update(refused=True)
+        refuse_deleted(user, study, [person for person in chunk if changed[person] == NO])
         settle(user, study, Image.objects.filter(belonging_to(chunk)))
+
+
+def refuse_deleted(user: Actor, study: Study, refusers: list[Person]) -> None:
+    """Extend these persons' refusal to their deleted images, which may have been released or may be sent again."""
+    deleted = DeletedImage.objects.filter(belonging_to(refusers), refused=False)
+    raise_notices(user, study, TakeDown.Reason.REFUSED, deleted)
+    deleted.update(refused=True)
 
 
 def append(
@@ -136,6 +141,11 @@ def set_answer(*, user: Actor, study: Study, code: str, answer: str, lift: bool 
     if answer not in (now, NO) and seen and seen.get("consent") != latest_row(person):
         raise Conflict("Nothing was saved, because another answer was recorded after you opened this page.")
     if now == NO != answer:
+        theirs = study.images.filter(belonging_to([person]))
+        if theirs.exists() and not rights.own_images(user).filter(pk__in=theirs).exists():
+            raise Refusal(
+                "The patient's photos are all at other sites. One of those, or an owner, can lift the refusal."
+            )
         if not lift:
             raise Refusal("The patient refuses publication. Confirm that you mean to lift their refusal.")
         lift_refusal(user, study, person, answer)

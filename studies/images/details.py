@@ -16,6 +16,7 @@ from studies.images import consent, renaming, variables
 from studies.images.cells import is_missing, read
 from studies.images.columns import PARSERS, is_blank
 from studies.images.editor import Editor, edit_event
+from studies.images.shared_ids import clashes
 from studies.images.site_ids import KINDS, Record, find_id
 from studies.images.tombstones import id_key
 from studies.images.variables import CONSENT, WORDING, Catalog
@@ -116,6 +117,11 @@ def settle_last_image(user: Actor, image: Image, kind: str, new_id: str, id_was_
                 f" ({', '.join(sorted(record.values))}). To go on, say that the photo is of another {kind}."
             )
     elif old_id and id_was_wrong:
+        if (taken := find_id(image.site, kind, new_id)) and (differences := clashes(user, record, taken.record)):
+            raise Refusal(
+                f"Nothing was saved, because {kind} {old_id} and {kind} {new_id} differ in {'; '.join(differences)}."
+                f" If they are the same {kind} all the same, rename {old_id} to {new_id}, which joins them."
+            )
         renaming.rename(user=user, site=image.site, kind=kind, old=old_id, new=new_id, join=True)
     elif old_id and id_was_wrong is None and (record.values or has_answer or known_elsewhere):
         raise Question(

@@ -83,7 +83,7 @@ class Editor:
         self.records.update(filter(None, (image.patient, image.lesion)))
         if image.pk and (place := records.former_place(image, **new)):
             place.save()
-        if image.patient is None and image.values.get(CONSENT) == consent.YES and new:
+        if image.patient is None and image.values.get(CONSENT) == consent.YES and self.are_new_to_photos(new):
             self.answers.insert(0, (image, consent.YES))  # the same person, now known by an id
         for kind, record in new.items():
             if record:
@@ -98,6 +98,13 @@ class Editor:
             if self.identities.owner(lesion) != image.patient:
                 self.give_lesion(lesion, image.patient)
             self.identities.claimed[lesion.code] = image.patient
+
+    def are_new_to_photos(self, new: dict[str, Any]) -> bool:
+        """Tell whether the record has no photo yet. A “yes” for one photo must not reach those of a mistyped id."""
+        person = new.get("patient") or new.get("lesion")
+        if isinstance(person, Lesion) and person.patient:
+            person = person.patient
+        return bool(new) and not (person and person.pk and person.images.exists())
 
     def give_lesion(self, lesion: Lesion, patient: Patient | None) -> None:
         if patient and self.identities.owner(lesion) is None:
@@ -114,7 +121,7 @@ class Editor:
         self.take_along([record for record in self.records if isinstance(record, Lesion)])
         emptied = self.emptied()
         for old in (record for record in emptied if record in self.successors):
-            records.pass_on(self.user, old, self.successors[old])
+            records.pass_on(self.user, old, self.successors[old], self.upload)
         self.record_answers()
         patients, lesions = self.by_kind(self.records)
         records.refresh(self.user, self.site.study, visits.of_persons(self.images, patients, lesions), self.variables)

@@ -10,7 +10,7 @@ from studies.core.errors import Refusal
 from studies.core.paging import chunks
 from studies.images import consent, variables, visits
 from studies.images.site_ids import ID_MODELS, MODELS, Record, kind_of
-from studies.models import Change, FormerPlace, Image, Lesion, Patient, Study
+from studies.models import Change, FormerPlace, Image, Lesion, Patient, Study, Upload
 
 
 def refresh(user: Actor, study: Study, images: QuerySet[Image], catalog: variables.Catalog | None = None) -> None:
@@ -36,7 +36,7 @@ def clear_emptied(user: Actor, study: Study, patient_ids: Iterable[Any], lesion_
     """Clear those of these records that have no image left, so that the next holder of the id inherits nothing.
 
     Their values and a “yes” go. A refusal stays, and so does what ties deleted images to the person. The text of an id
-    is kept only while an undo may need it.
+    is kept only while an undo or a refusal needs it.
     """
     for kind, pks in (("lesion", lesion_ids), ("patient", patient_ids)):
         for chunk in chunks(set(pks) - {None}, 2000):
@@ -45,7 +45,8 @@ def clear_emptied(user: Actor, study: Study, patient_ids: Iterable[Any], lesion_
             records = MODELS[kind].objects.filter(pk__in=[record.pk for record in emptied])
             records.update(values={}, pooled=False)
             unused = records.filter(former_places=None)
-            ID_MODELS[kind].objects.filter(record__in=unused).update(source_id="")
+            nameless = unused.exclude(code__in=consent.refusing(study)) if kind == "patient" else unused
+            ID_MODELS[kind].objects.filter(record__in=nameless).update(source_id="")
             if kind == "lesion":
                 Change.objects.filter(lesion__in=unused).update(before={}, after={})  # it may become another patient's
                 Lesion.objects.filter(pk__in=unused).update(patient=None)
@@ -60,7 +61,7 @@ def clashing_values(old: Record, new: Record) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def pass_on(user: Actor, old: Record, new: Record) -> None:
+def pass_on(user: Actor, old: Record, new: Record, upload: Upload | None = None) -> None:
     """Give `new` the values, the answer and the deleted images of `old`, which is the same person or lesion.
 
     Where both have a value, that of `new` stays.
@@ -71,9 +72,11 @@ def pass_on(user: Actor, old: Record, new: Record) -> None:
     new.save(update_fields=["values"])
     old.deleted_images.update(**{kind_of(old): new})
     is_a_person = isinstance(old, Patient) or old.patient_id is None
+    person = (new.patient or new) if isinstance(new, Lesion) else new
     if is_a_person and (answer := consent.answer_of(old)):
-        person = (new.patient or new) if isinstance(new, Lesion) else new
-        consent.record(user, new.study, {person: answer})
+        consent.record(user, new.study, {person: answer}, upload)
+    if consent.answer_of(person) == consent.NO:
+        consent.refuse_deleted(user, new.study, [person])
 
 
 def join(user: Actor, old: Record, new: Record, *, prefer_old: bool = False) -> None:
@@ -85,6 +88,8 @@ def join(user: Actor, old: Record, new: Record, *, prefer_old: bool = False) -> 
         new.values |= old.values
     new.pooled |= old.pooled
     new.former_codes += [old.code, *old.former_codes]
+    if isinstance(old, Patient) and isinstance(new, Patient):
+        new.former_keys += old.former_keys
     new.save()
     if isinstance(old, Lesion) and isinstance(new, Lesion):
         share_patient(user, old, new)

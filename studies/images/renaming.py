@@ -7,7 +7,7 @@ from studies.core.actors import Actor
 from studies.core.errors import Conflict, Question, Refusal
 from studies.core.studies import lock
 from studies.formats import file_names
-from studies.images import records, waiting
+from studies.images import consent, records, waiting
 from studies.images.columns import PARSERS, is_blank
 from studies.images.shared_ids import clashes
 from studies.images.site_ids import Record, change_id, find_id
@@ -50,7 +50,8 @@ def rename_record(user: Actor, site: Site, kind: str, old: str, new: str, *, joi
         listed = f" They differ in {'; '.join(differences)}." if differences else ""
         raise Question(
             f"Nothing was changed: {site} has a {kind} with the id {new} already.{listed} If both are the same {kind},"
-            f" say so (--join), and they become one for good. Where they differ, the {kind} values of {new} stay."
+            f" confirm that (on the command line, with --join), and they become one for good."
+            f" Where they differ, the {kind} values of {new} stay."
         )
     if current:
         replace_id(user, current.record, site, kind, old, new, taken.record if taken else None)
@@ -74,7 +75,10 @@ def replace_id(user: Actor, record: Record, site: Site, kind: str, old: str, new
 def replace_in_rows(site: Site, kind: str, old: str, new: str) -> None:
     """Change the id in waiting rows and in uploads' reports, where an erasure will look for it."""
     waiting.replace_id(site, kind, old, new)
-    sent_for(site).filter(**{f"{kind}_id__iexact": old}).update(**{f"{kind}_id": new})
+    rows = sent_for(site).filter(**{f"{kind}_id__iexact": old})
+    if kind == "lesion":  # a row with a patient is found by that, and its lesion's number may be another patient's too
+        rows = rows.filter(patient_id="")
+    rows.update(**{f"{kind}_id": new})
 
 
 def check_no_upload_has(site: Site, kind: str, text: str) -> None:
@@ -96,6 +100,10 @@ def rename_image(user: Actor, site: Site, old: str, new: str) -> str:
         raise Refusal("An image's name has 1 to 255 characters, and no slash.")
     if key != image.name_key and site.images.filter(name_key=key).exists():
         raise Refusal(f"{site} has an image named {name} already.")
+    for row in site.waiting.filter(name_key=key):
+        if row.content == waiting.ONLY_THE_NO:
+            consent.record(user, site.study, {image.person: consent.NO})
+            row.delete()
     if site.waiting.filter(name_key=key).exists():
         raise Refusal(
             f"A row or a mask waits for a photo named {name}. Discard it first, and send it again afterwards."

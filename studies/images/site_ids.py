@@ -1,6 +1,6 @@
 """The ids that sites give patients and lesions: looking them up, adding them and changing them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
 
 from django.db.models import QuerySet
@@ -50,10 +50,31 @@ def change_id(record: Record, site: Site, old: str, new: str, watch: Watcher = l
     renamed = {"source_id": new, "key": key_of(site.study, kind, new)}
     record.ids.filter(site=site, key=key_of(site.study, kind, old)).update(**renamed)
     if isinstance(record, Patient):
+        record.refresh_from_db(fields=["former_keys"])
+        record.former_keys = sorted({*record.former_keys, key_of(site.study, kind, old)} - {renamed["key"]})
+        record.save(update_fields=["former_keys"])
         for name in ids_at(site, "lesion").filter(record__patient=record).select_related("record"):
             prefix, _, number = name.source_id.rpartition("/")
             if id_key(prefix) == id_key(old) and not find_id(site, "lesion", within_patient(new, number)):
                 change_id(name.record, site, name.source_id, within_patient(new, number), watch)
+
+
+def renamed_from(site: Site, keys: Collection[str]) -> list[int]:
+    """List the site's patients who had one of these ids before it was corrected."""
+    renamed = Patient.objects.filter(ids__site=site).exclude(former_keys=[]).values_list("pk", "former_keys")
+    return [pk for pk, former in renamed if any(key in keys for key in former)]
+
+
+def with_other_zeros(site: Site, texts: Iterable[str]) -> list[int]:
+    """List the site's patients whose id is one of these, but for leading zeros."""
+    stripped = set(map(without_zeros, texts))
+    known = ids_at(site, "patient").exclude(source_id="").values_list("record", "source_id")
+    return [pk for pk, text in known if without_zeros(text) in stripped]
+
+
+def without_zeros(text: str) -> str:
+    """Strip an id's leading zeros, as a spreadsheet does when it turns 004 into 4."""
+    return id_key(text).lstrip("0")
 
 
 class Directory:

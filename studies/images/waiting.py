@@ -5,13 +5,18 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from django.db.models import QuerySet
+
 from studies.core.errors import Refusal
 from studies.formats.file_names import name_key
 from studies.images.site_ids import within_patient
 from studies.images.tombstones import id_key
+from studies.images.variables import CONSENT
 from studies.models import Change, Site, Waiting
+from studies.models.schemas import RowContent
 
 ROW = "row"  # the slot of a table's row
+ONLY_THE_NO: RowContent = {"values": {CONSENT: "no"}}  # a row that only refuses publication
 PREFIXES = ("patient/", "lesion/")
 
 
@@ -38,6 +43,10 @@ def digest(waiting: Waiting | None) -> str:
     """Return a hash that tells whether a row is still as an upload left it, without keeping the row."""
     held = json.dumps(waiting.content, sort_keys=True).encode() + bytes(waiting.mask or b"") if waiting else b""
     return hashlib.sha256(held).hexdigest()[:32]
+
+
+def refusing(rows: QuerySet[Waiting]) -> QuerySet[Waiting]:
+    return rows.filter(slot=ROW, **{f"content__values__{CONSENT}": "no"})
 
 
 def stated_ids(site: Site, kind: str) -> Iterator[str]:

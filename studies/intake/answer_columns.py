@@ -19,7 +19,7 @@ from studies.images.variables import in_natural_order
 NO_QUESTION = {*OWN_COLUMNS, "truth", "site", "patient", "lesion", "name", "date"}
 NO_QUESTION |= {"age", "sex", "body_site", "id"}
 ABSTENTION = re.compile(r"\?+|unsure|uncertain|not sure|(don.?t|do not) know|(cannot|can.?t)( \w+)?", re.IGNORECASE)
-CONFIDENCE = re.compile(r"confiden|certain|(^|_)conf($|_)")
+CONFIDENCE = re.compile(r"confiden|certain|(^|_)(conf|sure|sureness)($|_)")
 MOST_CHOICES = 20
 PURPOSE = "purpose"  # in our own table of answers
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from analysis.duplicates.glance import glance, look_alike
 from studies.core.errors import Refusal
 from studies.formats.pictures import read_picture
+from studies.images.site_ids import find_id
 from studies.images.tombstones import WITHDRAWN, Tombstones, fingerprint
 from studies.intake.reading import received
 from studies.models import Image, Site, Upload, UploadItem, Withdrawal
@@ -12,6 +13,7 @@ from studies.models import Image, Site, Upload, UploadItem, Withdrawal
 Kind = UploadItem.Kind
 MISTYPED = "This row has the id of a patient who has withdrawn consent, but its image is another's. Check the id."
 STILL_THERE = f"{WITHDRAWN} An image of this name is in the study: if the id is right, erase it on its page."
+WHICH_SITE = "A patient with this id has withdrawn consent at one site. If this is another's, send it with its site."
 BY_NAME = f"{WITHDRAWN} If this name is now another patient's, send it with a row that gives their id."
 
 
@@ -31,6 +33,8 @@ class Consent:
         new_pixels = {item.pixel_hash for item in items} - {image and image.pixel_hash}
         if any(self.tombstones.find(None, "pixels", own or "") for own in new_pixels):
             return WITHDRAWN
+        if image is None and any(map(self.may_have_withdrawn_elsewhere, items)):
+            return WHICH_SITE
         is_anothers = image or waiting_patient or any(item.patient_id for item in items)
         tombstone = None if is_anothers else self.tombstones.find(self.site, "name", key)
         return BY_NAME if tombstone and not self.is_another_photo(key, items, tombstone) else ""
@@ -39,6 +43,12 @@ class Consent:
         if item.patient_id:
             return self.tombstones.find(self.site, "patient", item.patient_id)
         return self.tombstones.find(self.site, "lesion", item.lesion_id)
+
+    def may_have_withdrawn_elsewhere(self, item: UploadItem) -> bool:
+        """Tell whether a row that names no site has the id of a patient who withdrew at one."""
+        has_no_site = self.unplaced and self.site.name == Site.DEFAULT and "site" not in (item.content or {})
+        withdrew = has_no_site and self.tombstones.find(None, "patient", item.patient_id)
+        return bool(withdrew) and not find_id(self.site, "patient", item.patient_id)
 
     def unplaced_image(self, key: str) -> Image | None:
         return self.study.images.filter(site__name=Site.DEFAULT, name_key=key).first() if self.unplaced else None

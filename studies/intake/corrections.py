@@ -8,6 +8,7 @@ from studies.core import audit, diagnoses
 from studies.core.errors import Refusal
 from studies.images import waiting
 from studies.images.editor import Changes, Editor, replacing
+from studies.images.shared_ids import clashes
 from studies.images.site_ids import KINDS, Record, add_id, change_id, find_id, is_free, kind_of
 from studies.images.tombstones import id_key, key_of
 from studies.images.variables import CONSENT
@@ -98,6 +99,8 @@ class Corrections:
         arriving = [record for record in records if not record.id_at(self.site.pk)]
         replaced = [record for record in arriving if not self.can_come_along(record, ids[kind_of(record)], default)]
         replaced = arriving if image.patient in replaced else replaced
+        for record in replaced:
+            self.check_the_same(record, ids[kind_of(record)])
         changes = self.editor.differences(image, {kind_of(record): ids[kind_of(record)] for record in replaced})
         self.journal.watch(image)
         image.site = self.site
@@ -113,6 +116,16 @@ class Corrections:
                 self.editor.identities.directory(record).known.pop(id_key(ids[kind_of(record)]), None)
             if not record.images.filter(site=default).exists():
                 record.ids.filter(site=default).delete()
+
+    def check_the_same(self, record: Record, text: str) -> None:
+        """Refuse to take a record for the site's own with that id if the two contradict each other."""
+        kind = kind_of(record)
+        taken = find_id(self.site, kind, text)
+        if taken and (differences := clashes(self.editor.user, record, taken.record)):
+            raise Refusal(
+                f"{self.site} has a {kind} {text} too, and the two differ in {'; '.join(differences)}."
+                f" Move this image on its page, which asks whether they are the same, or rename its {kind}."
+            )
 
     def can_come_along(self, record: Record, text: str, default: Site) -> bool:
         """A record keeps its images, unless the site has that id already, or another site has taken the record."""

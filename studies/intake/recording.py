@@ -1,7 +1,6 @@
 """Writing one site's share of an upload into the study. A preview does the very same, and rolls it back."""
 
 from collections import defaultdict
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -40,6 +39,7 @@ NOT_AS_PREVIEWED = "The study has changed since the preview. Upload this again t
 TO_OVERWRITE = "tick “Change stored values” in the preview, or use --overwrite"
 UNTIL_THEN = "This is kept, and is used when one arrives."
 GUESSED = "Its name begins with this photo's, so it is taken for its mask."
+STAYS = "The image stays where it is, at no site."
 EARLIER = "sent earlier"
 
 
@@ -159,9 +159,12 @@ class Recorder:
             if any(item.pixel_hash not in ("", image.pixel_hash) for item in items):
                 keys.discard(image.name_key)
             elif any("site" in (item.content or {}) for item in items) and not any(map(self.consent.by_id, items)):
-                with suppress(Refusal):  # its row is refused for the same reason
+                try:
                     self.corrections.adopt(image, default)
                     self.moved[image.name_key] = {"site": (default.name, self.site.name)}
+                except Refusal as refusal:
+                    refuse(self.items.pop(image.name_key), f"{refusal} {STAYS}")
+                    keys.discard(image.name_key)
         taken = self.site.waiting.filter(name_key__in=keys).values("name_key")
         default.waiting.filter(name_key__in=keys).exclude(name_key__in=taken).update(site=self.site)
 

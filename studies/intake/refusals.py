@@ -8,16 +8,14 @@ from django.db.models import Q, QuerySet
 from studies.core.actors import sender_of
 from studies.core.studies import find_site
 from studies.images import consent, records, waiting
-from studies.images.site_ids import Directory, kind_of
+from studies.images.site_ids import Directory, kind_of, renamed_from, with_other_zeros
 from studies.images.take_downs import raise_notices
-from studies.images.tombstones import Tombstones
-from studies.images.variables import CONSENT
+from studies.images.tombstones import Tombstones, key_of
+from studies.images.waiting import ONLY_THE_NO
 from studies.intake.row_values import merged
 from studies.models import DeletedImage, Image, Site, TakeDown, Upload, UploadItem, Waiting, codes
-from studies.models.schemas import RowContent
 
 Outcome = UploadItem.Outcome
-ONLY_THE_NO: RowContent = {"values": {CONSENT: consent.NO}}
 COUNTS = "Its “no” to publication counts all the same."
 
 
@@ -70,6 +68,13 @@ def deleted_named(upload: Upload, row: UploadItem, sites: list[Site]) -> list[co
 def records_named(row: UploadItem, site: Site, *, may_be_new: bool, has_image: bool) -> list[consent.Person]:
     kind, text = ("patient", row.patient_id) if row.patient_id or has_image else ("lesion", row.lesion_id)
     directory = Directory(site, kind)
+    if kind == "patient" and text and waiting.is_keyed(row.name_key) and not directory.get(text):
+        likely = renamed_from(site, [key_of(site.study, kind, text)]) or with_other_zeros(site, [text])
+        if patients := list(site.study.patients.filter(pk__in=likely)):
+            ids = " and ".join(patient.id_at(site.pk) or patient.code for patient in patients)
+            if (remark := f"It is taken to be of {ids}, who had this id, or has it but for zeros.") not in row.message:
+                row.message = f"{row.message} {remark}"
+            return [*patients]
     if text and not directory.get(text) and may_be_new and not codes.is_code(text):
         if Tombstones(site.study).find(site, kind, text):
             return []

@@ -21,7 +21,7 @@ from studies.core.paging import chunks
 from studies.core.studies import lock
 from studies.formats import file_names, limits
 from studies.formats.archives import check_file_size
-from studies.images import columns, segmenters, variables
+from studies.images import columns, segmenters, variables, waiting
 from studies.images.definitions import make_proposed
 from studies.images.variables import Catalog
 from studies.intake import new_columns
@@ -290,13 +290,22 @@ def close(upload: Upload, step: str, actor: Actor) -> None:
 
 @transaction.atomic
 def discard_waiting(*, user: Actor, study: Study, rows: QuerySet[Waiting]) -> int:
-    """Delete rows and masks whose images have not arrived, such as one with a mistyped name. Returns how many."""
+    """Delete rows and masks whose images have not arrived, such as one with a mistyped name. Returns how many.
+
+    Of a photo's row that refuses publication, the refusal goes on waiting, until it is discarded on its own.
+    """
     lock(study)
     own = rows.filter(pk__in=rights.waiting(user), site__study=study)
     counts = dict(own.values_list("site__name").annotate(Count("pk")))
     for site, count in counts.items():
         audit.record(study, user, "waiting rows and masks discarded", site, before=count)
-    own.delete()
+    refusing = [
+        row.pk
+        for row in waiting.refusing(own)
+        if row.content != waiting.ONLY_THE_NO and not waiting.is_keyed(row.name_key)
+    ]
+    own.exclude(pk__in=refusing).delete()
+    Waiting.objects.filter(pk__in=refusing).update(content=waiting.ONLY_THE_NO)
     return sum(counts.values())
 
 

@@ -34,6 +34,7 @@ class Record(models.Model):
 
 class Patient(Record):
     code = models.CharField(max_length=13, unique=True, default=codes.patient_code)
+    former_keys = SchemaField(list[str], default=list, help_text="Of the ids that it was renamed from.")
 
     def __str__(self) -> str:
         return self.code

@@ -8,12 +8,14 @@ from django.db.models import Q, QuerySet
 from studies.core import rights
 from studies.core.actors import Actor
 from studies.images.shared_ids import namesakes
-from studies.images.site_ids import KINDS, ids_at, kind_of
+from studies.images.site_ids import KINDS, ids_at, kind_of, renamed_from, with_other_zeros
 from studies.images.tombstones import id_key
 from studies.intake.forgetting import SHORTEST_TELLING_ID, as_words
 from studies.models import DeletedImage, DuplicatePair, FormerPlace, Image, Lesion, Patient, Site, UploadItem
 from studies.models.identity import Record
 from studies.privacy.presence import Presence, site_items
+
+ONCE_THIS_ID = "once recorded under this id"
 
 
 class Doubt(NamedTuple):
@@ -134,11 +136,6 @@ def partners(image_ids: list[int], verdict: str) -> set[int]:
     return {pk for pair in pairs.values_list("first", "second") for pk in pair}
 
 
-def without_zeros(text: str) -> str:
-    """A spreadsheet turns 004 into 4."""
-    return id_key(text).lstrip("0")
-
-
 def former_places(person: Person) -> QuerySet[FormerPlace]:
     """Select the notes of other people's images that were once recorded as this person's."""
     return FormerPlace.objects.filter(patient__in=person.patients).exclude(image__in=person.images)
@@ -155,13 +152,21 @@ def doubts(person: Person) -> list[Doubt]:
         "the same picture": Q(pixel_hash__in={*deleted, *(picture.pixel_hash for picture in person.pictures)}),
         "confirmed as the same lesion": Q(pk__in=partners(theirs, DuplicatePair.Verdict.CONFIRMED)),
         "a possible duplicate": Q(pk__in=partners(theirs, DuplicatePair.Verdict.FLAGGED)),
-        "once recorded under this id": Q(pk__in=former_places(person).values("image")),
+        ONCE_THIS_ID: Q(pk__in=former_places(person).values("image"))
+        | Q(patient__in=[pk for presence in presences for pk in renamed_from(presence.site, presence.keys)]),
         "listed under the same id at another site": Q(patient__in=pooled),
         "under an id that differs only in leading zeros": Q(
-            patient__in=[pk for presence in presences for pk in with_other_zeros(presence)]
+            patient__in=[
+                pk for presence in presences for pk in with_other_zeros(presence.site, presence.ids["patient"])
+            ]
         ),
         "named with this id, or from a folder that is": Q(pk__in=[pk for p in presences for pk in named_after(p)]),
         "at no site yet, and named in a row of theirs": Q(site__name=Site.DEFAULT, name_key__in=awaited, patient=None),
+        "at no site yet, and under the same id": Q(
+            site__name=Site.DEFAULT,
+            patient__ids__site__name=Site.DEFAULT,
+            patient__ids__key__in={key for presence in presences for key in presence.keys},
+        ),
     }
     others = person.study.images.exclude(pk__in=theirs).select_related("site", "patient").order_by("code")
     found: dict[Image, str] = {}
@@ -169,12 +174,6 @@ def doubts(person: Person) -> list[Doubt]:
         for image in others.filter(condition):
             found.setdefault(image, reason)
     return [Doubt(image, reason) for image, reason in found.items()]
-
-
-def with_other_zeros(presence: Presence) -> list[int]:
-    stripped = set(map(without_zeros, presence.ids["patient"]))
-    known = ids_at(presence.site, "patient").exclude(source_id="").values_list("record", "source_id")
-    return [pk for pk, text in known if without_zeros(text) in stripped]
 
 
 def named_after(presence: Presence) -> list[int]:

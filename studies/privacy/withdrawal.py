@@ -13,6 +13,8 @@ from studies.core.actors import Actor
 from studies.core.errors import Conflict, Refusal
 from studies.core.studies import lock
 from studies.images import take_downs
+from studies.images.site_ids import without_zeros
+from studies.images.tombstones import id_key
 from studies.intake import reading, uploads
 from studies.jobs.pipeline import save_all
 from studies.models import ReleasedImage, Site, Study, Upload, UploadItem, Withdrawal
@@ -145,9 +147,9 @@ def check_found(user: Actor, person: Person, left: list[Doubt], shown: Collectio
     hint = f" These may be theirs{under}: {', '.join(image.code for image, _ in left)}." if left else ""
     if not person.is_found:
         raise Refusal(f"Nothing was erased: {person.site} has nothing of a patient with that id.{hint}")
-    may_be_mistyped = any(
-        persons.without_zeros(text) in map(persons.without_zeros, other_ids) for text in typed(person)
-    )
+    unlike = set(map(id_key, other_ids)) - set(map(id_key, typed(person)))
+    may_be_mistyped = any(without_zeros(text) in map(without_zeros, unlike) for text in typed(person))
+    may_be_mistyped |= not person.patients and any(reason == persons.ONCE_THIS_ID for _, reason in left)
     if may_be_mistyped and not person.images and shown is None:
         raise Refusal(f"Nothing was erased: {person.site} has no image under that id.{hint}")
 

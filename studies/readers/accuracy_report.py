@@ -1,5 +1,6 @@
 """The part of a round's report that sets its answers against the truth and against a run."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
@@ -14,6 +15,7 @@ from analysis.evaluation.readers import Contrast
 from studies.cohorts.contents import census, counted, frozen_diagnoses, what_is_positive
 from studies.formats import charts
 from studies.formats.sections import Figure, Note, Section, Table, decimal, p_value, percent, with_interval
+from studies.readers.meanings import NO_CLASS, WHERE_TO_DECLARE, CallWithConfidence, NamedClass
 from studies.readers.performance import AUC, BALANCED, MATCHED, RUN, Comparison, Performance
 
 MOST_SENTENCES = 3
@@ -76,6 +78,25 @@ def main_comparisons(judged: Performance) -> Iterator[Comparison]:
         yield next(compared for compared in listed if compared.metric in (AUC, MATCHED, BALANCED))
 
 
+def answer_counts(judged: Performance) -> Counter[str]:
+    """Count each answer to the question, over the cases that are in the cohort."""
+    name = judged.meaning.question.name
+    readings = (reading for reading in judged.readings.cases if reading.image in judged.columns)
+    return Counter(reading.answers[name] for reading in readings if name in reading.answers)
+
+
+def answers_given(judged: Performance) -> str:
+    """Say what range a rating's answers had, or which answers named no class."""
+    answers = answer_counts(judged)
+    question = judged.meaning.question
+    if question.is_numeric:
+        return f"The answers ran from {min(map(float, answers)):g} to {max(map(float, answers)):g}."
+    call = judged.meaning.call if isinstance(judged.meaning, CallWithConfidence) else judged.meaning
+    unnamed = call.answers_for(NO_CLASS) if isinstance(call, NamedClass) else []
+    listed = [f"“{answer}” ({answers[answer]:,})" for answer in unnamed if answers[answer]]
+    return f"These answers name none of the classes: {', '.join(listed)}." if listed else ""
+
+
 def lead(judged: Performance, means: dict[str, dict[str, Contrast | None]]) -> Note:
     sentences = []
     wanted = (AUC, "sensitivity", "specificity") if judged.cohort.has_two_classes else (BALANCED,)
@@ -84,8 +105,17 @@ def lead(judged: Performance, means: dict[str, dict[str, Contrast | None]]) -> N
         if values:
             where = f"In the arm “{arm}”, the" if len(means) > 1 else "The"
             sentences.append(f"{where} readers' means were: {', '.join(values)}.")
-        if (area := figures.get(AUC)) and area.high is not None and area.high < 0.5:
-            sentences.append("That is worse than chance: check what the question's higher answers speak for.")
+    skills = [mean.value for figures in means.values() if (mean := figures.get(AUC) or figures.get(BALANCED))]
+    if judged.cohort.has_two_classes and min(skills, default=1) < 0.5:
+        sentences.append(f"That is worse than chance, so check which class the answers speak for. {WHERE_TO_DECLARE}")
+    elif not judged.meaning.is_declared:
+        sentences.append("The question's direction is assumed, as stated below.")
+    answers = answer_counts(judged)
+    for choice in judged.meaning.question.choices:
+        if choice.abstains and answers[choice.value]:
+            sentences.append(
+                f"The answer “{choice.value}” is left out of these figures: {counted(answers[choice.value], 'time')}."
+            )
     sentences += [sentence(judged, compared) for compared in list(main_comparisons(judged))[:MOST_SENTENCES]]
     return Note(" ".join(sentences) or "Too few cases of each class have been answered for a mean.", lead=True)
 
@@ -103,12 +133,13 @@ def what_was_counted(judged: Performance, members: list[tuple[int | None, dict[s
         f" {census([details for _, details in members])}.",
         what_is_positive(judged.cohort, [number for number, _ in members]),
         judged.meaning.in_words(),
+        answers_given(judged),
     ]
     if judged.outside:
         sentences.append(f"Cases that are not in the cohort are left out: {judged.outside:,}.")
     if judged.run:
         sentences.append(how_the_run_calls(judged))
-    return Note(" ".join(sentences))
+    return Note(" ".join(filter(None, sentences)))
 
 
 def how_the_run_calls(judged: Performance) -> str:

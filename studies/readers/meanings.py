@@ -18,10 +18,12 @@ from studies.cohorts.classes import class_diagnoses, is_denial
 from studies.core import diagnoses
 from studies.core.errors import Refusal
 from studies.grading.forms.questions import CALLS, Form, Question
+from studies.images.definitions import name_for
 from studies.models import Cohort
 from studies.runs.inputs import names_a_diagnosis
 
 NO_CLASS = -1
+WHERE_TO_DECLARE = "An owner sets what a question means in its form, under Grading → Forms."
 # It turns a question's answers into (readers, cases) numbers by the given function, with NaN for no answer.
 Lookup: TypeAlias = Callable[[Question, Callable[[str], float]], Floats]
 
@@ -106,6 +108,8 @@ class Rating:
             asked += " Its form does not say which of these classes it speaks for."
         if self.question.type == "yes-no":
             return f"{asked} A yes is a call of {favored}, and a no of {other}."
+        if self.question.choices:
+            asked += f" Its answers rise as {'; '.join(c.value for c in self.question.choices if not c.abstains)}."
         asked += f" Higher answers {'speak' if self.is_declared else 'are taken to speak'} for {favored}."
         if not self.cut:
             return f"{asked} It has no cut, so there is no sensitivity or specificity. Give one under Cut (--cut)."
@@ -127,6 +131,14 @@ class CallWithConfidence:
     @property
     def cut(self) -> str:
         return self.call.cut
+
+    @property
+    def question(self) -> Question:
+        return self.call.question
+
+    @property
+    def is_declared(self) -> bool:
+        return self.call.is_declared
 
     def calls(self, lookup: Lookup) -> Floats | None:
         return self.call.calls(lookup)
@@ -165,6 +177,13 @@ def class_favored(question: Question, cohort: Cohort) -> int | None:
     target = question.speaks_for or (question.name if names_a_diagnosis(question.name) else "")
     if (named := class_named(cohort, target)) != NO_CLASS:
         return named
+    if name_for(target) == cohort.class_by:
+        return int(is_denial(cohort.class_values[0]))
+    if target and not diagnoses.subtrees(target):
+        raise Refusal(
+            f"“{question.label}” speaks for “{target}”, which is neither a diagnosis nor a class of {cohort}"
+            f" ({'; '.join(cohort.classes)}). {WHERE_TO_DECLARE}"
+        )
     if diagnoses.subtrees(target) and all(class_diagnoses(cohort)):
         raise Refusal(f"“{question.label}” rates {target}, which does not tell {' from '.join(cohort.classes)}.")
     return None
@@ -184,6 +203,11 @@ def meaning_of_question(question: Question, cohort: Cohort, cut: str) -> NamedCl
         if cut:
             raise Refusal(f"The answers to “{question.label}” name the classes, so it takes no cut.")
         return NamedClass(question, cohort, named)
+    if question.type == "choice" and not question.ordered and cohort.has_two_classes:
+        raise Refusal(
+            f"The answers to “{question.label}” neither name nor rate the classes of {cohort}."
+            f" If they rise in an order, they can be cut. {WHERE_TO_DECLARE}"
+        )
     if not (question.is_rating and cohort.has_two_classes):
         raise Refusal(f"The answers to “{question.label}” neither name nor rate the classes of {cohort}.")
     cut = cut or question.cut or ("yes" if question.type == "yes-no" else "")

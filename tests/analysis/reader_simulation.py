@@ -32,6 +32,7 @@ class Panel:
 
 
 PANELS = {
+    "3 readers give calls": Panel(3, 60),
     "5 readers give calls": Panel(5, 100),
     "12 readers give calls, with dropout": Panel(12, 60, dropout=True),
     "5 readers rate in 7 steps, with dropout": Panel(5, 100, steps=7, dropout=True),

@@ -598,6 +598,10 @@ class Actions:
         if not self.backup:
             return False
         tables = {name: making.exported(self.study, name) for name in ("withdrawals", "refusals")}
+        # The rows by id are for patients who came after the backup, and test_consent.py follows those.
+        tables["refusals"] = b"\n".join(
+            row for row in tables["refusals"].splitlines() if row.startswith((b"image", b"IM"))
+        )
         (path, earlier), now, self.backup = self.backup, self.model, None
         call_command("flush", interactive=False)
         shutil.rmtree(self.folder / "stored", ignore_errors=True)

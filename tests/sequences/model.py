@@ -108,7 +108,7 @@ class Study:
             self.refuse(person)
         elif person.answer == "no":
             self.raise_notices({image.photo}, "refused")
-        elif old.answer == "yes" and not old.has_id:
+        elif old.answer == "yes" and not old.has_id and self.images_of(person) == [image]:
             self.agree(person)
         self.clear_if_emptied(old)
 

@@ -24,7 +24,7 @@ SEARCHED = "searched"
 WRONG_REFERENCE = "wrong-reference"
 STARRY = "starry"
 MOST_BYTES = 2_000_000
-FREE_TO_CHANGE = {"help", "pictures", "speaks_for", "cut", "confidence_in"}
+FREE_TO_CHANGE = {"help", "pictures", "ordered", "speaks_for", "cut", "confidence_in"}
 
 
 @cache
@@ -94,6 +94,12 @@ def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: i
     return record
 
 
+def as_asked(question: Question) -> dict[str, Any]:
+    """Return the parts of a question that its answers depend on. The order of single choices is part of its meaning."""
+    choices = set(question.choices) if question.type == "choice" else question.choices
+    return question.model_dump(exclude=FREE_TO_CHANGE) | {"choices": choices}
+
+
 def check_locks(record: Questionnaire, form: Form) -> None:
     before = Form.model_validate(record.content).by_name
     weighed = [{name for name, own in questions.items() if own.weight} for questions in (before, form.by_name)]
@@ -101,7 +107,7 @@ def check_locks(record: Questionnaire, form: Form) -> None:
         raise Refusal("Totals have been given, so the questions that count toward them stay. Copy the form instead.")
     for name, old in before.items():
         new = form.by_name.get(name)
-        is_same = new and new.model_dump(exclude=FREE_TO_CHANGE) == old.model_dump(exclude=FREE_TO_CHANGE)
+        is_same = new and as_asked(new) == as_asked(old)
         if not is_same and name in locked_questions(record):
             raise Refusal(
                 f"“{old.label}” has been answered, so only its help and its meaning can change."

@@ -53,7 +53,9 @@ class Question(Part):
     weight: Annotated[FiniteFloat, Field(ge=-1000, le=1000)] = 0  # in the form's total: of a yes, a tick or a step
     allows_none: bool = True  # whether a multiple choice may have no tick
     speaks_for: Short = ""  # the diagnosis or class that a yes or a higher answer points to
-    cut: Short = ""  # the lowest answer that counts as calling it
+    cut: Annotated[str, Field(max_length=200, coerce_numbers_to_str=True)] = (
+        ""  # the lowest answer that counts as calling it
+    )
     confidence_in: Short = ""  # the question whose answer this one says how sure the reader is of
     only_if: Condition | None = None
     help: Long = ""

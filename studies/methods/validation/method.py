@@ -117,9 +117,13 @@ def score(context: Context, _: None) -> Save:
     return context.save_matrix(context.metric_rows([({}, SCORE, by_split)]))
 
 
+def checks_made(context: Context) -> dict[str, str]:
+    return {} if from_record(record_of(context)).seen.photo_hashes is None else {"copies": "1"}
+
+
 def left_out(context: Context) -> str:
     seen = list(filter(how_seen, context.results))
-    is_checked = "copies" in context.run.versions
+    is_checked = "copies" in (context.run.versions if context.run.digest else checks_made(context))
     caveat = "" if is_checked else f" {COPIES_UNKNOWN}"
     if not seen:
         copies = " or a resized or re-saved copy" if is_checked else ""
@@ -212,7 +216,7 @@ METHOD = Method(
         Stage("relate", "Checking for copies", leave_out_related),
         Stage("score", "Summing up", score),
     ],
-    versions=lambda context: {} if from_record(record_of(context)).seen.photo_hashes is None else {"copies": "1"},
+    versions=checks_made,
     gives_probabilities=lambda context: True,
     report=sections,
     describe=describe,

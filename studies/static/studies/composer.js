@@ -15,6 +15,7 @@ const TYPES = {
   diagnosis: "Diagnosis",
   mark: "Mark a structure",
 };
+const ORDERED = "The choices rise in order";
 const MEANING = ["speaks_for", "cut", "confidence_in"];
 const SPEAKS_FOR_HINT = "A diagnosis, such as Melanoma or Malignant, or the name of a class.";
 const choicesOf = (...values) => values.map((value) => ({ value }));
@@ -110,7 +111,7 @@ function retype(question, type) {
   render();
 }
 
-function choices(question) {
+function choices(question, hint = "One on each line.") {
   const before = question.choices;
   const keep = ({ value }) => {
     const lines = value
@@ -123,7 +124,7 @@ function choices(question) {
     "Choices",
     element("textarea", { rows: 3, value: before.map(({ value }) => value).join("\n") }),
     keep,
-    "One on each line.",
+    hint,
   );
 }
 
@@ -165,18 +166,21 @@ async function addPicture(question, file) {
 }
 
 /** What the answers mean when they are set against the truth. It can change after the question has been answered. */
-function meaning(question) {
+function meaning(question, isLocked) {
   const { type } = question;
   if (!["yes-no", "scale", "number", "choice"].includes(type)) return null;
   const calls = form.questions.filter((other) => ["diagnosis", "choice", "yes-no"].includes(other.type));
   const higher = type === "yes-no" ? "A yes speaks for" : "Higher answers speak for";
   return element(
     "details",
-    { open: MEANING.some((key) => question[key]) },
+    { open: isLocked || MEANING.some((key) => question[key]) },
     element("summary", { textContent: "What it means in the results" }),
     element(
       "div",
       { className: "grid" },
+      ...(isLocked && type === "choice"
+        ? [choices(question, "They have been answered, so only their order can change."), tick(question, "ordered", ORDERED)]
+        : []),
       text(question, "speaks_for", higher, "input", SPEAKS_FOR_HINT),
       type !== "yes-no" && text(question, "cut", "Cut", "input", "The lowest answer that counts as calling it."),
       ["scale", "number"].includes(type) &&
@@ -206,7 +210,7 @@ function editor(question, place) {
     field("Type", select(Object.entries(TYPES), type), ({ value }) => retype(question, value)),
     name,
     condition(question),
-    question.choices && choices(question),
+    question.choices && !(isLocked && type === "choice") && choices(question),
     ...(["scale", "number"].includes(type)
       ? [number(question, "low", "Lowest"), number(question, "high", "Highest")]
       : []),
@@ -222,7 +226,7 @@ function editor(question, place) {
         ({ value }) => (question.tool = value),
       ),
     tick(question, "required", "Required", true),
-    type === "choice" && tick(question, "ordered", "The choices rise in order", false),
+    type === "choice" && !isLocked && tick(question, "ordered", ORDERED, false),
     type === "multiple" && tick(question, "allows_none", "“None” is an answer", true),
   ];
   const action = (textContent, act) =>
@@ -248,7 +252,7 @@ function editor(question, place) {
       ),
     ),
     element("fieldset", { className: "grid bare", disabled: isLocked }, ...settings),
-    meaning(question),
+    meaning(question, isLocked),
     element(
       "details",
       { open: Boolean(question.help || question.pictures?.length) },

@@ -112,7 +112,7 @@ class TruthForm(forms.Form):
         fields["cohort"].queryset = round_.study.cohorts.exclude(classes=[]).order_by("-pk")
         labels = {question.name: question.label for question in questions}
         fields["question"].choices = [
-            (f"{call}+{question.name}", f"{labels[call]}, joined with its confidence")
+            (f"{call}+{question.name}", f"{labels[call]}, joined with “{question.label}”")
             if (call := question.confidence_in)
             else (question.name, question.label)
             for question in questions

@@ -96,6 +96,7 @@ def consent_page(request: Request, study: Study, code: str) -> HttpResponse:
         label = "Lift the refusal: the patient has changed their mind, or it was recorded by mistake"
         form.fields["lift"] = forms.BooleanField(required=False, label=label)
     is_patient = isinstance(person, Patient)
+    ids = own_ids(request, person) if isinstance(person, Patient) else []
     back = (
         reverse("patient", args=[study.slug, person.code]) if is_patient else reverse("image", args=[study.slug, code])
     )
@@ -110,7 +111,9 @@ def consent_page(request: Request, study: Study, code: str) -> HttpResponse:
         "images/consent.html",
         "images",
         form=form,
-        who=f"patient {person}" if is_patient else "the patient in this photo, who has no id,",
+        who=", ".join([f"patient {person}", *(f"{name.source_id} at {name.site}" for name in ids if name.source_id)])
+        if is_patient
+        else "the patient in this photo, who has no id,",
         latest=consent.latest_row(person),
         history=study.consents.filter(subject=person.code).order_by("-pk"),
         back=back,

@@ -197,3 +197,29 @@ def test_a_reader_of_three_cases_hardly_moves_fleiss_kappa():
     before = agreement.fleiss_kappa(counts, np.arange(100)).value
     counts[:3, 0] += 1
     assert agreement.fleiss_kappa(counts, np.arange(100)).value == pytest.approx(before, abs=0.01)
+
+
+def test_imported_choices_get_their_order_and_meaning_afterwards_and_odd_answers_are_named(study):
+    def row(n):
+        return [f"photo{n}", ("excise", "follow up")[n % 2], ("mel", "nv", "Melanomma", "cannot tell")[n % 4]]
+
+    listed = [[*row(n), reader] for n in range(16) for reader in "ab"]
+    ingest(study, {"a.csv": table(["image", "plan", "dx", "reader"], *listed)}, answers="old")
+    asked = {"round": (round_ := study.rounds.get()), "cohort": freeze(study, test_only=True)}
+    with pytest.raises(Refusal, match="Grading → Forms"):
+        rows(study, "reader-accuracy", question="plan", cut="excise", **asked)
+    form = round_.form
+    plan = form.content["questions"][0]
+    for revision, speaks_for in enumerate(("worrying", "Malignant"), form.revision):
+        plan |= {"choices": [{"value": "follow up"}, {"value": "excise"}], "ordered": True, "cut": "excise"}
+        plan["speaks_for"] = speaks_for
+        library.save_form(user=COMMAND_LINE, study=study, name=form.name, content=form.content, revision=revision)
+        if speaks_for == "worrying":
+            with pytest.raises(Refusal, match="neither a diagnosis nor a class"):
+                rows(study, "reader-accuracy", question="plan", **asked)
+    assert {(row["value"], row["direction"]) for row in rows(study, "reader-accuracy", question="plan", **asked)} == {
+        ("1.0", "declared")
+    }
+    archive = zipfile.ZipFile(io.BytesIO(making.exported(study, "reader-report", "zip", question="dx", **asked)))
+    report = archive.read("report.html").decode()
+    assert "“cannot tell” is left out of these figures: 8 times" in report and "“Melanomma” (8)" in report

@@ -9,6 +9,7 @@ from django.db import transaction
 from studies.core import access
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Question, Refusal
+from studies.images import consent
 from studies.images.definitions import define_variable
 from studies.images.details import edit_image
 from studies.images.moving import move_image
@@ -17,7 +18,9 @@ from studies.images.renaming import rename
 from studies.images.shared_ids import DIFFERENT, SAME, SAME_KEEPING_OURS, Answers
 from studies.images.sites import merge_sites, rename_site
 from studies.intake.undoing import undo_upload
-from studies.models import Image, Patient
+from studies.intake.uploads import discard_waiting
+from studies.models import Image, Patient, Waiting
+from studies.privacy.withdrawal import withdraw_patient
 from tests import making
 from tests.making import ingest, outcomes, photo, site_of, table
 from tests.pages import form_with
@@ -298,3 +301,92 @@ def test_a_patients_page_marks_retired_images(study, two_photos, client):
     remove_image(user=COMMAND_LINE, image=image("a1"), retire=True)
     client.force_login(making.member(study, "owner"))
     assert client.get(f"/studies/pilot/patients/{image('a2').patient}/").text.count(">Retired<") == 1
+
+
+def answer_of(name):
+    return image(name).values.get("publication_consent")
+
+
+def test_placing_an_image_does_not_join_two_patients_who_differ(study):
+    send(study, "North", {"image": "i3", "patient": "P1", "sex": "m", "publication_consent": "yes"})
+    send(study, None, {"image": "i0", "patient": "P1", "sex": "f"})
+    outcome, message = outcomes(send(study, None, {"image": "i0", "site": "North"}, photos=False))["t.csv", 2]
+    assert outcome == "refused" and "differ in sex" in message
+    assert (image("i0").site.name, answer_of("i0")) == ("main", None)
+
+
+def test_undoing_a_placement_takes_back_the_yes_that_it_brought(study):
+    send(study, "North", {"image": "i3", "patient": "P1"})
+    send(study, None, {"image": "i0", "patient": "P1", "publication_consent": "yes"})
+    placed = send(study, None, {"image": "i0", "site": "North"}, photos=False)
+    assert answer_of("i3") == "yes"
+    undo_upload(user=COMMAND_LINE, upload=placed)
+    assert answer_of("i3") is None
+
+
+def test_a_withdrawn_id_does_not_come_back_by_naming_no_site(study):
+    send(study, "North", {"image": "i0", "patient": "P1"})
+    send(study, None, {"image": "i5", "patient": "P1"})
+    erased = withdraw_patient(user=COMMAND_LINE, site=site_of(study, "North"), patient_id="P1")
+    assert [doubt.reason for doubt in erased.left] == ["at no site yet, and under the same id"]
+    placing = outcomes(send(study, None, {"image": "i5", "site": "North"}, photos=False))["t.csv", 2]
+    assert placing[0] == "refused" and "withdrawn consent" in placing[1]
+    remove_image(user=COMMAND_LINE, image=image("i5"))
+    making.withdraw(send(study, "North", {"image": "i6", "patient": "P2"}).items.exclude(image=None)[0].image)
+    send(study, None, {"image": "i1", "patient": "P2"}, {"image": "i2", "patient": "P2", "site": "South"})
+    assert list(Image.objects.values_list("source_name", flat=True)) == ["i2"]
+
+
+def test_an_old_id_and_one_without_zeros_still_lead_to_the_patient(study):
+    send(study, "North", {"image": "i0", "patient": "OLD"}, {"image": "i1", "patient": "001"})
+    rename(user=COMMAND_LINE, site=(north := site_of(study, "North")), kind="patient", old="OLD", new="NEW")
+    send(study, "North", {"image": "i0", "patient": "OLD"}, photos=False)
+    with pytest.raises(Refusal, match=r"Nothing was erased.*now under the id NEW"):
+        withdraw_patient(user=COMMAND_LINE, site=north, patient_id="OLD")
+    send(study, "North", *({"patient": text, "publication_consent": "no"} for text in ("OLD", "1")), photos=False)
+    assert (answer_of("i0"), answer_of("i1")) == ("no", "no")
+
+
+def test_a_photos_yes_does_not_reach_the_patient_of_a_mistyped_id(study):
+    send(study, "North", {"image": "i0", "patient": "P1"}, {"image": "i1", "publication_consent": "yes"})
+    edit_image(user=COMMAND_LINE, image=image("i1"), cells={"patient": "P1"})
+    assert answer_of("i0") is None
+
+
+def test_an_edit_does_not_join_patients_who_differ(study):
+    send(
+        study, "North", {"image": "i0", "patient": "P1", "remark": "a"}, {"image": "i1", "patient": "P2", "remark": "b"}
+    )
+    with pytest.raises(Refusal, match="differ in remark"):
+        edit_image(user=COMMAND_LINE, image=image("i1"), cells={"patient": "P1"}, id_was_wrong=True)
+
+
+def test_a_waiting_no_outlasts_discarding_its_row_and_meets_the_renamed_photo(study):
+    send(study, "North", {"image": "i1", "age": 40, "publication_consent": "no"}, photos=False)
+    send(study, "North", {"image": "x1", "publication_consent": "yes"})
+    discard_waiting(user=COMMAND_LINE, study=study, rows=Waiting.objects.all())
+    rename(user=COMMAND_LINE, site=site_of(study, "North"), kind="image", old="x1", new="i1")
+    assert (answer_of("i1"), image("i1").age, Waiting.objects.count()) == ("no", None, 0)
+
+
+def test_only_a_site_with_a_photo_of_the_patient_lifts_their_refusal(study):
+    send(study, "North", {"image": "i0", "patient": "P1", "publication_consent": "no"})
+    move("i0", "South")
+    north = making.member(study, "contributor", site="North")
+    with pytest.raises(Refusal, match="at other sites"):
+        consent.set_answer(user=north, study=study, code=image("i0").patient.code, answer="yes", lift=True)
+
+
+def test_the_refusals_table_reaches_those_whom_a_backup_did_not_know_yet(study):
+    no = {"publication_consent": "no"}
+    with transaction.atomic():
+        send(study, "North", {"image": "i1", "patient": "A"} | no, {"image": "i2"} | no)
+        send(study, "North", {"patient": "B"} | no, {"image": "i4"} | no, photos=False)
+        refusals = making.exported(study, "refusals")
+        transaction.set_rollback(True)
+    ingest(study, {"refusals.csv": refusals})
+    sent = {"i1": "A", "i2": "", "i3": "B", "i4": "C", "i5": "D"}
+    send(
+        study, "North", *({"image": name, "patient": text, "publication_consent": "yes"} for name, text in sent.items())
+    )
+    assert list(map(answer_of, sent)) == ["no"] * 4 + ["yes"]

@@ -264,14 +264,14 @@ def test_photos_from_their_folder_or_at_no_site_yet_are_named(empty_study):
 
 
 def test_an_unread_upload_for_another_site_keeps_its_patient_of_the_same_id(study):
-    files = {"m.png": photo(90), "t.csv": table(["image", "patient"], ["m", "chart0"])}
+    files = {"m.png": photo(90), "t.csv": table(["image", "patient", "site"], ["m", "chart0", "South"])}
     upload = uploads.open_upload(user=COMMAND_LINE, study=study, site=None)
     uploads.add_files(
         user=COMMAND_LINE, upload=upload, files=[(n, lambda c=c: io.BytesIO(c)) for n, c in files.items()]
     )
     withdraw(study, "chart0")
     making.confirm(making.finished(upload, uploads.preview_upload(user=COMMAND_LINE, upload=upload)))
-    assert study.images.get(patient__ids__source_id="chart0").site.name == "main"
+    assert study.images.get(patient__ids__source_id="chart0").site.name == "South"
 
 
 @pytest.mark.parametrize(("withdrawn", "left"), [("real", "b"), ("first", "a")])
