@@ -208,7 +208,7 @@ def refusals(query: Query) -> Table:
     awaited = waiting.refusing(Waiting.objects.filter(site__study=query.study)).values_list("name_key", "site__name")
     nameless = present.filter(patient=None).values_list("name_key", "site__name")
     rows += [[name, site, ""] for name, site in sorted({*awaited, *nameless}) if not waiting.is_keyed(name)]
-    columns = dict.fromkeys(("image", "site", "patient", variables.CONSENT), str)
+    columns: dict[str, type] = dict.fromkeys(("image", "site", "patient", variables.CONSENT), str)
     return from_rows(columns, ([*row, consent.NO] for row in rows))
 
 
