@@ -21,7 +21,7 @@ def keep_grading(api: Any, stop: threading.Event, waits: list[float]) -> None:
     while not stop.is_set():
         for item in api("rounds/long/queue/")["items"]:
             start = time.perf_counter()
-            api(f"assignments/{item['token']}/grade/", {"value": "1", "request_id": uuid.uuid4().hex})
+            api(f"assignments/{item['token']}/answers/", {"answers": {"grade": "1"}, "request_id": uuid.uuid4().hex})
             waits.append(time.perf_counter() - start)
             if stop.wait(0.5):
                 return

@@ -28,6 +28,7 @@ from studies.exports import catalog
 from studies.exports.query import Query
 from studies.exports.releases.permission import review_photos
 from studies.grading import answers
+from studies.grading.kinds import form_of, kind_of
 from studies.images.details import set_value
 from studies.intake import uploads
 from studies.methods.validation.starting import start_validation
@@ -172,9 +173,10 @@ def parsed(text):
 
 
 def grade(assignment, value, request_id=None):
-    answers.give_grade(
-        user=assignment.grader, assignment=assignment, value=value, request_id=request_id or uuid.uuid4(), seconds=2
-    )
+    """Answers an item's only question. An empty value undoes that."""
+    (question,) = kind_of(assignment.round).questions(assignment.item, form_of(assignment.round))
+    given = {"answers": {question.name: value} if value else None, "request_id": request_id or uuid.uuid4()}
+    answers.give_answers(user=assignment.grader, assignment=assignment, seconds=2, **given)
 
 
 def stored_files(settings):

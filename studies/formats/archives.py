@@ -4,7 +4,8 @@ import lzma
 import zipfile
 import zlib
 from contextlib import suppress
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
 from studies.core.errors import Refusal
 from studies.formats import limits
@@ -36,9 +37,15 @@ def open_zip(file: IO[bytes], most_bytes: int = limits.ZIP_BYTES) -> zipfile.Zip
     return archive
 
 
-def check_file_size(size: int) -> None:
-    if size > limits.FILE_BYTES:
-        raise Refusal(f"The file is over the limit of {limits.FILE_BYTES // 10**6} MB.")
+def check_file_size(size: int, most: int = limits.FILE_BYTES) -> None:
+    if size > most:
+        raise Refusal(f"The file is over the limit of {most // 10**6} MB.")
+
+
+def read_whole(file: Any, most: int = limits.FILE_BYTES) -> bytes:
+    """Read a path or an uploaded file into memory, after checking its size."""
+    check_file_size(file.stat().st_size if isinstance(file, Path) else file.size, most)
+    return file.read_bytes() if isinstance(file, Path) else file.read()
 
 
 def members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:

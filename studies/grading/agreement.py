@@ -13,6 +13,7 @@ from analysis.evaluation.intervals import Estimate
 from analysis.masks import decode_mask
 from studies.core.paging import paged
 from studies.grading.forms.questions import JOINER, Choice, Question
+from studies.grading.kinds import kind_of
 from studies.grading.readings import Purpose, Reading, Readings
 
 MOST_CATEGORIES = 50
@@ -89,7 +90,7 @@ def expected_answers(readings: Readings, question: Question, arm: str) -> int:
     if round_.plan.get("imported"):
         total = len({own.item for own in given}) * len(readings.readers)
     else:
-        total = assigned.exclude(item__x=None).count() if round_.kind == round_.Kind.CYSTS else assigned.count()
+        total = assigned.filter(kind_of(round_).rated_items).count()
     return total - sum(not question.is_asked(own.answers) and question.name not in own.answers for own in given)
 
 

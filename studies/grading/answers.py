@@ -13,11 +13,13 @@ from analysis.milia.scores import nearest_mark
 from studies.core import rights
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
-from studies.grading.consensus import settle
-from studies.grading.forms.library import CYST, STARRY, asked_of, form_of
+from studies.core.studies import lock
+from studies.grading.consensus import readers_verdict, settle
+from studies.grading.dealing import next_position
+from studies.grading.forms.library import CYST, STARRY
 from studies.grading.forms.values import Given, read_answers
-from studies.grading.queues import sitting_of
-from studies.grading.rounds import next_position
+from studies.grading.kinds import CystMarking, form_of, kind_of
+from studies.grading.parts import part_of
 from studies.models import Assignment, Grade, Round, RoundItem
 
 GONE = "This item is no longer assigned to you."
@@ -60,7 +62,7 @@ def check_open(user: User, assignment: Assignment, round_: Round) -> None:
         raise Conflict(GONE)
     if round_.closed:
         raise Conflict("The round is closed.")
-    if sitting_of(user, round_) != (assignment.sitting, None):
+    if not part_of(user, round_).open_work(Assignment.objects.filter(pk=assignment.pk)).exists():
         raise Conflict("That part of the round is not open to you now. Answers of a finished part stay as they are.")
 
 
@@ -75,21 +77,23 @@ def give_answers(
 ) -> None:
     """None undoes them. A request that has been seen before changes nothing."""
     rights.require(rights.assignments(user), assignment.pk)
+    if len(assignment.round.plan.get("arms", ())) > 1:
+        lock(assignment.round.study)  # a case's arms are settled together, and a part may be finished meanwhile
     item = locked_item(assignment.item_id)
-    questions = asked_of(item, form_of(item.round), item.round.kind)
+    form = form_of(item.round)
     if Grade.objects.filter(request_id=request_id).exists():
-        return
+        return None
     check_open(user, assignment, item.round)
     if answers is None:
-        take_back(assignment, item, request_id)
-    else:
-        store(assignment, item, read_answers(questions, answers, item.image), request_id=request_id, seconds=seconds)
-
-
-def give_grade(*, user: User, assignment: Assignment, value: str, **details: Any) -> None:
-    """For an item with one question. An empty value undoes the answer."""
-    first = asked_of(assignment.item, form_of(assignment.round), assignment.round.kind)[0]
-    give_answers(user=user, assignment=assignment, answers={first.name: value} if value else None, **details)
+        return take_back(assignment, item, request_id)
+    questions = kind_of(item.round).questions(item, form)
+    if assignment.adjudication:
+        # They may answer more than is in dispute, as when a reader changed an answer while they were looking.
+        wanted = {question.name: question for question in readers_verdict(item, form).for_adjudicator}
+        optional = {"required": False, "only_if": None}
+        questions = [wanted.get(question.name) or question.model_copy(update=optional) for question in questions]
+    given = read_answers(questions, answers, item.image)
+    return store(assignment, item, given, request_id=request_id, seconds=seconds)
 
 
 def take_back(assignment: Assignment, item: RoundItem, request_id: UUID) -> None:
@@ -112,7 +116,7 @@ def add_cyst(*, user: User, assignment: Assignment, x: int, y: int, request_id: 
     rights.require(rights.assignments(user), assignment.pk)
     round_ = assignment.round
     image = assignment.item.image
-    if round_.kind != Round.Kind.CYSTS or assignment.adjudication:
+    if not isinstance(kind_of(round_), CystMarking) or assignment.adjudication:
         raise Refusal("Cysts are added while marking candidates.")
     if not (0 <= x < image.width and 0 <= y < image.height):
         raise Refusal("That place is outside the image.")

@@ -1,53 +1,46 @@
 """From readers' answers to one outcome for each item and question. What they leave in dispute is adjudicated."""
 
-import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from studies.core import notices
-from studies.grading.forms.library import CYST, GRADE, WRONG_REFERENCE, form_of, ready
-from studies.grading.forms.questions import Question
+from studies.grading.forms.library import CYST, GRADE, WRONG_REFERENCE
+from studies.grading.forms.questions import Form
+from studies.grading.kinds import form_of, kind_of
+from studies.grading.verdicts import Verdict, verdict_of
 from studies.models import Consensus, Round, RoundItem, SendBack, Study
 
 Outcome = tuple[str, int | None]  # the value, and who ruled it
 
 
-def has_consensus(question: Question) -> bool:
-    return question.type not in ("text", "mark")
-
-
-def agreed(question: Question, values: list[str], round_: Round) -> str:
-    """Of numbers, the median. Borders and cysts need all to agree, and other choices more than half."""
-    if question.is_numeric:
-        return f"{statistics.median(map(float, values)):.15g}"
-    value, count = Counter(values).most_common(1)[0]
-    return value if count == len(values) or (round_.kind == Round.Kind.FORM and 2 * count > len(values)) else ""
+def readers_verdict(item: RoundItem, form: Form) -> Verdict:
+    """Work out what the item's readers agree on. Until all have answered, that is nothing."""
+    if item.purpose != RoundItem.Purpose.CASE or item.assignments.filter(adjudication=False, done=False).exists():
+        return Verdict({}, [])
+    readings: dict[int, dict[str, str]] = defaultdict(dict)
+    given = item.grades.filter(current=True, adjudication=False)
+    for grader, name, value in given.values_list("grader", "question", "value"):
+        readings[grader][name] = value
+    return verdict_of(form.questions, list(readings.values()), needs_all=kind_of(item.round).needs_all_to_agree)
 
 
 def current_outcomes(item: RoundItem) -> tuple[dict[str, Outcome], bool]:
-    """By question; and whether any is left in dispute."""
-    if item.purpose != RoundItem.Purpose.CASE or item.assignments.filter(adjudication=False, done=False).exists():
-        return {}, False
-    given = defaultdict(list)
-    rulings = dict[str, Outcome]()
-    for name, value, grader, ruled in (
-        item.grades.filter(current=True).order_by("pk").values_list("question", "value", "grader", "adjudication")
-    ):
-        if ruled:
-            rulings[name] = value, grader
-        else:
-            given[name].append(value)
-    asked = [own for own in form_of(item.round).questions if given[own.name] and has_consensus(own)]
-    values = {own.name: agreed(own, given[own.name], item.round) for own in asked}
-    found = {name: (value, None) if value else rulings.get(name) for name, value in values.items()}
-    return {name: own for name, own in found.items() if own}, None in found.values()
+    """Return the outcomes by question, and whether any question is left in dispute."""
+    verdict = readers_verdict(item, form_of(item.round))
+    found: dict[str, Outcome] = {name: (value, None) for name, value in verdict.agreed.items()}
+    if not verdict.for_adjudicator:
+        return found, False
+    given = item.grades.filter(current=True, adjudication=True).order_by("pk")
+    rulings = {name: (value, grader) for name, value, grader in given.values_list("question", "value", "grader")}
+    ruled, is_disputed = verdict.with_ruling({name: value for name, (value, _) in rulings.items()})
+    return found | {name: rulings[name] for name in ruled}, is_disputed
 
 
 def settle(item: RoundItem) -> None:
     """Bring the item's outcomes, and its place in the adjudication queue, in line with its current answers."""
-    found, disputed = current_outcomes(item)
+    found, is_disputed = current_outcomes(item)
     standing = item.outcomes.filter(current=True)
     before = {name: (value, who) for name, value, who in standing.values_list("question", "value", "adjudicator")}
     if changed := [name for name in {*before, *found} if before.get(name) != found.get(name)]:
@@ -56,14 +49,46 @@ def settle(item: RoundItem) -> None:
             item.outcomes.create(question=name, value=found[name][0], adjudicator_id=found[name][1])
         if item.candidate_id:
             queue_redraw(item)
-    rulings = item.assignments.filter(adjudication=True)
-    later_arms = [arm["name"] for arm in item.round.plan.get("arms", ())[1:]]  # their help would reach the adjudicator
-    if not disputed or item.arm in later_arms:
-        rulings.filter(done=False).delete()
-    elif (adjudicator := item.round.adjudicator) and not rulings.filter(Q(done=False) | Q(grader=adjudicator)).exists():
-        position = item.assignments.order_by("grader").values_list("position", flat=True)[0]
-        item.assignments.create(round=item.round, grader=adjudicator, adjudication=True, position=position)
+    if item.in_dispute != is_disputed:
+        item.in_dispute = is_disputed
+        item.save(update_fields=["in_dispute"])
+    queue_rulings(item)
+
+
+def queue_rulings(item: RoundItem) -> None:
+    """Ask the adjudicator about the case's disputes, arm by arm, so that a later arm's help is not seen too early."""
+    arms = [arm["name"] for arm in item.round.plan.get("arms", ())]
+    in_arms = [item]
+    if len(arms) > 1:
+        of_the_case = item.round.items.filter(image=item.image_id, purpose=RoundItem.Purpose.CASE)
+        in_arms = sorted(of_the_case, key=lambda other: arms.index(other.arm))
+    is_held = False
+    for number, current in enumerate(in_arms, 1):
+        if current.in_dispute and not is_held:
+            ask_adjudicator(current)
+        else:
+            current.assignments.filter(adjudication=True, done=False).delete()
+        is_held = is_held or (number < len(in_arms) and current.assignments.filter(done=False).exists())
+
+
+def ask_adjudicator(item: RoundItem) -> None:
+    """Put the item into their queue. It goes there again if their earlier ruling does not cover today's dispute."""
+    if (adjudicator := item.round.adjudicator) is None:
+        return
+    position = item.assignments.order_by("grader").values_list("position", flat=True)[0]
+    place = {"round": item.round, "grader": adjudicator, "adjudication": True}
+    assignment, is_new = item.assignments.get_or_create(**place, defaults={"position": position})
+    if is_new or assignment.done:
+        item.assignments.filter(pk=assignment.pk).update(done=False, answered_at=None)
         notices.work_waits(adjudicator, item.round.study)
+
+
+def settle_all(round_: Round) -> None:
+    """Settle every item that all its readers have answered."""
+    unfinished = round_.assignments.filter(adjudication=False, done=False).values("item")
+    for item in list(round_.items.exclude(pk__in=unfinished).order_by("pk").select_for_update(no_key=True)):
+        item.round = round_
+        settle(item)
 
 
 def queue_redraw(item: RoundItem) -> None:
@@ -97,11 +122,10 @@ def border_grades(study: Study) -> dict[tuple[int, str], int]:
 
 
 def cyst_marks(study: Study) -> dict[int, list[list[Any]]]:
-    """By image id: [x, y, the answer's code] for each place."""
-    codes = {own.value: own.code for own in ready()[Round.Kind.CYSTS].by_name[CYST].choices}
+    """By image id: [x, y, the answer] for each place."""
     marks: dict[int, dict[tuple[Any, Any], str]] = defaultdict(dict)
     for image, x, y, value in outcomes(study, Round.Kind.CYSTS).values_list(
         "item__image", "item__x", "item__y", "value"
     ):
-        marks[image][x, y] = codes[value]
+        marks[image][x, y] = value
     return {image: [[x, y, value] for (x, y), value in sorted(own.items())] for image, own in marks.items()}

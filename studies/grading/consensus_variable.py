@@ -9,10 +9,11 @@ from studies.core import audit
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.paging import chunks
-from studies.grading.consensus import has_consensus
+from studies.grading.consensus import settle_all
 from studies.grading.forms.questions import Question
 from studies.grading.readings import Readings
 from studies.grading.rounds import locked_round
+from studies.grading.verdicts import has_consensus
 from studies.images import details, variables
 from studies.images.definitions import define_variable
 from studies.models import Consensus, Round, Variable
@@ -44,6 +45,7 @@ def keep_as_variable(*, user: Actor, round_: Round, question: str, name: str) ->
     locked_round(user, round_)
     if (asked := next((own for own in can_be_kept(round_) if own.name == question), None)) is None:
         raise Refusal("Only a question with one choice or a number as its answer has a consensus to keep.")
+    settle_all(round_)  # since its form may have changed
     outcomes = Consensus.objects.filter(item__round=round_, item__arm=Readings(round_).arms[0], current=True)
     outcomes = outcomes.filter(question=question).exclude(
         value__in=[own.value for own in asked.choices if own.abstains]

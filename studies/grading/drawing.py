@@ -25,7 +25,8 @@ def drawing_work(user: User) -> QuerySet[Assignment]:
 def latest_drawing(user: User, image: Image, kind: str) -> Border | None:
     """What the user would be redrawing. Someone who has yet to draw it independently sees only their own."""
     manual = image.borders.filter(kind=kind, name=Border.MANUAL, retired=False).order_by("pk")
-    if drawing_work(user).filter(item__image=image, done=False).exists():
+    is_theirs_to_redo = sent_back().filter(border__in=manual, border__author=user, border__source=Border.Source.DRAWN)
+    if drawing_work(user).filter(item__image=image, done=False).exists() or is_theirs_to_redo.exists():
         manual = manual.filter(author=user, source=Border.Source.DRAWN)
     return manual.last()
 
@@ -38,11 +39,16 @@ def shapes_of(border: Border | None) -> list[Any]:
 
 
 def sent_back() -> QuerySet[SendBack]:
-    """Those that still wait."""
+    """Select the send-backs that still wait. A round's other drawer, who works blind, does not answer one."""
     later = borders.lesion_borders().filter(
         name=Border.MANUAL, image=OuterRef("border__image"), pk__gt=OuterRef("border")
     )
-    return SendBack.objects.filter(~Exists(later), border__retired=False)
+    was_dealt = Assignment.objects.filter(
+        round__kind=Round.Kind.DRAWING, item__image=OuterRef("image"), grader=OuterRef("author")
+    )
+    answering = later.filter(Q(author=OuterRef("border__author")) | ~Exists(was_dealt))
+    is_for_its_drawer = Q(user__isnull=False, border__source=Border.Source.DRAWN)
+    return SendBack.objects.filter(~Exists(later) | (is_for_its_drawer & ~Exists(answering)), border__retired=False)
 
 
 def sent_back_to(user: User, study: Study) -> QuerySet[Image]:

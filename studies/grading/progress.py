@@ -8,7 +8,8 @@ from django.db.models import Count, Exists, F, OuterRef, Q
 from analysis.evaluation.overlap import overlap_scores
 from studies.formats.sections import Table, decimal
 from studies.grading.forms.library import WRONG_REFERENCE
-from studies.grading.queues import pace, still_wanted, wanted_items
+from studies.grading.kinds import kind_of
+from studies.grading.workload import pace, still_wanted, wanted_items
 from studies.images import borders
 from studies.models import Assignment, Border, Consensus, Grade, Round, RoundItem, Study
 
@@ -31,19 +32,18 @@ def outcome_table(round_: Round) -> Table:
     undone = Assignment.objects.filter(item=OuterRef("pk"), done=False)
     outcomes = Consensus.objects.filter(item=OuterRef("pk"), current=True)
     states = {
-        "Awaiting grades" if round_.form is None else "Awaiting answers": Exists(undone.filter(adjudication=False)),
+        f"Awaiting {kind_of(round_).awaits}": Exists(undone.filter(adjudication=False)),
         "Awaiting adjudication": Exists(undone),
+        "In dispute, and not yet with an adjudicator": Q(in_dispute=True),
         "Adjudicated": Exists(outcomes.exclude(adjudicator=None)),
-        "Agreed" if round_.form is None else "Answered by all": Exists(outcomes) if round_.form is None else Q(),
-        "In dispute, with no adjudicator": Q(),
+        "Agreed": Q(),
     }
     left = cases.filter(wanted_items())
     rows = []
     for state, holds in states.items():
         rows.append([state, left.filter(holds).count()])
         left = left.exclude(holds) if holds != Q() else left.none()
-    rows = rows if rows[-1][1] else rows[:-1]
-    if round_.kind == Round.Kind.BORDERS:
+    if cases.exclude(candidate=None).exists():
         wrong = Exists(outcomes.filter(value=WRONG_REFERENCE))
         stale = ~Q(reference=F("image__border"))
         rows.append(["Outcome: the manual border is wrong", cases.filter(wanted_items(), wrong).count()])
@@ -54,7 +54,7 @@ def outcome_table(round_: Round) -> Table:
 
 
 def drawer_table(study: Study) -> Table:
-    drawn = borders.lesion_borders().filter(image__study=study, source=Border.Source.DRAWN)
+    drawn = borders.lesion_borders().filter(image__study=study, source=Border.Source.DRAWN, sent_back=None)
     shared = drawn.values("image").annotate(people=Count("author", distinct=True)).filter(people__gt=1).values("image")
     by_image: dict[int, dict[str, Border]] = defaultdict(dict)
     for border in drawn.filter(image__in=shared).select_related("author").order_by("pk"):
@@ -67,5 +67,7 @@ def drawer_table(study: Study) -> Table:
         [pair, len(values), decimal(sum(values) / len(values)), decimal(min(values))]
         for pair, values in sorted(dice.items())
     ]
-    note = "Each person's latest drawing in the study." if rows else "No image has been drawn by two people yet."
+    note = (
+        "Each person's latest drawing that was not sent back." if rows else "No image has been drawn by two people yet."
+    )
     return Table("Dice between people who drew the same image", ["People", "Images", "Mean Dice", "Lowest"], rows, note)

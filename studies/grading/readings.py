@@ -7,8 +7,8 @@ from functools import cached_property
 from django.db.models import QuerySet
 
 from studies.core.paging import paged
-from studies.grading.forms.library import form_of
 from studies.grading.forms.questions import Question
+from studies.grading.kinds import form_of
 from studies.models import Grade, Round, RoundItem
 
 Purpose = RoundItem.Purpose

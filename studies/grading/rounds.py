@@ -2,14 +2,13 @@
 
 import random
 import secrets
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 
 from analysis.borders.segmenters import THIRTEEN
 from studies.core import audit, notices, rights
@@ -19,15 +18,15 @@ from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.core.names import check_name
 from studies.core.studies import lock
-from studies.grading.consensus import queue_redraw, settle
+from studies.grading.consensus import queue_redraw, settle_all
+from studies.grading.dealing import deal, in_order, next_position
 from studies.grading.forms.library import WRONG_REFERENCE
-from studies.grading.queues import still_wanted
-from studies.images import borders, rules
+from studies.grading.kinds import KINDS
+from studies.grading.workload import still_wanted
+from studies.images import rules
 from studies.jobs import batches
-from studies.models import Assignment, Batch, Change, Cohort, Image, Membership, Round, RoundItem, Site, Study
+from studies.models import Assignment, Batch, Change, Cohort, Membership, Round, RoundItem, Site, Study
 from studies.models.image import IN_USE
-
-ITEMS_PER_IMAGE = 1000  # positions leave this much room between images
 
 
 @dataclass(frozen=True)
@@ -69,14 +68,9 @@ def chosen_images(user: Actor, study: Study, kind: str, selection: Selection, se
         images = images.filter(cohort_members__cohort=selection.cohort)
     if selection.site:
         images = images.filter(site=selection.site)
-    if kind == Round.Kind.BORDERS:
-        images = images.exclude(border=None)
-    elif kind == Round.Kind.DRAWING and selection.only_without_border:
-        images = images.filter(border=None)
-    ids = list(images.order_by("pk").values_list("pk", flat=True))
-    if not ids:
-        lack = {Round.Kind.BORDERS: " has a manual border to grade against", Round.Kind.DRAWING: " lacks a border"}
-        raise Refusal(f"No image in that selection{lack.get(Round.Kind(kind), '')}.")
+    images = images.filter(KINDS[kind].takes(only_without_border=selection.only_without_border))
+    if not (ids := list(images.order_by("pk").values_list("pk", flat=True))):
+        raise Refusal(KINDS[kind].no_image)
     return random.Random(seed).sample(ids, min(selection.limit or len(ids), len(ids)))
 
 
@@ -119,65 +113,16 @@ def create_round(
     adjudicator = adjudicator or account_of(user)
     round_ = open_round(user, study, name, graders, adjudicator, kind=kind, grades_per_item=grades_per_item)
     image_ids = chosen_images(user, study, kind, selection or Selection(), round_.seed)
-    round_.plan = {"algorithms": list(algorithms)} if kind == Round.Kind.BORDERS else {"images": image_ids}
-    round_.batch = study.batches.create(kind=Batch.Kind.ROUND) if kind == Round.Kind.CYSTS else None
+    round_.plan = {"algorithms": list(algorithms)} if "algorithms" in KINDS[kind].options else {"images": image_ids}
+    round_.batch = study.batches.create(kind=Batch.Kind.ROUND) if KINDS[kind].searches_first else None
     round_.save()
     if round_.batch:
         batches.advance(round_.batch)
     else:
-        drawn = [RoundItem(round=round_, image_id=pk) for pk in image_ids]
-        RoundItem.objects.bulk_create(
-            border_items(round_, image_ids, algorithms) if kind == Round.Kind.BORDERS else drawn
-        )
+        RoundItem.objects.bulk_create(KINDS[kind].items(round_, image_ids, algorithms))
         deal(round_)
     announce(user, round_, len(image_ids))
     return round_
-
-
-def border_items(round_: Round, image_ids: list[int], algorithms: Sequence[str]) -> list[RoundItem]:
-    """One item for each distinct mask. An algorithm that returned no border has nothing to grade."""
-    references = dict(Image.objects.filter(study=round_.study).values_list("pk", "border"))
-    wanted = set(image_ids)
-    named = borders.latest(borders.lesion_borders().filter(image__study=round_.study, name__in=algorithms))
-    items: dict[tuple[int, str], RoundItem] = {}
-    for pk, image, name, digest in (
-        named.exclude(area=None).order_by("pk").values_list("pk", "image", "name", "mask_hash")
-    ):
-        if image in wanted:
-            new = RoundItem(round=round_, image_id=image, reference_id=references[image], candidate_id=pk)
-            items.setdefault((image, digest), new).methods.append(name)
-    if not items:
-        raise Refusal("Those images have no borders by those algorithms. Compute automatic borders first.")
-    return list(items.values())
-
-
-def deal(round_: Round) -> None:
-    """Whole images go to graders in turn, so that loads are even and one image's items stay together."""
-    by_image = defaultdict(list)
-    for pk, image in round_.items.order_by("image", "pk").values_list("pk", "image"):
-        by_image[image].append(pk)
-    graders = list(round_.graders.order_by("pk"))
-    hands = defaultdict(list)
-    for turn, items in enumerate(random.Random(round_.seed).sample(list(by_image.values()), len(by_image))):
-        for seat in range(round_.grades_per_item):
-            hands[graders[(turn + seat) % len(graders)]].append(items)
-    for grader, hand in hands.items():
-        Assignment.objects.bulk_create(shuffled(round_, grader, hand), batch_size=5000)
-        notices.work_waits(grader, round_.study)
-
-
-def shuffled(round_: Round, grader: User, hand: list[list[int]], start: int = 0) -> list[Assignment]:
-    order = random.Random(f"{round_.seed}-{grader.pk}")
-    return [
-        Assignment(round=round_, item_id=item, grader=grader, position=start + place * ITEMS_PER_IMAGE + offset)
-        for place, items in enumerate(order.sample(hand, len(hand)))
-        for offset, item in enumerate(order.sample(items, len(items)))
-    ]
-
-
-def next_position(round_: Round, grader: User) -> int:
-    last = round_.assignments.filter(grader=grader).aggregate(last=Max("position"))["last"] or 0
-    return (last // ITEMS_PER_IMAGE + 1) * ITEMS_PER_IMAGE
 
 
 @transaction.atomic
@@ -191,12 +136,9 @@ def reassign(*, user: Actor, round_: Round, giver: User, taker: User) -> int:
     moving = still_wanted(own.filter(grader=giver, done=False, item__purpose=RoundItem.Purpose.CASE))
     moving = own.filter(pk__in=moving.values("pk")).exclude(item__in=own.filter(grader=taker).values("item"))
     list(RoundItem.objects.filter(pk__in=moving.values("item")).select_for_update(no_key=True).values_list("pk"))
-    hand = defaultdict(list)
-    for item, image in moving.order_by("item").values_list("item", "item__image"):
-        hand[image].append(item)
-    if not hand:
+    if not (hand := list(moving.order_by("item").values_list("item", "item__image", "item__purpose"))):
         raise Refusal(f"{giver} has no unfinished work that {taker} does not have too.")
-    moved = shuffled(round_, taker, list(hand.values()), next_position(round_, taker))
+    moved = list(in_order(round_, taker, hand, start=next_position(round_, taker)))
     moving.delete()
     Assignment.objects.bulk_create(moved, batch_size=5000)
     round_.graders.add(taker)
@@ -221,12 +163,7 @@ def set_adjudicator(*, user: Actor, round_: Round, adjudicator: User, seen: Seen
     round_.adjudicator = adjudicator
     round_.save(update_fields=["adjudicator"])
     round_.assignments.filter(adjudication=True, done=False).delete()
-    unsettled = round_.items.exclude(assignments__done=False)
-    if round_.form is None:  # with several questions, one may be settled and another not
-        unsettled = unsettled.exclude(outcomes__current=True)
-    for item in list(unsettled.select_for_update(no_key=True)):
-        item.round = round_
-        settle(item)
+    settle_all(round_)
 
 
 def locked_round(user: Actor, round_: Round) -> None:

@@ -16,8 +16,9 @@ from studies.core.errors import Refusal
 from studies.core.names import free_name
 from studies.formats.masks import in_frame
 from studies.grading import answers
-from studies.grading.forms.library import GRADE, form_of, save_form
+from studies.grading.forms.library import GRADE, save_form
 from studies.grading.forms.values import Given, read_answer
+from studies.grading.kinds import form_of
 from studies.grading.rounds import possible_graders
 from studies.images import borders, cells
 from studies.intake.answer_columns import PURPOSE, is_missing

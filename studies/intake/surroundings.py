@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from studies.core.actors import sender_of
 from studies.core.studies import sites_by_key
-from studies.grading.forms.library import form_of
+from studies.grading.kinds import form_of
 from studies.images import variables
 from studies.images.variables import Catalog
 from studies.intake.layouts import Setting

@@ -83,6 +83,8 @@ def cancel(*, user: Actor, batch: Batch) -> None:
     batch = locked(batch.pk)
     if not batch.active:
         raise Refusal(f"There is nothing to cancel: this work is {batch.state}.")
+    if batch.kind == Batch.Kind.RUN and batch.run.digest:
+        raise Refusal("There is nothing to cancel: the run has its results, and is only writing its report.")
     close(batch, State.CANCELLED)
     audit.record(batch.study, user, "work cancelled", batch)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from studies.core import storage
 from studies.core.errors import Refusal
 from studies.core.processes import scratch_folder
+from studies.formats.archives import read_whole
 
 OUTPUT_HELP = "its extension sets the format (default: CSV on stdout)"
 
@@ -26,7 +27,7 @@ def walk(paths: Iterable[Path]) -> list[tuple[str, Path]]:
 
 
 def read_if_given(path: Path | None) -> bytes | None:
-    return path.read_bytes() if path else None
+    return read_whole(path) if path else None
 
 
 def output_type(output: Path | None) -> str:

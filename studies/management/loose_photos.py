@@ -12,7 +12,7 @@ from analysis.masks import decode_mask
 from studies.core.errors import Refusal
 from studies.formats import file_names
 from studies.formats.annotations import NoAnnotations
-from studies.formats.archives import check_file_size
+from studies.formats.archives import check_file_size, read_whole
 from studies.formats.legends import is_legend
 from studies.formats.masks import fit_mask
 from studies.formats.pictures import read_picture
@@ -34,7 +34,7 @@ class LoosePhoto:
     mask_frame: str
 
     def pixels(self) -> tuple[Rgb, Mask]:
-        picture = read_picture(self.file.read_bytes())
+        picture = read_picture(read_whole(self.file))
         if not self.masks:
             if (found := automatic(Scene(picture.rgb))).mask is None:
                 raise Refusal(f"It has no mask, and no border was found: {found.reason}.")
@@ -61,9 +61,9 @@ def read_file(named: tuple[str, Path]) -> list[UploadItem]:
             raise Refusal("A zip is not opened here. Unpack it first.")
         check_file_size(file.stat().st_size)
         if item.kind == Kind.ANNOTATION:
-            return reading.drawn_masks(item, file.read_bytes())
+            return reading.drawn_masks(item, read_whole(file))
         item.file = str(file)
-        photo_reading.read_picture_item(item, file.read_bytes())
+        photo_reading.read_picture_item(item, read_whole(file))
     except NoAnnotations:
         return []
     except (Refusal, OSError) as error:
@@ -79,7 +79,7 @@ def find_photos(paths: Iterable[Path], mask_frame: str, each: Each) -> tuple[lis
         item.pk = number  # so that they can be told apart
     naming.settle_names([item for item in items if item.name_key], {}, {})
     for name, file in (pair for pair in files if is_legend(pair[0])):
-        naming.heed_legend(items, name, file.read_bytes())
+        naming.heed_legend(items, name, read_whole(file))
     photos, masks = defaultdict(list), defaultdict(list)
     for item in items:
         if item.kind == Kind.IMAGE and item.content:

@@ -88,6 +88,7 @@ class RoundItem(models.Model):
     purpose = models.CharField(max_length=8, choices=Purpose, default=Purpose.CASE)
     beside = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="+", help_text="A clinical photo.")
     aids = SchemaField(list[tuple[str, str]], default=list, help_text="What is shown with it, as titles and values.")
+    in_dispute = models.BooleanField(default=False, help_text="Its readers differ, and no ruling has settled that.")
     feedback = models.CharField(max_length=400, blank=True, help_text="Shown once a practice case is answered.")
 
     class Meta:
@@ -107,6 +108,7 @@ class Assignment(models.Model):
     token = models.CharField(max_length=32, unique=True, default=codes.token)
     position = models.PositiveBigIntegerField()
     sitting = models.PositiveSmallIntegerField(default=0, help_text="A reader has one for each arm, in their order.")
+    sealed = models.BooleanField(default=False, help_text="Its reader has said that this sitting is finished.")
     done = models.BooleanField(default=False)
     answered_at = models.DateTimeField(null=True)
 

@@ -192,6 +192,7 @@ class RoundPlan(TypedDict, total=False):
     wait_days: float  # from a reader's last answer in one arm to their first in the next
     cohort: str
     warnings: list[str]
+    not_asked: list[str]  # the questions that its form gained after it had ended
 
 
 @strict

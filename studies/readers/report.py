@@ -8,6 +8,7 @@ import numpy as np
 
 from studies.formats.sections import Section, Table, decimal, percent, with_interval
 from studies.grading import agreement, progress
+from studies.grading.kinds import kind_of
 from studies.grading.readings import Readings
 from studies.models import Round
 from studies.readers import accuracy_report
@@ -76,14 +77,14 @@ def same(pair: agreement.Pair) -> str:
 
 def sections(round_: Round, judged: Performance | None = None) -> list[Section]:
     found: list[Section] = [*(accuracy_report.sections(judged) if judged else ()), progress.progress_table(round_)]
-    if round_.kind == Round.Kind.DRAWING:
+    if not (kind := kind_of(round_)).has_questions:
         return [*found, progress.drawer_table(round_.study)]
     readings = judged.readings if judged else Readings(round_)
     found += [progress.outcome_table(round_), agreement_table(readings)]
     if round_.form:
         return [*found, *pair_tables(readings)]
     found += [table for rating in agreement.rated(readings) for table in cross_tables(rating)]
-    has_drawers = round_.kind == Round.Kind.BORDERS and (drawers := progress.drawer_table(round_.study)).rows
+    has_drawers = kind.compares_drawers and (drawers := progress.drawer_table(round_.study)).rows
     return [*found, drawers] if has_drawers else found
 
 

@@ -1,21 +1,20 @@
 """Starting a reader study: its cases, what each arm shows, and each reader's order."""
 
-import random
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from studies.core import diagnoses, notices
+from studies.core import diagnoses
 from studies.core.actors import Actor
 from studies.core.errors import Refusal
 from studies.core.names import check_name
 from studies.grading import rounds
+from studies.grading.dealing import deal
 from studies.grading.forms import library
 from studies.images import variables
-from studies.models import Assignment, Image, Questionnaire, Round, RoundItem, Study
+from studies.models import Image, Questionnaire, Round, RoundItem, Study
 from studies.models.image import IN_USE
 from studies.models.schemas import Arm
 from studies.readers.giveaways import giveaways
@@ -133,43 +132,7 @@ def start_reading(
     items = [arm.item(round_, image, Purpose.PRACTICE, truths[image.pk]) for arm in shown for image in practiced]
     items += [arm.item(round_, image, Purpose.CASE) for arm in shown for image in cases]
     items += [arm.item(round_, image, Purpose.REPEAT) for arm in shown for image in cases[:repeats]]
-    for reader in round_.graders.all():
-        notices.work_waits(reader, round_.study)
-    Assignment.objects.bulk_create(
-        dealt(round_, RoundItem.objects.bulk_create(items, batch_size=5000)), batch_size=5000
-    )
+    RoundItem.objects.bulk_create(items, batch_size=5000)
+    deal(round_)
     rounds.announce(user, round_, len(cases))
     return round_
-
-
-def dealt(round_: Round, items: list[RoundItem]) -> Iterator[Assignment]:
-    """Each arm comes first for equally many readers. A reader has the same cases in every arm, shuffled anew."""
-    readers = list(round_.graders.order_by("pk"))
-    random.Random(round_.seed).shuffle(readers)
-    arms = list(dict.fromkeys(item.arm for item in items))
-    turns = {image: turn for turn, image in enumerate(dict.fromkeys(item.image_id for item in items))}
-    for seat, reader in enumerate(readers):
-        order = random.Random(f"{round_.seed}-{reader.pk}")
-        hands = defaultdict(list)
-        for item in items:
-            if (
-                item.purpose == Purpose.PRACTICE
-                or (seat - turns[item.image_id]) % len(readers) < round_.grades_per_item
-            ):
-                hands[item.arm, item.purpose].append(item)
-        for sitting in range(len(arms)):
-            practice, cases, repeats = (
-                hands[arms[(seat + sitting) % len(arms)], own]
-                for own in (Purpose.PRACTICE, Purpose.CASE, Purpose.REPEAT)
-            )
-            listed = [*practice * (sitting == 0), *with_repeats(cases, repeats, order)]
-            for position, item in enumerate(listed):
-                yield Assignment(round=round_, item=item, grader=reader, sitting=sitting, position=position)
-
-
-def with_repeats(cases: list[RoundItem], repeats: list[RoundItem], order: random.Random) -> list[RoundItem]:
-    """A repeated case comes early, and again late."""
-    repeated = {item.image_id for item in repeats}
-    places = {item: order.uniform(0, 0.4 if item.image_id in repeated else 1) for item in cases}
-    places |= {item: order.uniform(0.6, 1) for item in repeats}
-    return sorted(places, key=places.__getitem__)

@@ -1,5 +1,7 @@
 """What a classifier may read besides the photo: a study's variables, and a table of a lab's own features."""
 
+import csv
+import io
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -106,6 +108,21 @@ def own_features(user: Actor, cohort: Cohort, data: bytes, names: Iterable[str] 
             f"The table of features has no row for {len(lacking):,} of the cohort's images, such as {lacking[0]}."
         )
     return found
+
+
+def has_features(run: Run) -> bool:
+    return run.results.filter(inputs__has_key=OWN_FEATURES).exists()
+
+
+def features_table(run: Run) -> bytes:
+    """Write the features that a run was given as a table, for a run like it."""
+    by_code = {code: inputs.get(OWN_FEATURES, {}) for code, inputs in run.results.values_list("member__code", "inputs")}
+    names = sorted({name for values in by_code.values() for name in values})
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [["image", *names], *([code, *map(values.get, names)] for code, values in by_code.items())]
+    )
+    return text.getvalue().encode()
 
 
 def takes_features(method: Method[Any]) -> bool:

@@ -41,6 +41,8 @@ class Method(Generic[P]):
     learns_from: str = ""
     """The kind of round whose outcomes it can be trained on. That round's page then offers `training_action`."""
     training_action: str = ""
+    training_parameters: Mapping[str, Any] = field(default_factory=dict)
+    """What that action sets, so that a run with nothing to learn from is refused."""
 
     # How it runs
     prepare: Callable[[Actor, Cohort, P], P] = lambda user, cohort, parameters: parameters

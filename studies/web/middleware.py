@@ -4,10 +4,27 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRefresh
 
+IN_PLACE = "X-In-Place"  # the header of a form that `in-place.js` sends
+
 
 def leads_to_login(response: HttpResponse) -> bool:
     """Whether the request was turned away for want of a login."""
     return response.get("Location", "").startswith((f"{reverse('login')}?", f"{reverse('admin:login')}?"))
+
+
+class InPlaceMiddleware:
+    """Hands a redirect to the script that sent the form. By following it, the script would use up the messages."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        if IN_PLACE in request.headers and response.status_code == 302:
+            response.status_code = 204
+            response["X-Go-To"] = response["Location"]
+            del response["Location"]
+        return response
 
 
 class PrivatePagesMiddleware:

@@ -10,7 +10,8 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from studies.core import rights
-from studies.grading import drawing, queues
+from studies.grading import drawing, workload
+from studies.grading.kinds import KINDS
 from studies.images import candidates, duplicates, renewal
 from studies.images.looks import HIGH_DOUBT
 from studies.images.take_downs import open_notices
@@ -22,7 +23,6 @@ from studies.runs.context import RunContext
 from studies.runs.trained.records import validations
 
 Draft = tuple[str, str, str, *tuple[object, ...]]  # text, action, a page's name and query, and its arguments
-ANSWERS = {Round.Kind.BORDERS: "grades", Round.Kind.CYSTS: "marks", Round.Kind.DRAWING: "drawings"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def open_uploads(user: User, study: Study) -> Iterator[Draft]:
 
 
 def own_work(user: User, study: Study) -> Iterator[Draft]:
-    if queues.still_wanted(
+    if workload.still_wanted(
         rights.assignments(user).filter(round__study=study, round__closed=False, done=False)
     ).exists():
         yield "You have work assigned.", "Open your work", "work"
@@ -107,7 +107,7 @@ def borders(study: Study, *, is_owner: bool) -> Iterator[Draft]:
 
 def open_rounds(study: Study) -> Iterator[Draft]:
     """Without counts, which take long in a large round; its page has them."""
-    work = queues.still_wanted(Assignment.objects.filter(round=OuterRef("pk"), done=False))
+    work = workload.still_wanted(Assignment.objects.filter(round=OuterRef("pk"), done=False))
     awaited = (Exists(work.filter(adjudication=flag)) for flag in (False, True))
     for name, kind, state, graded, rulings in (
         study.rounds.filter(closed=False).order_by("pk").values_list("name", "kind", "batch__state", *awaited)
@@ -115,7 +115,7 @@ def open_rounds(study: Study) -> Iterator[Draft]:
         if state not in (None, State.DONE):
             yield f"Round “{name}” has no candidates yet.", "Open it", "round", name
         elif graded or rulings:
-            wanted = compress((ANSWERS.get(Round.Kind(kind), "answers"), "adjudication"), (graded, rulings))
+            wanted = compress((KINDS[kind].awaits, "adjudication"), (graded, rulings))
             yield f"Round “{name}” awaits {' and '.join(wanted)}.", "See its progress", "round", name
         elif kind == Round.Kind.FORM:
             yield f"The reader study “{name}” is finished.", "See how they did", "round", name

@@ -38,6 +38,7 @@ class Person:
         for name in names:
             words = r"\s+".join(map(re.escape, name.split()))
             self.page.locator("a, button, summary").filter(has_text=re.compile(rf"^\s*{words}\s*$")).first.click()
+            self.page.wait_for_selector("form[aria-busy]", state="detached")
             self.page.wait_for_load_state()
 
     def fill(self, **fields):
@@ -51,7 +52,7 @@ class Person:
                 field.fill(str(value))
 
     def sees(self, text):
-        expect(self.page.locator("main")).to_contain_text(text)
+        expect(self.page.locator("body")).to_contain_text(text)
 
     def look(self, name, tablet=False):
         """Every picture loads, nothing overflows the window, and if audited, axe finds no serious fault."""
@@ -110,8 +111,7 @@ class Person:
     def start_run(self, title, name, **parameters):
         self.click("Runs", "New run")
         self.fill(Name=name)  # which choosing a method keeps
-        with self.page.expect_response(lambda reply: "method=" in reply.url):
-            self.page.get_by_role("link", name=title).click()
+        self.page.get_by_role("link", name=title).click()
         expect(self.page.locator("a[aria-current=true]:not(.htmx-request)")).to_contain_text(title)
         self.click("Parameters")
         self.fill(**parameters)
@@ -132,7 +132,12 @@ class Person:
         """The item on screen, once there is one; None when all is done."""
         ready = "document.getElementById('photo')?.dataset.token"
         ready += " || /All done/.test(document.getElementById('waiting')?.textContent)"
-        token = self.page.wait_for_function(f"() => {ready}").json_value()
+        token = self.page.wait_for_function(
+            f"() => {ready} || document.getElementById('finish')?.hidden === false"
+        ).json_value()
+        if token is True and self.page.locator("#finish").is_visible():
+            self.click("Finish this part")
+            token = self.page.wait_for_function(f"() => {ready}").json_value()
         return None if token is True else token
 
     def tab_to(self, text):

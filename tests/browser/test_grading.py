@@ -1,6 +1,8 @@
 import pytest
+from playwright.sync_api import expect
 
 from tests import making
+from tests.browser.person import LAPTOP
 
 ROLE = ("--study", "pilot", "--role")
 
@@ -79,6 +81,9 @@ def test_cysts_are_marked_and_trained_on(installation, person, tmp_path):
     owner.shown_token()
     owner.page.locator("#photo").click(position={"x": 500, "y": 30})
     owner.look("marking", tablet=True)
+    owner.page.set_viewport_size({"width": 390, "height": 720})
+    expect(owner.page.get_by_role("button", name="Unsure")).to_be_in_viewport(ratio=1)
+    owner.page.set_viewport_size(LAPTOP)
     count = owner.answer_all(lambda token, keys=iter("smsmcu" * 50): next(keys))  # noqa: B008
     marks = making.parsed(installation.run("export", "pilot", "marks"))
     assert len(marks) == count + 1 and [row["mark"] for row in marks if row["added"] == "1"] == ["starry"]

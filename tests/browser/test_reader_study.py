@@ -89,7 +89,7 @@ def test_from_readers_with_and_without_a_model_to_a_release(data, installation, 
         read(reader, number, truths)
     readers[-1].look("3-done")
     owner.click("Overview", "See how they did")
-    owner.sees("aided minus run model")
+    owner.sees("arm “aided” minus run model")
     owner.look("3-round")
     assert "data/mrmc.csv" in owner.read_report("3-report", tmp_path)
 

@@ -121,8 +121,8 @@ def test_three_readers_in_two_arms(installation, person, tmp_path):
                 "suggests|Melanoma|Nevus", json.dumps([own | {"aids": []} for own in listed if not own["practice"]])
             )
     owner.page.reload()
-    owner.sees("“unaided” minus “aided” is")
-    owner.sees("aided minus run model")
+    owner.sees("for the arm “unaided” and")
+    owner.sees("arm “aided” minus run model")
     owner.look("reading-results")
     found = making.parsed(installation.run("export", "pilot", "answers"))
     assert len(found) == 3 * (1 + 2 * COUNT) and {
@@ -152,5 +152,5 @@ def test_an_open_workbench_lets_go_of_work_that_is_moved_away(installation, pers
     owner.sees("Moved 4")
     for key in ("n", "Enter"):
         a.page.keyboard.press(key)
-    a.sees("1 could not be saved")
+    a.sees("1 answer could not be saved")
     a.sees("All done")

@@ -14,7 +14,8 @@ from studies.core.errors import Conflict, Refusal
 from studies.core.names import check_name
 from studies.core.studies import lock
 from studies.grading.forms.questions import Form, Question, checked_form
-from studies.models import Grade, Questionnaire, Round, RoundItem, Study
+from studies.grading.workload import still_wanted
+from studies.models import Grade, Questionnaire, Round, Study
 
 # Questions.
 GRADE = "grade"
@@ -23,6 +24,7 @@ SEARCHED = "searched"
 # Answers.
 WRONG_REFERENCE = "wrong-reference"
 STARRY = "starry"
+MIMICKING = "mimic"
 MOST_BYTES = 2_000_000
 FREE_TO_CHANGE = {"help", "pictures", "ordered", "speaks_for", "cut", "confidence_in"}
 
@@ -35,21 +37,6 @@ def ready() -> dict[str, Form]:
 
 def to_start_from() -> dict[str, Form]:
     return {name: form for name, form in ready().items() if name not in Round.Kind.values}
-
-
-def form_of(round_: Round) -> Form:
-    if round_.form:
-        return Form.model_validate(round_.form.content)
-    if round_.kind not in ready():
-        raise Refusal(f"The round {round_} asks for drawings, and has no questions.")
-    return ready()[round_.kind]
-
-
-def asked_of(item: RoundItem, form: Form, kind: str) -> list[Question]:
-    """A photo with no candidate cyst is shown too, to be searched."""
-    if kind == Round.Kind.CYSTS:
-        return [form.by_name[SEARCHED if item.x is None else CYST]]
-    return form.questions
 
 
 def locked_questions(record: Questionnaire) -> set[str]:
@@ -86,12 +73,23 @@ def save_form(*, user: Actor, study: Study, name: str, content: Any, revision: i
         raise Conflict(f"Nothing was saved: the form {name} {changed}.")
     if record.pk:
         check_locks(record, form)
+        spare_ended_rounds(record, form)
     record.content = content
     record.revision = revision + 1
     record.save()
     cuts = {name: question.cut for name, question in form.columns.items() if question.cut}
     audit.record(study, user, "form saved", name, after={"questions": list(form.by_name), "cuts": cuts})
     return record
+
+
+def spare_ended_rounds(record: Questionnaire, form: Form) -> None:
+    """Keep new questions out of the rounds that are closed or finished, where they would count as missing answers."""
+    added = form.by_name.keys() - Form.model_validate(record.content).by_name.keys()
+    for round_ in record.rounds.all() if added else ():
+        is_finished = not still_wanted(round_.assignments.filter(adjudication=False, done=False)).exists()
+        if (round_.closed or is_finished) and not round_.plan.get("imported"):
+            round_.plan["not_asked"] = sorted({*round_.plan.get("not_asked", ()), *added})
+            round_.save(update_fields=["plan"])
 
 
 def as_asked(question: Question) -> dict[str, Any]:

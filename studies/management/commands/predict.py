@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from studies.core.errors import Refusal
+from studies.formats.archives import read_whole
 from studies.formats.file_names import image_name, name_key
 from studies.management.loose_photos import LoosePhoto
 from studies.management.photo_table import PhotoTableCommand, Row
 from studies.runs.inputs import feature_rows
 from studies.runs.learner import OWN_FEATURES, Lesion, Unusable
-from studies.runs.trained.model import RESEARCH_ONLY, Model, from_file
+from studies.runs.trained.model import MOST_BYTES, RESEARCH_ONLY, Model, from_file
 
 
 class Command(PhotoTableCommand):
@@ -40,7 +41,7 @@ class Command(PhotoTableCommand):
 @lru_cache(1)
 def loaded(file: Path, table: Path | None) -> tuple[Model, dict[str, dict[str, Any]] | None]:
     """The model, and by name what it reads of each image besides the photo."""
-    model = from_file(file.read_bytes())
+    model = from_file(read_whole(file, MOST_BYTES))
     model.check_installation()
     wanted = dict.fromkeys(model.card["features"]) | {variable.name: variable for variable in model.variables}
     if wanted and not table:
@@ -50,7 +51,7 @@ def loaded(file: Path, table: Path | None) -> tuple[Model, dict[str, dict[str, A
     if not wanted:
         raise Refusal("The model reads only the photo, so leave out --features.")
     rows: dict[str, dict[str, Any]] = {}
-    for number, name, values in feature_rows(table.read_bytes(), wanted):
+    for number, name, values in feature_rows(read_whole(table), wanted):
         if rows.setdefault(name_key(image_name(name)), values) != values:
             raise Refusal(f"Row {number} of the features gives {name} other values than an earlier row does.")
     return model, rows

@@ -9,7 +9,7 @@ from analysis.borders.scene import Scene
 from analysis.masks import encode_mask, resize_mask
 from studies.core.errors import Refusal
 from studies.formats import file_names
-from studies.formats.archives import check_file_size
+from studies.formats.archives import check_file_size, read_whole
 from studies.formats.pictures import read_picture
 from studies.formats.streams import check_table_type, table_stream
 from studies.formats.table import from_rows
@@ -75,7 +75,7 @@ def segment_file(file: Path, output: Path, method: str, with_doubt: bool) -> tup
     """The doubt of a photo that could be read, and why no mask was written, if none was."""
     try:
         check_file_size(file.stat().st_size)
-        picture = read_picture(file.read_bytes())
+        picture = read_picture(read_whole(file))
         scene = Scene(picture.rgb)
         found = CHOSEN[method](scene) if method in CHOSEN else segment(scene, segmenters.installed()[method])
         if found.mask is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from studies.core.actors import COMMAND_LINE
+from studies.formats.archives import read_whole
 from studies.images import variables
 from studies.images.definitions import define_variable, delete_variable
 from studies.images.redcap import import_dictionary
@@ -43,7 +44,7 @@ class Command(PlainCommand):
         given = {key: options[key] for key in Variable.DEFINITION if options.get(key) is not None}
         if path := options["redcap"]:
             of = options["of"] or Variable.Of.IMAGE
-            lines = import_dictionary(user=COMMAND_LINE, study=study, data=path.read_bytes(), of=of)
+            lines = import_dictionary(user=COMMAND_LINE, study=study, data=read_whole(path), of=of)
         elif options["delete"]:
             delete_variable(user=COMMAND_LINE, study=study, name=name or "")
             lines = [f"Deleted {name} and its values."]

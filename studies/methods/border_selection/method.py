@@ -254,6 +254,7 @@ METHOD = Method(
     standard=lambda series: (series.setting["grades"], series.setting["case"] == 1),
     learns_from=Round.Kind.BORDERS,
     training_action="Train the selector",
+    training_parameters={"grades": "people"},
     inputs=Pins,
     codebook=CODEBOOK,
     report=report.sections,

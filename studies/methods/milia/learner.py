@@ -13,14 +13,12 @@ from analysis.milia.features import FEATURES
 from analysis.milia.scores import cysts_in_mask, image_score, nearest_mark, untrained_image_score
 from analysis.milia.settings import Settings
 from studies.core.errors import Refusal
+from studies.grading.forms.library import MIMICKING, STARRY
 from studies.methods.milia.parameters import MiliaParameters
 from studies.models import Border
 from studies.runs.context import side_name
 from studies.runs.learner import Arrays, Fitted, Learner, Lesion, Training
 
-# The codes of those answers.
-STARRY = "2"
-MIMICKING = "0"
 CYST = 1
 MIMIC = 0
 UNMARKED = -1

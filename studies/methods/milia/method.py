@@ -65,7 +65,10 @@ def pin(cohort: Cohort, p: MiliaParameters) -> dict[int, dict[str, Any]]:
 def prepare(user: Actor, cohort: Cohort, p: MiliaParameters) -> MiliaParameters:
     marked = any(inputs["cyst_mask"] or inputs["marks"] for inputs in pin(cohort, p).values())
     if p.marks == "trained" and not marked:
-        raise Refusal("No image in this cohort has cyst marks. Run a marking round, or import ISIC's cyst masks.")
+        raise Refusal(
+            "No image in this cohort has cyst marks with a consensus yet."
+            " Finish a marking round, or import ISIC's cyst masks."
+        )
     if p.cysts_suggest == "automatic":
         only_negative = diagnoses.has_keratoses(cohort.negative) and not diagnoses.has_keratoses(cohort.positive)
         p = p.model_copy(update={"cysts_suggest": "negative" if only_negative else "positive"})
@@ -207,6 +210,7 @@ METHOD = Method(
     codebook=tables.CODEBOOK,
     learns_from=Round.Kind.CYSTS,
     training_action="Train on the marks",
+    training_parameters={"marks": "trained"},
     inputs=Inputs,
     details=Details,
     overlay_legend=lambda context, result: (

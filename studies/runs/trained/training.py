@@ -1,5 +1,6 @@
 """Training a model on a whole cohort. Cross-validation gives its calibration, its threshold and its card's results."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -58,7 +59,7 @@ def start_training(
     parameters: Mapping[str, Any] | None = None,
     features: bytes | None = None,
 ) -> TrainedModel:
-    """Under a name that is taken, it becomes that model's next version."""
+    """Train a model. Under a name that is taken it is the next version, unless the same training is unfinished."""
     study = cohort.study
     rights.require_role(user, study, rights.RESEARCHERS)
     if method not in registry.trainable():
@@ -69,15 +70,19 @@ def start_training(
         needed = "two classes or more" if chosen.takes_many_classes else "two classes"
         raise Refusal(f"A model of {method} needs {needed}, and {cohort} has {count}.")
     settled = lifecycle.resolved_parameters(user, cohort, method, parameters or {})
+    inputs = {str(member): read for member, read in pinned(user, cohort, chosen, settled, features).items()}
+    asked = {"name": name, "method": method, "parameters": settled.model_dump(mode="json"), "cohort": cohort}
     lock(study)
+    for unfinished in study.trained_models.filter(digest="", withdrawn=0, **asked):
+        if unfinished.batch and unfinished.inputs == json.loads(json.dumps(inputs)):
+            if not unfinished.batch.active:
+                batches.retry(user=user, batch=unfinished.batch)
+            return unfinished
     record = study.trained_models.create(
-        name=name,
+        **asked,
         version=next_version(study, name),
-        method=method,
-        parameters=settled.model_dump(mode="json"),
-        cohort=cohort,
         batch=(batch := study.batches.create(kind=Batch.Kind.TRAIN)),
-        inputs={str(member): own for member, own in pinned(user, cohort, chosen, settled, features).items()},
+        inputs=inputs,
         created_by=account_of(user),
     )
     audit.record(

@@ -74,10 +74,17 @@ function number(holder, key, label, hint) {
   return field(label, element("input", { type: "number", step: "any", value: holder[key] ?? "" }), keep, hint);
 }
 
+// While a name is being typed it can equal another question's for a moment. So who refers to whom is kept apart.
+const referred = new WeakMap();
+const byName = (name) => form.questions.find((question) => question.name === name);
+const noteReferences = (question) =>
+  referred.set(question, { condition: byName(question.only_if?.question), call: byName(question.confidence_in) });
+form.questions.forEach(noteReferences);
+
 function rename(question, name) {
   for (const other of form.questions) {
-    if (other.only_if?.question === question.name) other.only_if.question = name;
-    if (other.confidence_in === question.name) other.confidence_in = name;
+    if (referred.get(other)?.condition === question) other.only_if.question = name;
+    if (referred.get(other)?.call === question && other.confidence_in) other.confidence_in = name;
   }
   question.name = name;
 }
@@ -150,7 +157,7 @@ function condition(question) {
   };
   fill();
   byId("parts").addEventListener("change", ({ target }) => target === control || !control.isConnected || fill());
-  return field("Asked", control, ({ value }) => (question.only_if = JSON.parse(value)));
+  return field("Asked", control, ({ value }) => noteReferences(Object.assign(question, { only_if: JSON.parse(value) })));
 }
 
 /** Drawn anew, so that it is small and has none of its file's metadata. */
@@ -187,7 +194,7 @@ function meaning(question, isLocked) {
         field(
           "Or it is the confidence in",
           select([["", "Nothing"], ...calls.map(({ name, label }) => [name, label])], question.confidence_in ?? ""),
-          ({ value }) => (question.confidence_in = value),
+          ({ value }) => noteReferences(Object.assign(question, { confidence_in: value })),
         ),
     ),
   );
@@ -298,3 +305,7 @@ byId("add").addEventListener("click", () => {
   byId("parts").lastChild.querySelector("input").focus();
 });
 render();
+
+let saved = byId("id_content").value;
+byId("id_content").form.addEventListener("saved", () => (saved = byId("id_content").value));
+addEventListener("beforeunload", (event) => byId("id_content").value !== saved && event.preventDefault());

@@ -19,8 +19,10 @@ const tool = setup.kind === "hair" ? new BrushTool(editor) : new OutlineTool(edi
 const snapshot = () => JSON.stringify({ shapes: editor.shapes, fromAuto: editor.fromAuto });
 const history = [snapshot()];
 
+/** An untouched mask is stored as it is, so that is shown in place of the curve through its points. */
 function render() {
-  byId("shapes").replaceChildren(...tool.render());
+  const mask = setup.masks.find(({ shapes }) => JSON.stringify(shapes) === JSON.stringify(editor.shapes));
+  byId("shapes").replaceChildren(...tool.render(mask?.path));
 }
 
 function say(text) {
@@ -56,6 +58,7 @@ function restoreDraft() {
 }
 
 async function save() {
+  if (document.readyState !== "complete") return; // the photo has not been seen yet
   keepDraft();
   const drawing =
     setup.kind === "hair" ? { strokes: editor.shapes } : { outlines: editor.shapes, from_auto: editor.fromAuto };
@@ -96,7 +99,8 @@ document.addEventListener("keydown", (event) => {
   const key = { Backspace: "delete", "=": "+" }[event.key] ?? event.key.toLowerCase();
   if (event.target.matches("input[type=range]") || ((event.ctrlKey || event.metaKey) && !"zs".includes(key))) return;
   const button = buttons.find((button) => button.dataset.key === key);
-  if (button) button.click();
+  if (button && event.repeat && key === "s") event.preventDefault(); // a held key would accept the next border unseen
+  else if (button) button.click();
   else if (key in ARROWS && tool.nudge) tool.nudge(...ARROWS[key].map((step) => step * (event.shiftKey ? 10 : 1)));
   else if ("[]".includes(key) && tool.step) tool.step(key === "]" ? 1 : -1);
   else return;

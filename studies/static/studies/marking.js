@@ -1,39 +1,57 @@
-// Marking a structure in the photo, by pointer: a tap is a point, and a drag is an outline or a stroke.
+// Marking a structure in the photo. By pointer, a tap is a point and a drag is an outline or a stroke.
 
 import { distance } from "./spline.js";
 
 const SPACING = 1 / 120; // of the photo's long side, between a line's points
 const [MOST_POINTS, MOST_LINES] = [500, 200];
 
-export function listenForMarks(canvas, view, questions, shownItem) {
-  let line = null;
-  const pointOf = (event) => Object.values(view.placeOf(event));
-  const replaceLast = (...lines) => (questions.lines = [...questions.lines.slice(0, -1), ...lines]);
+export class Marker {
+  #line = null; // that is being drawn
 
-  canvas.addEventListener("pointerdown", (event) => {
-    const [item, [x, y]] = [shownItem(), pointOf(event)];
-    if (!item || !questions.lines || !event.isPrimary || questions.lines.length >= MOST_LINES) return;
+  /** `shownItem` gives the item that can be marked now, if any. */
+  constructor(questions, shownItem) {
+    Object.assign(this, { questions, shownItem });
+  }
+
+  get isDrawing() {
+    return this.#line?.item === this.shownItem() && this.#line.question === this.questions.active;
+  }
+
+  begin({ x, y }) {
+    const [item, { lines, active }] = [this.shownItem(), this.questions];
+    if (!item || !lines || lines.length >= MOST_LINES) return;
     if (x < 0 || y < 0 || x >= item.width || y >= item.height) return;
-    canvas.setPointerCapture(event.pointerId);
-    line = { points: [[x, y]], item, question: questions.active };
-    questions.lines = [...questions.lines, line.points];
-  });
+    this.#line = { points: [[x, y]], item, question: active };
+    this.questions.lines = [...lines, this.#line.points];
+  }
 
-  const isDrawing = (event) => event.isPrimary && line?.item === shownItem() && line.question === questions.active;
-  canvas.addEventListener("pointermove", (event) => {
-    if (!isDrawing(event) || line.question.tool === "point" || line.points.length >= MOST_POINTS) return;
-    if (
-      distance(line.points.at(-1), pointOf(event)) < Math.max(SPACING * Math.max(line.item.width, line.item.height), 2)
-    )
-      return;
-    line.points.push(pointOf(event));
-    replaceLast(line.points);
-  });
+  extend({ x, y }) {
+    if (!this.isDrawing) return;
+    const { points, item, question } = this.#line;
+    const isFarEnough = distance(points.at(-1), [x, y]) >= Math.max(SPACING * Math.max(item.width, item.height), 2);
+    if (question.tool === "point" || points.length >= MOST_POINTS || !isFarEnough) return;
+    points.push([x, y]);
+    this.#replaceLast(points);
+  }
 
-  for (const type of ["pointerup", "pointercancel"]) {
-    canvas.addEventListener(type, (event) => {
-      if (isDrawing(event) && line.question.tool === "outline" && line.points.length < 3) replaceLast();
-      line = null;
-    });
+  /** By keyboard: each press is a point of its own, or the next point of the open line. */
+  add(place) {
+    if (this.isDrawing && this.#line.question.tool !== "point") this.extend(place);
+    else this.begin(place);
+  }
+
+  end() {
+    if (this.isDrawing && this.#line.question.tool === "outline" && this.#line.points.length < 3) this.#replaceLast();
+    this.#line = null;
+  }
+
+  /** Takes the open line back. */
+  cancel() {
+    if (this.isDrawing) this.#replaceLast();
+    this.#line = null;
+  }
+
+  #replaceLast(...lines) {
+    this.questions.lines = [...this.questions.lines.slice(0, -1), ...lines];
   }
 }

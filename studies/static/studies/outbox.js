@@ -1,69 +1,93 @@
-// Answers wait in localStorage until the server has them, and are sent in order.
+// Answers wait in localStorage until the server has stored them, or their reader discards them. They are sent in order.
 // Each has its own key, so that tabs do not overwrite each other, and a request id, so that a repeat is harmless.
 
 import { call, loggedOut, reason, unreachable } from "./api.js";
 
 const RETRY_MS = 1500;
+const GONE = "The item is no longer assigned to you.";
 
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const requestId = () =>
   [...crypto.getRandomValues(new Uint8Array(16))].map((n) => n.toString(16).padStart(2, "0")).join("");
+// What an entry is about: an item, or a place in its photo. The last word on it replaces any earlier one.
+const subjectOf = ({ url, body }) => `${url} ${body.x} ${body.y}`;
+// Two tabs must not send at once. Browsers offer locks only over HTTPS and on this computer.
+const alone = (name, work) => (navigator.locks ? navigator.locks.request(name, work) : work());
 
-export class Outbox {
-  problem = "";
-  refusals = [];
-  #setAside = new Set();
+/** It fires `change` whenever its entries change, and `refusal` when the server turns one down. */
+export class Outbox extends EventTarget {
+  problem = ""; // why nothing can be sent just now
   #sending = null;
-  #lastStamp = 0;
 
-  constructor(prefix, onChange, onRefusal) {
-    Object.assign(this, { prefix, onChange, onRefusal });
+  constructor(prefix, { storage = localStorage, send = call, retryMs = RETRY_MS } = {}) {
+    super();
+    Object.assign(this, { prefix, storage, send, retryMs });
   }
 
-  get keys() {
-    return Object.keys(localStorage)
-      .filter((key) => key.startsWith(this.prefix) && !this.#setAside.has(key))
-      .sort();
+  /** Oldest first. Each is {key, url, body, round}, with a `refusal` if the server has turned it down. */
+  get entries() {
+    const keys = Object.keys(this.storage).filter((key) => key.startsWith(this.prefix));
+    return keys.sort().map((key) => ({ ...JSON.parse(this.storage.getItem(key)), key }));
   }
 
-  add(url, body) {
-    for (const key of this.#setAside) {
-      if (JSON.parse(localStorage.getItem(key))?.url === url) localStorage.removeItem(key); // this answer replaces it
-    }
-    const request_id = requestId();
-    this.#lastStamp = Math.max(Date.now(), this.#lastStamp + 1);
-    localStorage.setItem(
-      `${this.prefix}${this.#lastStamp}:${request_id}`,
-      JSON.stringify({ url, body: { ...body, request_id } }),
-    );
+  get pending() {
+    return this.entries.filter(({ refusal }) => !refusal);
+  }
+
+  get refused() {
+    return this.entries.filter(({ refusal }) => refusal);
+  }
+
+  add(url, body, round) {
+    const earlier = this.entries;
+    const entry = { url, body: { ...body, request_id: requestId() }, round };
+    const stamp = Math.max(Date.now(), ...earlier.map((other) => (other.stamp ?? 0) + 1));
+    this.#keep({ ...entry, stamp, key: `${this.prefix}sent:${stamp}:${entry.body.request_id}` });
+    this.discard(earlier.filter((other) => subjectOf(other) === subjectOf(entry)));
     this.flush();
-    this.onChange();
   }
 
-  /** Resolves when nothing is left to send. */
+  discard(entries) {
+    for (const { key } of entries) this.storage.removeItem(key);
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** Sends what is pending. Resolves when each entry is stored or refused, however long the server is away. */
   flush() {
-    return (this.#sending ??= this.#sendAll().finally(() => (this.#sending = null)));
+    this.#sending ??= this.#sendAll().finally(() => (this.#sending = null));
+    return this.#sending;
+  }
+
+  /** Tries the refused ones again too, since their round may have been reopened. */
+  retry() {
+    for (const entry of this.refused) this.#keep({ ...entry, refusal: "" });
+    return this.flush();
+  }
+
+  #keep({ key, ...entry }) {
+    this.storage.setItem(key, JSON.stringify(entry));
   }
 
   async #sendAll() {
-    for (let key; (key = this.keys[0]);) {
-      const entry = JSON.parse(localStorage.getItem(key));
-      if (!entry) continue; // another tab has sent it
-      const reply = await call(entry.url, entry.body);
-      this.problem = unreachable(reply) || loggedOut(reply) ? reason(reply) : "";
-      if (reply.ok || (!this.problem && (entry.refused || reply.status === 409))) {
-        localStorage.removeItem(key);
-      } else if (!this.problem) {
-        // Perhaps someone else is logged in just now, so it gets one more try when the page is next opened.
-        localStorage.setItem(key, JSON.stringify({ ...entry, refused: true }));
-        this.#setAside.add(key);
-      }
-      if (!reply.ok && !this.problem) {
-        this.refusals.push(reply.status === 404 ? "The item is no longer assigned to you." : reason(reply));
-        this.onRefusal();
-      }
-      this.onChange();
-      if (this.problem) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    await null; // so that an entry added right after this call is seen
+    while (this.pending.length) {
+      await alone(this.prefix, () => this.#sendFirst());
+      this.dispatchEvent(new Event("change"));
+      if (this.problem) await pause(this.retryMs);
     }
     this.problem = "";
+  }
+
+  async #sendFirst() {
+    const [entry] = this.pending;
+    if (!entry) return; // another tab has sent it
+    const reply = await this.send(entry.url, entry.body);
+    this.problem = unreachable(reply) || loggedOut(reply) ? reason(reply) : "";
+    if (reply.ok) {
+      this.storage.removeItem(entry.key);
+    } else if (!this.problem && this.storage.getItem(entry.key)) {
+      this.#keep({ ...entry, refusal: reply.status === 404 ? GONE : reason(reply) });
+      this.dispatchEvent(new Event("refusal"));
+    }
   }
 }

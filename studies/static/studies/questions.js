@@ -19,10 +19,7 @@ export function optionsOf({ type, choices = [], low, high, allows_none: allowsNo
   if (type === "mark") return [{ value: "[]", label: "Absent", key: "n" }];
   if (type === "scale") {
     const steps = Array.from({ length: Math.max(Math.min(high - low + 1, 11), 0) || 0 }, (_, step) => low + step);
-    return steps.map((value, step) => ({
-      value: `${value}`,
-      key: low >= 0 && high <= 10 && steps.length <= 10 ? `${value % 10}` : `${step}`.slice(0, step < 10 ? 1 : 0),
-    }));
+    return steps.map((value) => ({ value: `${value}`, key: `${value}` }));
   }
   const listed = choices.map((choice, place) => ({ ...choice, key: choice.key || (place < 9 ? `${place + 1}` : "") }));
   return type === "multiple" && allowsNone ? [...listed, { value: NONE, label: "None", key: "0" }] : listed;
@@ -41,6 +38,7 @@ export class Questions {
   answers = {};
   questions = [];
   active = null;
+  #typed = ""; // the beginning of a scale's step, such as the 1 of 10
 
   /** `onChange` is told whether the change answered the item's only question. */
   constructor(holder, onChange) {
@@ -49,6 +47,7 @@ export class Questions {
 
   show(questions, answers = {}) {
     Object.assign(this, { questions, answers: { ...answers }, active: questions[0] ?? null });
+    this.#typed = "";
     this.holder.replaceChildren(...questions.map((question) => this.#block(question)));
     this.#update();
     this.holder.closest(".asking")?.scrollTo(0, 0);
@@ -93,6 +92,7 @@ export class Questions {
 
   activate(question) {
     this.active = question;
+    this.#typed = "";
     this.#update();
     this.#part(question).scrollIntoView({ block: "nearest" });
     this.#focusField();
@@ -106,11 +106,22 @@ export class Questions {
     return Boolean(next);
   }
 
-  /** Whether the key chose something. */
+  /** Whether the key chose something. After a digit that another can follow, the question stays in hand. */
   press(key) {
-    const option = this.active && optionsOf(this.active).find((option) => option.key === key);
-    if (option) this.#choose(this.active, option.value);
-    return Boolean(option);
+    const options = this.active ? optionsOf(this.active) : [];
+    const beginningWith = (text) => options.filter((option) => option.key.startsWith(text));
+    const typed = beginningWith(this.#typed + key).length ? this.#typed + key : key;
+    const fitting = beginningWith(typed);
+    const exact = fitting.find((option) => option.key === typed);
+    if (exact && fitting.length === 1) {
+      this.#choose(this.active, exact.value);
+    } else if (fitting.length) {
+      this.#typed = typed;
+      this.answers[this.active.name] = exact?.value ?? "";
+      this.#update();
+      this.onChange(false);
+    }
+    return fitting.length > 0;
   }
 
   /** The lines of the marking question in hand, or null. */
@@ -127,6 +138,7 @@ export class Questions {
   #choose(question, value) {
     const before = this.answers[question.name];
     this.active = question;
+    this.#typed = "";
     if (question.type === "multiple" && value !== NONE) {
       const ticked = (before ?? "").split(JOINER);
       const isTicked = (own) => ticked.includes(own) !== (own === value);

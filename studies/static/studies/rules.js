@@ -4,8 +4,10 @@ const [variable, operator, value, add] = ["variable", "operator", "value", "add"
   document.getElementById(`rule-${name}`),
 );
 
+let isTouched = false; // since the last rule was added
+
 function offer() {
-  const ordered = ["number", "date"].includes(variable.selectedOptions[0].dataset.type);
+  const ordered = ["number", "date", "ordered"].includes(variable.selectedOptions[0].dataset.type);
   for (const option of operator.options) option.disabled = !ordered && /[<>]/.test(option.value);
   if (operator.selectedOptions[0].disabled) operator.value = "=";
   value.disabled = operator.value.startsWith("is ");
@@ -20,11 +22,15 @@ function addRule() {
   box.rows = Math.max(box.rows, box.value.split("\n").length);
   box.dispatchEvent(new Event("input", { bubbles: true }));
   value.value = "";
+  isTouched = false;
 }
 
 variable.addEventListener("change", offer);
 operator.addEventListener("change", offer);
+for (const control of [variable, operator, value]) control.addEventListener("input", () => (isTouched = true));
 add.addEventListener("click", addRule);
+// A rule that is filled in counts, even if nobody pressed "Add rule".
+add.form.addEventListener("submit", () => (value.disabled ? isTouched : value.value.trim()) && addRule());
 value.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
   event.preventDefault();

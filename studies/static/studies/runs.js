@@ -1,10 +1,10 @@
 // Sends the ticked runs to the comparison in the order of ticking, since the first is the reference.
 
 const form = document.getElementById("runs");
-const boxes = [...(form?.querySelectorAll("input[name=run]") ?? [])];
 let ticked = [];
 
 function update() {
+  const boxes = [...(form?.querySelectorAll("input[name=run]") ?? [])];
   ticked = [...new Set([...ticked, ...boxes])].filter((box) => box.checked);
   for (const box of boxes) box.parentElement.querySelector(".reference").hidden = box !== ticked[0];
 }

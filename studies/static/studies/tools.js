@@ -102,19 +102,18 @@ export class OutlineTool {
     Object.assign(this, { outline: this.editor.shapes.length, index: -1 });
   }
 
-  render() {
-    const radius = 4.5 * this.editor.viewport.unit;
-    return this.editor.shapes.flatMap((points, outline) => {
-      const d = points.length ? `${pathOf(closedSpline(points))}Z` : "";
-      const selected = (index) => (outline === this.outline && index === this.index ? " selected" : "");
-      return [
-        element("g", { class: "solid" }, [
-          element("path", { class: "edge", d }),
-          element("path", { class: "curve", d }),
-        ]),
-        ...points.map(([cx, cy], index) => element("circle", { class: `point${selected(index)}`, cx, cy, r: radius })),
-      ];
-    });
+  /** `maskPath` is drawn in place of the curves. */
+  render(maskPath) {
+    const { shapes, viewport } = this.editor;
+    const curves = maskPath ? [maskPath] : shapes.map((points) => points.length && `${pathOf(closedSpline(points))}Z`);
+    const line = (d) =>
+      element("g", { class: "solid" }, [element("path", { class: "edge", d }), element("path", { class: "curve", d })]);
+    const handles = (points, outline) =>
+      points.map(([cx, cy], index) => {
+        const selected = outline === this.outline && index === this.index ? " selected" : "";
+        return element("circle", { class: `point${selected}`, cx, cy, r: 4.5 * viewport.unit });
+      });
+    return [...curves.filter(Boolean).map(line), ...shapes.flatMap(handles)];
   }
 }
 

@@ -4,31 +4,30 @@ import { call, reason } from "./api.js";
 
 const REFILL_BELOW = 16;
 const RETRY_MS = 2000;
-const CHECK_MS = 20000; // work can be moved away, or its image erased, while the page is open
+const NOTHING = { items: [], previous: [], done: 0, total: 0, closed: true, can_finish: false };
 
 export class WorkQueue {
-  items = [];
+  items = []; // the first is on the screen
   history = []; // {item} for an answer, {item, place} for an added cyst
   state = { done: 0, total: 0, problem: "", finished: false };
-  #known = new Set();
-  #steps = 0;
+  #known = new Set(); // the tokens of all items that have been fetched
+  #steps = 0; // counts what the reader does, to tell a list that is out of date
   #refilling = null;
 
-  constructor(setup, outbox, onChange) {
-    Object.assign(this, { setup, outbox, onChange });
-    setInterval(() => document.hidden || this.refill(), CHECK_MS);
+  constructor(setup, outbox, onChange, send = call) {
+    Object.assign(this, { setup, outbox, onChange, send });
   }
 
   answer(answers, seconds) {
     const item = Object.assign(this.items.shift(), { answers });
-    this.#send(this.setup.answerUrl, item, { answers, seconds });
+    this.#post(this.setup.answerUrl, item, { answers, seconds });
     this.history.push({ item });
     this.state.done += 1;
     if (this.items.length < REFILL_BELOW) this.refill();
   }
 
   addCyst(item, place) {
-    this.#send(this.setup.cystUrl, item, place);
+    this.#post(this.setup.cystUrl, item, place);
     this.history.push({ item, place });
     this.settle();
   }
@@ -36,19 +35,21 @@ export class WorkQueue {
   undo() {
     const { item, place } = this.history.pop() ?? {};
     if (!item) return;
-    this.#send(
-      ...(place
-        ? [this.setup.cystUrl, item, { ...place, undo: true }]
-        : [this.setup.answerUrl, item, { answers: null }]),
-    );
-    if (place || item.clicked) return void this.settle();
-    this.items.unshift(item);
-    Object.assign(this.state, { done: this.state.done - 1, finished: false });
+    if (place) this.#post(this.setup.cystUrl, item, { ...place, undo: true });
+    else this.#post(this.setup.answerUrl, item, { answers: null });
+    if (place || item.clicked) {
+      this.settle();
+    } else {
+      this.items = [item, ...this.items.filter(({ token }) => token !== item.token)];
+      Object.assign(this.state, { done: this.state.done - 1, finished: false, can_finish: false });
+    }
   }
 
-  #send(url, item, body) {
-    this.#steps += 1;
-    this.outbox.add(url.replace("TOKEN", item.token), body);
+  /** Ends the part of a round with several arms. Resolves to why that failed, or to nothing. */
+  async finishPart() {
+    const reply = await this.send(this.setup.finishUrl, { part: this.state.part });
+    await this.settle();
+    return reply.ok ? "" : reason(reply);
   }
 
   /** Resolves to the server's queue, as it is once all is sent. */
@@ -59,39 +60,46 @@ export class WorkQueue {
   }
 
   refill() {
-    return (this.#refilling ??= this.#fetch().then((data) => {
+    this.#refilling ??= this.#fetch().then((data) => {
       this.#refilling = null;
       this.onChange();
       if (!this.items.length && !this.state.finished) setTimeout(() => this.refill(), data ? 0 : RETRY_MS);
       return data;
-    }));
+    });
+    return this.#refilling;
+  }
+
+  #post(url, item, body) {
+    this.#steps += 1;
+    this.outbox.add(url.replace("TOKEN", item.token), body, this.setup.round);
   }
 
   async #fetch() {
-    const first = !this.#known.size && !this.history.length;
-    if (first || !this.items.length) await this.outbox.flush();
-    const [steps, settled] = [this.#steps, !this.outbox.keys.length];
-    const reply = await call(this.setup.queueUrl);
+    if (!this.items.length) await this.outbox.flush();
+    const stepsBefore = this.#steps;
+    const wasAllSent = !this.outbox.pending.length;
+    const reply = await this.send(this.setup.queueUrl);
     this.state.problem = reply.ok ? "" : reason(reply);
-    if (reply.status === 404) this.#take({ items: [], previous: [], done: 0, total: 0, closed: true }, true);
+    if (reply.status === 404) this.#replaceWith(NOTHING);
     if (!reply.ok) return null;
     if (reply.data.form_revision !== this.setup.revision) location.reload();
-    if (first) this.history.push(...reply.data.previous.map((item) => ({ item })));
-    this.#take(reply.data, settled && steps === this.#steps);
+    if (wasAllSent && stepsBefore === this.#steps) this.#replaceWith(reply.data);
+    else this.items.push(...reply.data.items.filter(({ token }) => !this.#known.has(token)));
+    for (const { token } of [...reply.data.items, ...reply.data.previous]) this.#known.add(token);
     return reply.data;
   }
 
   /** With nothing in flight the server's list is the truth: what it lacks is gone, and what it has is open. */
-  #take({ items, previous, done, ...about }, isCurrent) {
-    const held = new Map(this.items.map((item) => [item.token, item]));
-    if (isCurrent) {
-      const listed = new Map(items.map((item) => [item.token, item]));
-      this.items = this.items.filter(({ token }) => listed.has(token));
-      for (const item of this.items) item.answered_places = listed.get(item.token).answered_places;
-      if (!previous.length) this.history = this.history.filter(({ place }) => place && items.length); // a new arm has begun
+  #replaceWith({ items, previous, ...state }) {
+    const listed = new Map(items.map((item) => [item.token, item]));
+    const held = this.items.filter(({ token }) => listed.has(token));
+    for (const item of held) {
+      item.answered_places = listed.get(item.token).answered_places;
+      listed.delete(item.token);
     }
-    this.items.push(...items.filter(({ token }) => (isCurrent ? !held.has(token) : !this.#known.has(token))));
-    for (const { token } of [...items, ...previous]) this.#known.add(token);
-    Object.assign(this.state, about, { finished: isCurrent && !this.items.length }, isCurrent && { done });
+    this.items = [...held, ...listed.values()];
+    const isAnotherSitting = state.part !== this.state.part || state.closed !== this.state.closed;
+    if (isAnotherSitting) this.history = previous.map((item) => ({ item }));
+    Object.assign(this.state, state, { finished: !this.items.length });
   }
 }

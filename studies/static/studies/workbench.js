@@ -2,18 +2,23 @@
 
 import { byId } from "./api.js";
 import { element } from "./elements.js";
-import { ItemView } from "./item-view.js";
-import { listenForMarks } from "./marking.js";
-import { Outbox } from "./outbox.js";
+import { listenForGestures } from "./gestures.js";
+import { candidateRadius, ItemView } from "./item-view.js";
+import { Marker } from "./marking.js";
 import { Questions } from "./questions.js";
+import { outbox } from "./unsent.js";
 import { WorkQueue } from "./work-queue.js";
 
 const RETRY_MS = 2000;
+const CHECK_MS = 20000; // work can be moved away, or its image erased, while the page is open
+const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
+const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5 };
 const setup = JSON.parse(byId("setup").textContent);
-const view = new ItemView(byId("photo"), byId("detail"));
-const outbox = new Outbox(setup.outboxKey, showSaving, () => work.settle());
+const view = new ItemView(byId("photo"), byId("detail"), draw);
 const work = new WorkQueue(setup, outbox, show);
 const questions = new Questions(byId("questions"), (isWhole) => (isWhole ? submit() : noteChange()));
+const marker = new Marker(questions, () => (state.practiced ? null : state.shown));
+const takesCysts = Boolean(byId("adding"));
 const photos = new Map();
 const state = { shown: null, shownAt: 0, withLines: true, practiced: null };
 
@@ -49,6 +54,7 @@ function whyNothing() {
   const { finished, closed, opens_at: opensAt, problem } = work.state;
   if (!finished) return problem || outbox.problem || "Loading…";
   if (closed) return "This round is closed.";
+  if (work.state.can_finish) return "You have answered this part. Check any answer with Undo, or finish it for good.";
   if (opensAt) return `All done for now. The next part opens on ${new Date(opensAt).toLocaleString()}.`;
   return "All done. Thank you.";
 }
@@ -61,17 +67,26 @@ function show() {
   draw();
   const { done, total } = work.state;
   Object.assign(byId("waiting"), { hidden: Boolean(item), textContent: whyNothing() });
-  byId("onward").hidden = Boolean(item) || !work.state.finished;
+  const isOver = !item && work.state.finished;
+  byId("finish").hidden = !(isOver && work.state.can_finish);
+  byId("onward").hidden = !isOver || work.state.can_finish;
+  byId("zoom").hidden = !item;
   byId("tally").textContent = `${done.toLocaleString()} of ${total.toLocaleString()}${timeLeft()}`;
   Object.assign(byId("progress"), { max: total || 1, value: done });
 }
 
 function present(item) {
   Object.assign(state, { shown: item, shownAt: performance.now() });
+  const isDisputed = ({ name }) => item.disputed.includes(name);
+  const asked = setup.form.questions.filter(({ name }) => item?.questions.includes(name));
   questions.show(
-    setup.form.questions.filter(({ name }) => item?.questions.includes(name)),
+    asked.map((question) => (isDisputed(question) ? { ...question, required: true, only_if: null } : question)),
     item ? draftOf(item) : {},
   );
+  const disputes = asked.filter(isDisputed).map(({ label }) => `“${label}”`);
+  byId("adjudication").textContent = disputes.length
+    ? `The readers disagree on ${disputes.join(" and ")}. Your answer settles it.`
+    : "Nothing is in dispute here any more.";
   byId("photo").dataset.token = item?.token ?? "";
   byId("aids").replaceChildren(
     ...(item?.aids ?? []).flatMap(([title, text]) => [element("dt", {}, title), element("dd", {}, text)]),
@@ -82,7 +97,7 @@ function present(item) {
   byId("next").hidden = !item || questions.needsNoButton;
   byId("practice").hidden = !item?.practice;
   byId("adjudication").hidden = !item?.adjudication;
-  if (byId("adding")) byId("adding").hidden = !item || item.adjudication;
+  if (takesCysts) byId("adding").hidden = !item || item.adjudication;
   say("");
 }
 
@@ -100,7 +115,8 @@ function draw() {
   const item = state.shown;
   const marks = item && questions.lines && { lines: questions.lines, tool: questions.active.tool };
   byId("photo").classList.toggle("marking", Boolean(marks));
-  byId("hide").hidden = setup.kind === "form" && !marks && !item?.reference;
+  byId("hide").hidden = !marks && !item?.reference;
+  byId("marking-keys").hidden = !canMark();
   view.draw(item, item && photoAt(item.photo).image, {
     answered: item ? answeredPlaces(item) : [],
     marks,
@@ -110,15 +126,22 @@ function draw() {
 
 const say = (text) => Object.assign(byId("remark"), { hidden: !text, textContent: text });
 
+function canMark() {
+  return Boolean(state.shown && !state.practiced && (questions.lines || (takesCysts && !state.shown.adjudication)));
+}
+
+/** What has gone wrong is told at the top of the page. */
 function showSaving() {
-  const count = outbox.keys.length;
-  const unsaved = `${count} answer${count > 1 ? "s are" : " is"} not saved yet.`;
-  let text = count ? "Saving…" : "All answers are saved.";
-  if (outbox.refusals.length) text = `${outbox.refusals.length} could not be saved. ${outbox.refusals.at(-1)}`;
-  if (count && outbox.problem)
-    text = `${unsaved} ${outbox.problem} They are kept in this browser and sent when possible.`;
-  byId("saving").textContent = text;
-  byId("saving").className = (count && outbox.problem) || outbox.refusals.length ? "notice warning" : "hint";
+  const { pending, refused, problem } = outbox;
+  const isTroubled = refused.length || (pending.length && problem);
+  byId("saving").textContent = isTroubled ? "" : pending.length ? "Saving…" : "All answers are saved.";
+}
+
+async function finishPart() {
+  const isOurs = ({ round }) => round === setup.round;
+  if (outbox.entries.some(isOurs)) return say("Some answers are not saved yet. Send or discard those first.");
+  const problem = await work.finishPart();
+  if (problem) say(problem);
 }
 
 function noteChange() {
@@ -130,6 +153,7 @@ function noteChange() {
 function submit() {
   const item = state.shown;
   if (!item) return;
+  marker.end();
   if (state.practiced) {
     state.practiced = null;
   } else if (questions.problem()) {
@@ -152,6 +176,7 @@ async function giveFeedback(item) {
 }
 
 function undo() {
+  if (marker.isDrawing) return marker.cancel();
   if (!state.practiced && questions.lines?.length) return void (questions.lines = questions.lines.slice(0, -1));
   state.practiced = null;
   work.undo();
@@ -159,14 +184,13 @@ function undo() {
   show();
 }
 
-function addCyst(event) {
-  const [item, place] = [state.shown, view.placeOf(event)];
-  if (!item || item.adjudication || event.detail > 1) return;
+function addCyst(place) {
+  const item = state.shown;
+  if (!takesCysts || !canMark()) return;
   if (!(place.x >= 0 && place.x < item.width && place.y >= 0 && place.y < item.height)) return;
-  const reach = setup.sameCyst * Math.max(item.width, item.height);
-  if (answeredPlaces(item).some(({ x, y }) => Math.hypot(x - place.x, y - place.y) <= reach)) {
-    return void say("You have answered for that place already. Undo goes back to it.");
-  }
+  const isCircled = ({ x, y }) => x !== null && Math.hypot(x - place.x, y - place.y) <= candidateRadius(item);
+  if (isCircled(item)) return say("That is the circled candidate. Say what it is with a button or a key.");
+  if (answeredPlaces(item).some(isCircled)) return say("You have answered for that place already. Undo goes back to it.");
   say("");
   work.addCyst(item, place);
   show();
@@ -177,28 +201,58 @@ function showLines(withLines) {
   draw();
 }
 
-// A held key would otherwise answer for an item that nobody has looked at.
+/** Moves the cross, and marks at it. Returns whether the key was one of those. */
+function pressToMark(key, { shiftKey, repeat }) {
+  if (shiftKey && key in ARROWS) view.moveCross(...ARROWS[key]);
+  else if (repeat || !view.cross) return false;
+  else if (key === " " && takesCysts) addCyst(view.cross);
+  else if (key === " ") marker.add(view.cross);
+  else if (key === "escape") marker.end();
+  else return false;
+  return true;
+}
+
+/** Returns whether the key did something. */
+function press(key, event) {
+  const { target } = event;
+  if (!target.matches("input, textarea") && canMark() && pressToMark(key, event)) return true;
+  if (event.repeat) return false; // a held key would answer for an item that nobody has looked at
+  if (key === "enter" && !event.shiftKey && !target.matches("a, button:focus-visible")) {
+    marker.end();
+    if (state.practiced || !questions.step(1)) submit();
+  } else if (target.matches("textarea")) return false;
+  else if (key === "arrowdown" || key === "arrowup") {
+    marker.end();
+    questions.step(ARROWS[key][1]);
+  } else if (key === "z" && !(target.matches("input") && (event.ctrlKey || event.metaKey))) undo();
+  else if (key === "h") showLines(false);
+  else if (target.matches("input")) return false; // a number is being typed
+  else if (key === "backspace" && questions.needsNoButton) undo();
+  else if (!state.practiced && questions.press(key)) return true;
+  else if (key in ZOOMS) view.zoomBy(ZOOMS[key]);
+  else return false;
+  return true;
+}
+
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
-  if (event.repeat || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  if (key === "enter" && !event.shiftKey && !event.target.matches("a, button:focus-visible")) {
-    if (state.practiced || !questions.step(1)) submit();
-  } else if (event.target.matches("input, textarea")) return;
-  else if (key === "arrowdown" || key === "arrowup") questions.step(key === "arrowup" ? -1 : 1);
-  else if (key === "z" || (key === "backspace" && setup.kind !== "form")) undo();
-  else if (key === "h") showLines(false);
-  else if (state.practiced || !questions.press(key)) return;
-  event.preventDefault();
+  const isTheBrowsers = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  if (!isTheBrowsers && press(key, event)) event.preventDefault();
 });
 document.addEventListener("keyup", (event) => event.key.toLowerCase() === "h" && showLines(true));
 byId("next").addEventListener("click", (event) => event.detail > 1 || submit());
 byId("undo").addEventListener("click", undo);
-for (const button of [byId("next"), byId("undo")]) button.addEventListener("pointerup", () => button.blur());
+byId("finish").addEventListener("click", (event) => event.detail > 1 || finishPart());
+for (const button of byId("zoom").children) button.onclick = () => view.zoomBy(ZOOMS[button.dataset.zoom]);
+for (const button of [byId("next"), byId("undo"), ...byId("zoom").children])
+  button.addEventListener("pointerup", () => button.blur());
 byId("hide").addEventListener("pointerdown", () => showLines(false));
 for (const type of ["pointerup", "pointerleave"]) byId("hide").addEventListener(type, () => showLines(true));
-if (setup.kind === "cysts") byId("photo").addEventListener("click", addCyst);
-listenForMarks(byId("photo"), view, questions, () => (state.practiced ? null : state.shown));
+listenForGestures(byId("photo"), view, marker, addCyst);
+outbox.addEventListener("change", showSaving);
+outbox.addEventListener("refusal", () => work.settle());
+setInterval(() => document.hidden || work.settle(), CHECK_MS);
 addEventListener("blur", () => showLines(true));
-addEventListener("beforeunload", (event) => outbox.keys.length && outbox.problem && event.preventDefault());
+addEventListener("beforeunload", (event) => outbox.pending.length && outbox.problem && event.preventDefault());
 new ResizeObserver(draw).observe(byId("photo"));
 work.refill();

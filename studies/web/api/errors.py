@@ -4,6 +4,8 @@ from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.defaults import page_not_found
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
@@ -35,7 +37,14 @@ def first_message(detail: Any, where: str = "") -> str:
     return first_message(next(filter(None, detail)), where) if isinstance(detail, list) else f"{where}{detail}"
 
 
-def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+def handle(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    request = context["request"]._request
+    back = request.headers.get("Referer", "")
+    is_from_a_page = "text/html" in request.headers.get("Accept", "") and url_has_allowed_host_and_scheme(
+        back, request.get_host()
+    )
+    if isinstance(error, Refusal) and is_from_a_page:
+        return render(request, "refused.html", {"reason": str(error), "back": back}, status=400)
     if isinstance(error, NotReady):
         return Response({"detail": str(error), "batch": error.batch.pk}, 400)
     if isinstance(error, Unanswered):

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.grading import answers, queues
+from studies.grading.parts import finish_part
 from studies.models import Assignment
 from studies.web.api.base import FiniteField, StudyView
 from studies.web.api.inputs import endpoint
@@ -29,6 +30,7 @@ class BlindItemSerializer(serializers.Serializer):
         child=serializers.ListField(child=serializers.CharField()), help_text="Titles and values."
     )
     questions = serializers.ListField(child=serializers.CharField(), help_text="Of the round's form.")
+    disputed = serializers.ListField(child=serializers.CharField(), help_text="Of those, the ones that you adjudicate.")
     practice = serializers.BooleanField()
     feedback = serializers.CharField(help_text="For a practice case, once you have answered it.")
     adjudication = serializers.BooleanField()
@@ -52,8 +54,14 @@ class QueueSerializer(serializers.Serializer):
     total = serializers.IntegerField()
     seconds_per_item = serializers.FloatField(allow_null=True)
     opens_at = serializers.DateTimeField(allow_null=True, help_text="While you wait for the next arm.")
+    part = serializers.IntegerField(help_text="You read one part for each arm. The first is 0.")
+    can_finish = serializers.BooleanField(help_text="You have answered this part. `finish/` opens the next.")
     closed = serializers.BooleanField()
     form_revision = serializers.IntegerField()
+
+
+class PartSerializer(serializers.Serializer):
+    part = serializers.IntegerField(min_value=0, help_text="As the queue gives it.")
 
 
 class QueueView(StudyView):
@@ -66,16 +74,20 @@ class QueueView(StudyView):
         return Response(QueueSerializer(queues.queue(user=self.user, round_=round_)).data)
 
 
-class TimedSerializer(serializers.Serializer):
+class FinishView(StudyView):
+    roles = rights.GRADERS
+
+    @endpoint(operation_id="finish_part", request=PartSerializer, responses={204: None})
+    def create(self, request: Request, study: str, name: str) -> Response:
+        """End your part of a round with several arms. Its answers can then no longer change."""
+        round_ = get_object_or_404(rights.rounds_worked_on(self.user), study=self.study, name=name)
+        finish_part(user=self.user, round_=round_, **self.read(PartSerializer))
+        return Response(status=204)
+
+
+class AnswersSerializer(serializers.Serializer):
     request_id = serializers.UUIDField(help_text="Your own. Repeating a request changes nothing.")
     seconds = FiniteField(required=False, min_value=0)
-
-
-class GradeSerializer(TimedSerializer):
-    value = serializers.CharField(allow_blank=True, help_text="Empty undoes the grade.")
-
-
-class AnswersSerializer(TimedSerializer):
     answers = serializers.DictField(allow_null=True, help_text="By question. Null undoes them.")
 
 
@@ -93,13 +105,6 @@ class AssignmentViewSet(StudyView):
 
     def visible(self) -> QuerySet[Assignment]:
         return rights.assignments(self.user).filter(round__study=self.study)
-
-    @endpoint(request=GradeSerializer, responses={204: None})
-    @action(["post"], detail=True)
-    def grade(self, request: Request, study: str, token: str) -> Response:
-        """Answer an item that has one question."""
-        answers.give_grade(user=self.user, assignment=self.get_object(), **self.read(GradeSerializer))
-        return Response(status=204)
 
     @endpoint(request=AnswersSerializer, responses={204: None})
     @action(["post"], detail=True, url_path="answers", url_name="answers")

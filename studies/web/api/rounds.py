@@ -8,16 +8,14 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.core.errors import Refusal
-from studies.grading import queues, rounds
+from studies.grading import rounds, workload
 from studies.grading.consensus_variable import keep_as_variable
 from studies.grading.forms import library
+from studies.grading.kinds import KINDS, OPTIONS
 from studies.models import Questionnaire, Round
 from studies.readers.starting import start_reading
 from studies.web.api.base import FiniteField, StudyView, by_name
 from studies.web.api.inputs import endpoint
-
-OF_READERS = {"form", "arms", "wait_days", "practice", "repeats"}
-OWN_FIELDS = {"form": OF_READERS, "borders": {"algorithms"}, "cysts": set(), "drawing": {"only_without_border"}}
 
 
 class RoundSerializer(serializers.ModelSerializer):
@@ -48,7 +46,7 @@ class RoundSerializer(serializers.ModelSerializer):
         return round_.plan.get("warnings", [])
 
     def get_work(self, round_: Round) -> dict[str, int]:
-        return queues.counted(queues.still_wanted(round_.assignments.all()))
+        return workload.counted(workload.still_wanted(round_.assignments.all()))
 
 
 class ArmSerializer(serializers.Serializer):
@@ -107,7 +105,7 @@ class RoundViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, StudyView):
         data = self.read(NewRoundSerializer)
         people = rounds.possible_graders(self.study)
         kind = data.pop("kind")
-        if stray := data.keys() & set().union(*OWN_FIELDS.values()) - OWN_FIELDS[kind]:
+        if stray := data.keys() & OPTIONS - KINDS[kind].options:
             raise Refusal(f"{min(stray)} does not go with a round of the kind {kind}.")
         data["graders"] = list({by_name(people, "grader", name, "username") for name in data["graders"]})
         data["adjudicator"] = by_name(people, "grader", data.get("adjudicator"), "username")

@@ -11,6 +11,7 @@ from studies.core import rights
 from studies.exports import run_tables
 from studies.exports.catalog import record_export
 from studies.exports.query import Query
+from studies.formats.archives import read_whole
 from studies.jobs import batches
 from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP, import_scores
 from studies.models import Metric, Run
@@ -131,7 +132,7 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ShelvedView):
     def scores(self, request: Request, study: str) -> Response:
         """Make a run from your own model's scores."""
         data = self.read_with_cohort(ScoresSerializer)
-        return self.show(import_scores(table=data.pop("file").read(), **data), 201)
+        return self.show(import_scores(table=read_whole(data.pop("file")), **data), 201)
 
     @endpoint(request=NotesSerializer)
     def partial_update(self, request: Request, study: str, name: str) -> Response:

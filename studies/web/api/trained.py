@@ -8,8 +8,10 @@ from rest_framework.response import Response
 
 from studies.core import rights
 from studies.core.errors import Refusal
+from studies.formats.archives import read_whole
 from studies.methods.validation.starting import start_validation
 from studies.models import TrainedModel
+from studies.runs.trained.model import MOST_BYTES
 from studies.runs.trained.records import find_model, import_model
 from studies.runs.trained.training import start_training
 from studies.web.api.batches import BatchSerializer
@@ -81,7 +83,7 @@ class TrainedModelViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Shel
     @endpoint(operation_id="models_import", request=ModelFileSerializer, responses={201: TrainedModelSerializer})
     def load(self, request: Request, study: str) -> Response:
         """Take in a model file. One that the study has already is not added again."""
-        data = self.read(ModelFileSerializer)["file"].read()
+        data = read_whole(self.read(ModelFileSerializer)["file"], MOST_BYTES)
         return self.show(import_model(user=self.user, study=self.study, data=data), 201)
 
     @endpoint(request=ValidationSerializer, responses={201: RunSerializer})

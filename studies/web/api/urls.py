@@ -76,6 +76,7 @@ study_patterns = [
     path("namesakes/", identities.NamesakeView.as_view({"post": "judge"}), name="api-namesakes"),
     path("comparison/", comparison.ComparisonView.as_view(GET), name="api-comparison"),
     path("rounds/<slug:name>/queue/", grading.QueueView.as_view(GET), name="api-queue"),
+    path("rounds/<slug:name>/finish/", grading.FinishView.as_view({"post": "create"}), name="api-finish"),
     path("exports/<slug:table>.<slug:file_type>", exports.ExportView.as_view(GET), name="export"),
 ]
 documentation = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(

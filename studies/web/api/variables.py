@@ -5,6 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from studies.core import rights
+from studies.formats.archives import read_whole
 from studies.images import definitions, variables
 from studies.images.redcap import import_dictionary
 from studies.models import Variable
@@ -90,5 +91,5 @@ class RedcapView(StudyView):
         """Define variables from a REDCap data dictionary."""
         data = self.read(DictionarySerializer)
         return Response(
-            {"lines": import_dictionary(user=self.user, study=self.study, data=data["file"].read(), of=data["of"])}
+            {"lines": import_dictionary(user=self.user, study=self.study, data=read_whole(data["file"]), of=data["of"])}
         )

@@ -6,6 +6,7 @@ from django import forms
 from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core.actors import Actor
+from studies.formats.archives import read_whole
 from studies.models import Border, Cohort, Study
 from studies.web.forms.rules import RULES_HELP, LinesField
 
@@ -76,5 +77,5 @@ class CohortForm(forms.Form):
             study=study,
             name=name,
             recipe=Recipe(**data | class_options(data)),
-            splits_file=file.read() if file else None,
+            splits_file=read_whole(file) if file else None,
         )

@@ -9,6 +9,7 @@ from analysis.borders.segmenters import THIRTEEN
 from studies.grading.consensus_variable import can_be_kept
 from studies.grading.forms import library
 from studies.grading.forms.questions import Question
+from studies.grading.kinds import OPTIONS, Kind
 from studies.grading.rounds import possible_graders
 from studies.images.borders import border_names
 from studies.models import Border, Cohort, Round, Run, Site, Study
@@ -32,31 +33,28 @@ class RoundForm(forms.Form):
         User.objects.none(), required=False, empty_label="You", help_text="Decides where they differ."
     )
 
-    def __init__(self, study: Study, kind: str, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, study: Study, kind: Kind, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         fields: Any = self.fields
         fields["cohort"].queryset = study.cohorts.filter(archived=False)
         fields["site"].queryset = study.sites.all()
         fields["graders"].queryset = fields["adjudicator"].queryset = possible_graders(study)
-        if kind == Round.Kind.BORDERS:
-            fields["algorithms"].choices = [
-                (name, name) for name in border_names(study) if name not in (Border.AUTO, Border.CHOICE)
-            ]
-        else:
-            del fields["algorithms"]
-        if kind == Round.Kind.FORM:
-            titles = {own.name: f"{own}: {own.content['title']}" for own in study.forms.order_by("-pk")}
-            ready = {name: own.title for name, own in library.to_start_from().items() if name not in titles}
+        for name in fields.keys() & OPTIONS - kind.options:
+            del fields[name]
+        if "algorithms" in fields:
+            names = (name for name in border_names(study) if name not in (Border.AUTO, Border.CHOICE))
+            fields["algorithms"].choices = [(name, name) for name in names]
+        if "form" in fields:
+            titles = {form.name: f"{form}: {form.content['title']}" for form in study.forms.order_by("-pk")}
+            ready = {name: form.title for name, form in library.to_start_from().items() if name not in titles}
             fields["form"].choices = (titles | ready).items()
             fields["adjudicator"].empty_label = "Nobody"
-            fields["grades_per_item"] = forms.IntegerField(
-                label="People per item", min_value=1, required=False, help_text="Empty: all of them."
-            )
-        else:
-            del fields["form"]
-        if kind == Round.Kind.DRAWING:
-            fields["grades_per_item"].initial = 1
-        del fields["adjudicator" if kind == Round.Kind.DRAWING else "only_without_border"]
+        fields["grades_per_item"].initial = kind.people_per_item
+        if kind.people_per_item is None:
+            fields["grades_per_item"].required = False
+            fields["grades_per_item"].help_text = "Empty: all of them."
+        if not kind.has_questions:
+            del fields["adjudicator"]
 
 
 class ShownForm(forms.Form):

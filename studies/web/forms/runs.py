@@ -3,6 +3,8 @@ from typing import Any
 from django import forms
 from django.db.models import Q
 
+from studies.core.errors import Refusal
+from studies.formats.archives import read_whole
 from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP
 from studies.models import Cohort, Study
 from studies.runs.inputs import FEATURES_HELP
@@ -32,7 +34,10 @@ class FeaturesForm(NamedRunForm):
             del self.fields["features"]
 
     def clean_features(self) -> bytes | None:
-        return file.read() if (file := self.cleaned_data["features"]) else None
+        try:
+            return read_whole(file) if (file := self.cleaned_data["features"]) else None
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from None
 
 
 class TrainingForm(FeaturesForm):

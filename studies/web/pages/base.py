@@ -13,6 +13,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
@@ -21,6 +22,7 @@ from studies.core.edits import Seen
 from studies.core.errors import Refusal
 from studies.core.summaries import Recent, Slot, recent
 from studies.models import Membership, Role, Study
+from studies.web.middleware import IN_PLACE
 from studies.web.navigation import tabs_for
 
 T = TypeVar("T")
@@ -61,6 +63,8 @@ def study_action(roles: tuple[Role, ...]) -> Callable[[Callable[..., Any]], View
             try:
                 target = view(request, study, **kwargs)
             except Refusal as refusal:
+                if IN_PLACE in request.headers:
+                    return HttpResponse(format_html('<p class="notice error">{}</p>', refusal), status=422)
                 messages.error(request, str(refusal))
                 target = None
             back = request.headers.get("Referer", "")

@@ -17,6 +17,7 @@ from studies.core.errors import Refusal
 from studies.core.names import next_name
 from studies.images import rules
 from studies.images.borders import border_names, usual_borders
+from studies.jobs.batches import NotReady
 from studies.models import Batch, Border, Cohort, CohortMember, Study
 from studies.models.job import ACTIVE
 from studies.web.forms.cohorts import CohortForm, class_options
@@ -61,6 +62,11 @@ def new(request: Request, study: Study) -> HttpResponse:
     )
 
 
+def why_no_counts(request: Request, refusal: Exception) -> HttpResponse:
+    """Show the reason. If it is only that background work is under way, that part of the page asks again."""
+    return page(request, "cohorts/counts.html", problem=str(refusal), is_passing=isinstance(refusal, NotReady))
+
+
 @study_page(rights.RESEARCHERS)
 def counts(request: Request, study: Study) -> HttpResponse:
     """A part of the new-cohort page."""
@@ -69,7 +75,7 @@ def counts(request: Request, study: Study) -> HttpResponse:
     try:
         found = tally(user=request.user, study=study, where=where, one_per=one_per if one_per in ONE_PER else "")
     except Refusal as refusal:
-        return page(request, "cohorts/counts.html", problem=str(refusal))
+        return why_no_counts(request, refusal)
     return page(request, "cohorts/counts.html", tally=found)
 
 
@@ -82,7 +88,7 @@ def class_counts(request: Request, study: Study) -> HttpResponse:
         recipe = Recipe(where=typed["where"], **class_options(typed))
         section = expected_diagnoses(user=request.user, study=study, recipe=recipe)
     except (Refusal, ValidationError) as refusal:
-        return page(request, "cohorts/counts.html", problem=str(refusal))
+        return why_no_counts(request, refusal)
     return page(request, "cohorts/class_counts.html", section=section)
 
 

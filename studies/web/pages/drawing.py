@@ -66,6 +66,11 @@ def draw(request: Request, study: Study, code: str) -> HttpResponse:
         "shapes": drawing.shapes_of(offered or latest),
         "fromAuto": bool(offered or (latest and latest.started_from_id)),
         "automatic": drawing.shapes_of(auto) or None,
+        "masks": [
+            {"shapes": drawing.shapes_of(border), "path": svg_path(border.pixels())}
+            for border in (latest, auto)
+            if border and kind == Border.Kind.LESION and (border.drawing is None or border.started_from_id)
+        ],
         "saveUrl": reverse(f"api-drawing-{kind}", args=[study.slug, code]),
         "nextUrl": after_saving,
         "draftKey": f"draft:{request.user.pk}:{code}:{kind}",

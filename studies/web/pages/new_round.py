@@ -8,6 +8,7 @@ from studies.core import rights
 from studies.core.errors import Refusal
 from studies.core.names import next_name
 from studies.grading import rounds
+from studies.grading.kinds import KINDS, Kind
 from studies.models import Role, Round, Study
 from studies.readers.starting import start_reading
 from studies.web.forms.rounds import (
@@ -18,13 +19,6 @@ from studies.web.forms.rounds import (
 )
 from studies.web.pages.base import Request, page, posted, study_page, submit
 
-NAMES = {
-    Round.Kind.FORM: "reading",
-    Round.Kind.BORDERS: "grading",
-    Round.Kind.CYSTS: "marking",
-    Round.Kind.DRAWING: "drawing",
-}
-
 
 def arms_of(always: dict[str, Any], added: dict[str, Any]) -> list[Any]:
     if not any(added.values()):
@@ -34,26 +28,27 @@ def arms_of(always: dict[str, Any], added: dict[str, Any]) -> list[Any]:
     return [{"name": "unaided", **always}, {"name": "aided", **both, "run": added["run"] or always["run"]}]
 
 
-def suggested(study: Study, kind: Round.Kind) -> dict[str, Any]:
+def suggested(study: Study, kind: Kind) -> dict[str, Any]:
     """Those who are only graders, and so blind, are ticked. So is someone who works alone."""
     memberships = study.memberships.current()
     seeing = memberships.exclude(role=Role.GRADER).values("user")
     graders = list(memberships.exclude(user__in=seeing).values_list("user", flat=True))
     if len(everyone := set(memberships.values_list("user", flat=True))) == 1:
         graders = list(everyone)
-    initial: dict[str, Any] = {"name": next_name(NAMES[kind], study.rounds.all()), "graders": graders}
-    if len(graders) < 2 and kind != Round.Kind.FORM:
+    initial: dict[str, Any] = {"name": next_name(kind.first_name, study.rounds.all()), "graders": graders}
+    if len(graders) < 2 and kind.people_per_item:
         initial["grades_per_item"] = 1
     return initial
 
 
 @study_page(rights.OWNERS)
 def new(request: Request, study: Study, kind: str) -> HttpResponse:
-    if kind not in Round.Kind.values:
+    if (chosen := KINDS.get(kind)) is None:
         raise Http404
+    has_arms = "arms" in chosen.options
     run = finished_runs(study).filter(name=request.GET.get("run", "")).first()
     asked = {"form": request.GET.get("form"), "cohort": run and run.cohort_id}
-    form = RoundForm(study, kind, *posted(request), initial=suggested(study, Round.Kind(kind)) | asked)
+    form = RoundForm(study, chosen, *posted(request), initial=suggested(study, chosen) | asked)
     always = ShownForm(study, *posted(request), prefix="always")
     added = ShownForm(study, *posted(request), prefix="help", initial={"run": run.name} if run else {})
     design = DesignForm(*posted(request))
@@ -66,7 +61,7 @@ def new(request: Request, study: Study, kind: str) -> HttpResponse:
 
     def create(data: dict[str, Any]) -> Round:
         selection = rounds.Selection.taken_from(data)
-        if kind != Round.Kind.FORM:
+        if not has_arms:
             return rounds.create_round(user=request.user, study=study, kind=kind, selection=selection, **data)
         if not all(own.is_valid() for own in (always, added, design)):
             raise Refusal("Correct what is marked below.")
@@ -80,7 +75,7 @@ def new(request: Request, study: Study, kind: str) -> HttpResponse:
         "grading/new.html",
         "work",
         form=form,
-        parts=parts if kind == Round.Kind.FORM else [],
-        title=Round.Kind(kind).label,
+        parts=parts if has_arms else [],
+        title=chosen.name.label,
         lacks_borders=lacks_borders,
     )

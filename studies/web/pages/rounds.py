@@ -15,6 +15,7 @@ from studies.core.errors import Refusal
 from studies.formats.sections import Figure
 from studies.grading import rounds
 from studies.grading.consensus_variable import can_be_kept, keep_as_variable
+from studies.grading.kinds import kind_of
 from studies.grading.readings import Readings
 from studies.models import Round, State, Study
 from studies.readers import report
@@ -27,12 +28,6 @@ from studies.web.forms.rounds import (
     TruthForm,
 )
 from studies.web.pages.base import Request, confirmation, page, seen, study_action, study_page
-
-DOWNLOADS = {
-    Round.Kind.FORM: ("answers", "reader-agreement", "reader-pairs"),
-    Round.Kind.BORDERS: ("grades", "consensus", "agreement"),
-    Round.Kind.CYSTS: ("marks",),
-}
 
 
 def adjudicators(round_: Round) -> QuerySet[User]:
@@ -70,7 +65,7 @@ def results(request: Request, round_: Round) -> dict[str, Any]:
     return found | {
         "sections": shown,
         "report_query": urlencode(chosen),
-        "downloads": DOWNLOADS.get(Round.Kind(round_.kind)),
+        "downloads": kind_of(round_).tables,
     }
 
 
@@ -78,7 +73,7 @@ def results(request: Request, round_: Round) -> dict[str, Any]:
 def round_page(request: Request, study: Study, name: str) -> HttpResponse:
     round_ = get_object_or_404(rights.rounds(request.user), study=study, name=name)
     context = results(request, round_) if round_.batch is None or round_.batch.state == State.DONE else {}
-    context |= {"form": ReassignForm(round_), "trainers": registry.learning_from(round_.kind)}
+    context |= {"kind": kind_of(round_), "form": ReassignForm(round_), "trainers": registry.learning_from(round_.kind)}
     return page(request, "grading/round.html", "work", round=round_, people=adjudicators(round_), **context)
 
 

@@ -2,17 +2,18 @@ import re
 from typing import Any
 
 from django.contrib import messages
-from django.forms import HiddenInput, Select
+from django.forms import BooleanField, HiddenInput, Select
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
 from studies.core import rights
 from studies.core.errors import Refusal
+from studies.formats.archives import read_whole
 from studies.methods.external.uploading import import_scores
 from studies.models import Run, Study
 from studies.runs import lifecycle, registry
-from studies.runs.inputs import takes_features
+from studies.runs.inputs import features_table, has_features, takes_features
 from studies.web.filters import RunFilter
 from studies.web.forms.runs import FeaturesForm, ParametersForm, ScoresForm, SweepForm
 from studies.web.pages.base import Request, page, paginate, posted, study_action, study_page, submit
@@ -50,6 +51,7 @@ def run_list(request: Request, study: Study) -> HttpResponse:
         archived=study.runs.filter(archived=True).count(),
         rows=rows,
         listed=[(run, changed_parameters(run)) for run in rows],
+        unfinished=[f"#run-{run.pk}" for run in rows if run.batch.active],
     )
 
 
@@ -64,14 +66,20 @@ def new(request: Request, study: Study) -> HttpResponse:
         return redirect("run-new", study.slug)
     initial = {"cohort": source.cohort.name if source else request.GET.get("cohort")}
     form = FeaturesForm(study, *posted(request), initial=initial, takes_features=takes_features(offered[method]))
+    if source and has_features(source):
+        label = f"Use the features of {source}, unless another file is chosen"
+        form.fields["same_features"] = BooleanField(required=False, initial=True, label=label)
+    suggested = offered[method].training_parameters if "trained" in request.GET else None
     parameters = ParametersForm(
-        offered[method].parameters, *posted(request), initial=source.parameters if source else None
+        offered[method].parameters, *posted(request), initial=source.parameters if source else suggested
     )
     sweep = SweepForm(parameters, *posted(request))
 
     def start(data: dict[str, Any]) -> object:
         if not (parameters.is_valid() and sweep.is_valid()):
             raise Refusal("Correct what is marked below.")
+        if data.pop("same_features", False) and source and data["features"] is None:
+            data["features"] = features_table(source)
         data |= {"user": request.user, "method": method, "parameters": parameters.cleaned_data}
         if not sweep.cleaned_data["key"]:
             return lifecycle.start_run(**data)
@@ -101,7 +109,7 @@ def scores(request: Request, study: Study) -> HttpResponse:
         "Download a cohort from its page, train on each split's training side, and upload the scores."
         " Higher means the positive class."
     )
-    done = submit(form, lambda data: import_scores(user=request.user, table=data.pop("file").read(), **data))
+    done = submit(form, lambda data: import_scores(user=request.user, table=read_whole(data.pop("file")), **data))
     return done or page(
         request, "form_page.html", "runs", form=form, title="Upload your model's scores", intro=intro, button="Upload"
     )

@@ -7,11 +7,13 @@ from django.shortcuts import get_object_or_404, redirect
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.core.names import next_name
+from studies.formats.archives import read_whole
 from studies.methods.validation.starting import start_validation
 from studies.models import Study, TrainedModel
 from studies.runs import registry
 from studies.runs.inputs import takes_features
 from studies.runs.trained import cards, records
+from studies.runs.trained.model import MOST_BYTES
 from studies.runs.trained.training import start_training
 from studies.web.forms.runs import FeaturesForm, ModelFileForm, ParametersForm, TrainingForm
 from studies.web.pages.base import Request, page, paginate, posted, study_page, submit
@@ -52,7 +54,10 @@ def new(request: Request, study: Study) -> HttpResponse:
 def load(request: Request, study: Study) -> HttpResponse:
     form = ModelFileForm(*posted(request))
     intro = "The file holds only numbers and text, and nothing in it is run. Then validate the model on a cohort."
-    done = submit(form, lambda data: records.import_model(user=request.user, study=study, data=data["file"].read()))
+    done = submit(
+        form,
+        lambda data: records.import_model(user=request.user, study=study, data=read_whole(data["file"], MOST_BYTES)),
+    )
     return done or page(
         request, "form_page.html", "models", form=form, title="Load a model", intro=intro, button="Load"
     )

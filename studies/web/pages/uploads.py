@@ -124,6 +124,8 @@ def decide(request: Request, study: Study, pk: int) -> None:
         uploads.preview_upload(user=request.user, upload=upload)
     else:
         uploads.preview_upload(user=request.user, upload=upload, **(chosen(request) if action == "choices" else {}))
+        if action == "choices":
+            messages.success(request, "Your choices are applied. Nothing is stored until you confirm this new preview.")
 
 
 def chosen(request: Request) -> dict[str, Any]:

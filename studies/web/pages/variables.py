@@ -9,6 +9,7 @@ from django.urls import reverse
 from studies.core import rights
 from studies.core.errors import Refusal
 from studies.core.studies import set_target
+from studies.formats.archives import read_whole
 from studies.images import definitions, variables
 from studies.images.redcap import import_dictionary
 from studies.models import Study, Variable
@@ -53,7 +54,7 @@ def delete(request: Request, study: Study, name: str) -> str:
 def redcap(request: Request, study: Study) -> None:
     if "file" not in request.FILES:
         raise Refusal("Choose REDCap's data dictionary.")
-    data, of = request.FILES["file"].read(), request.POST.get("of", Variable.Of.IMAGE)  # type: ignore[union-attr]
+    data, of = read_whole(request.FILES["file"]), request.POST.get("of", Variable.Of.IMAGE)
     lines = import_dictionary(user=request.user, study=study, data=data, of=of)
     messages.success(request, " ".join(lines) or "The dictionary has no fields.")
 

@@ -6,10 +6,10 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.csrf import ensure_csrf_cookie
 
-from analysis.milia.scores import MARK_REACH
 from studies.core import rights
-from studies.grading import drawing, queues
-from studies.grading.forms.library import form_of
+from studies.grading import drawing, workload
+from studies.grading.kinds import form_of, kind_of
+from studies.grading.parts import part_of
 from studies.models import Round, Study
 from studies.web.pages.base import Request, page, study_page
 
@@ -19,9 +19,9 @@ def work_list(request: Request, study: Study) -> HttpResponse:
     user = request.user
     own = []
     for round_ in rights.rounds_worked_on(user).filter(study=study, closed=False).order_by("-pk"):
-        if (tally := queues.tally(user, round_))["total"]:
-            own.append((round_, tally["done"], tally["total"], queues.sitting_of(user, round_).opens_at))
-    wanted = queues.wanted_items("assignments__item__")
+        if (tally := workload.tally(user, round_))["total"]:
+            own.append((round_, tally["done"], tally["total"], part_of(user, round_)))
+    wanted = workload.wanted_items("assignments__item__")
     counts = {"total": Count("assignments", wanted), "done": Count("assignments", wanted & Q(assignments__done=True))}
     return page(
         request,
@@ -42,13 +42,12 @@ def work_list(request: Request, study: Study) -> HttpResponse:
 def workbench(request: Request, study: Study, name: str) -> HttpResponse:
     round_ = get_object_or_404(rights.rounds_worked_on(request.user), study=study, name=name)
     setup = {
-        "kind": round_.kind,
+        "finishUrl": reverse("api-finish", args=[study.slug, name]),
+        "round": f"{round_} in {study}",
         "queueUrl": reverse("api-queue", args=[study.slug, name]),
         "form": form_of(round_).for_readers(),
         "revision": round_.form.revision if round_.form else 0,
-        "sameCyst": MARK_REACH,
         "answerUrl": reverse("api-assignment-answers", args=[study.slug, "TOKEN"]),
         "cystUrl": reverse("api-assignment-cyst", args=[study.slug, "TOKEN"]),
-        "outboxKey": f"outbox:{request.user.pk}:{study.slug}:",
     }
-    return page(request, "grading/workbench.html", "work", round=round_, setup=setup)
+    return page(request, "grading/workbench.html", "work", round=round_, kind=kind_of(round_), setup=setup)

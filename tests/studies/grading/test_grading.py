@@ -14,7 +14,7 @@ from studies.accounts import invitations
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
-from studies.grading import answers, drawing, queues, rounds
+from studies.grading import answers, drawing, queues, rounds, workload
 from studies.grading.consensus import border_grades
 from studies.grading.progress import drawer_table, outcome_table, progress_table
 from studies.images.rejection import reject_image
@@ -107,7 +107,7 @@ def test_redrawing_makes_grades_stale_and_takes_them_off_the_queue(round_):
         user=member(round_.study, "owner"), image=image, kind="lesion", drawing=TRIANGLE, base=image.border_id
     )
     assert {row["stale"] for row in rows(round_.study, "grades")} == {"1"}
-    assert queues.tally(assignment.grader, round_) == {"done": 0, "total": 9}
+    assert workload.tally(assignment.grader, round_) == {"done": 0, "total": 9}
 
 
 def test_unfinished_work_is_reassigned_but_never_twice_to_one_person(round_):
@@ -167,8 +167,8 @@ def test_twenty_graders_at_once_lose_and_duplicate_nothing():
         try:
             client = Client()
             client.force_login(user)
-            body = {"value": value, "request_id": request_id}
-            return client.post(f"/api/studies/pilot/assignments/{token}/grade/", body, "application/json").status_code
+            body = {"answers": {"grade": value}, "request_id": request_id}
+            return client.post(f"/api/studies/pilot/assignments/{token}/answers/", body, "application/json").status_code
         finally:
             connection.close()
 
@@ -287,6 +287,19 @@ def test_a_reviewer_sends_a_border_back_and_takes_a_sign_off_back(db):
         drawing.take_back_review(user=drawer, border=second)
     drawing.take_back_review(user=reviewer, border=second)
     assert not drawing.to_draw(drawer, study) and list(drawing.to_sign_off(reviewer, study)) == [second]
+
+
+def test_a_send_back_outlasts_the_other_drawers_border_and_leaves_the_dice_table(db):
+    ingest(study := making.new_study(), {"a.png": making.photo(1)})
+    image, (a, b) = study.images.get(), (member(study, "grader", name) for name in "ab")
+    new_round(study, [a, b], kind="drawing")
+    save = partial(drawing.save_drawing, image=image, kind="lesion")
+    first = save(user=a, drawing=TRIANGLE, base=None)
+    drawing.send_back(user=member(study, "owner"), border=first, note="Too tight.")
+    save(user=b, drawing=TRIANGLE, base=None)
+    assert list(drawing.to_draw(a, study)) == [image] and drawer_table(study).rows == []
+    save(user=a, drawing=[[*TRIANGLE[0], [20.0, 60.0]]], base=first.pk)
+    assert not drawing.to_draw(a, study) and len(drawer_table(study).rows) == 1
 
 
 def test_a_photo_with_no_candidate_is_shown_and_a_click_never_changes_an_answer(db):

@@ -13,8 +13,9 @@ from django.test import Client
 
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Conflict, Refusal
-from studies.grading import queues, rounds
+from studies.grading import rounds, workload
 from studies.grading.consensus_variable import keep_as_variable
+from studies.grading.parts import finish_part, part_of
 from studies.images.rejection import reject_image
 from studies.methods.external.uploading import import_scores
 from studies.models import Consensus, Grade, Round
@@ -31,6 +32,14 @@ def opinion(diagnosis="Melanoma", malignancy=7):
 
 def work(round_, name, **only):
     return list(round_.assignments.filter(grader__username=name, **only).order_by("sitting", "position"))
+
+
+def part_by_part(assignments):
+    """Each reader finishes a part before they get a case of the next."""
+    for assignment in assignments.order_by("sitting"):
+        if assignment.sitting:
+            finish_part(user=assignment.grader, round_=assignment.round, part=assignment.sitting - 1)
+        yield assignment
 
 
 @pytest.fixture
@@ -71,6 +80,8 @@ def test_a_reader_gets_no_score_before_the_aided_arm_opens_and_cannot_go_back_af
     assert fetched()["previous"][0]["feedback"] == alone[0].item.feedback != ""
     for assignment in alone[1:]:
         answer(assignment, **opinion())
+    assert fetched()["items"] == [] and fetched()["can_finish"]
+    assert client.post(f"{API}/rounds/read/finish/", {"part": 0}, "application/json").status_code == 204
     assert fetched()["items"] == [] and fetched()["opens_at"]
     round_.assignments.update(answered_at=F("answered_at") - timedelta(days=7))
     assert [title for title, _ in fetched()["items"][0]["aids"]] == ["Age", "Model's score for Melanoma"]
@@ -78,14 +89,14 @@ def test_a_reader_gets_no_score_before_the_aided_arm_opens_and_cannot_go_back_af
         answer(alone[-1])
 
 
-def test_a_released_image_reopens_no_arm_and_the_adjudicator_sees_no_help(scored):
+def test_a_released_image_reopens_no_arm_and_the_adjudicator_sees_no_help_at_first(scored):
     round_ = two_arms(scored, "ab", adjudicator=making.member(scored.study, "grader", "judge"))
     image = scored.study.images.first()
     reject_image(user=COMMAND_LINE, image=image, reason="a label")
-    for assignment in round_.assignments.exclude(item__image=image).order_by("sitting"):
+    for assignment in part_by_part(round_.assignments.exclude(item__image=image)):
         answer(assignment, **opinion("Nevus" if assignment.grader.username == "a" else "Melanoma"))
     reject_image(user=COMMAND_LINE, image=scored.study.images.first(), reason="")
-    assert queues.sitting_of(work(round_, "a")[0].grader, round_).number == 1
+    assert part_of(work(round_, "a")[0].grader, round_).number == 1
     assert {own.item.arm for own in work(round_, "judge")} == {"alone"}
 
 
@@ -113,7 +124,7 @@ def test_the_clinical_photo_is_beside_its_lesion_until_the_round_closes(empty_st
 def test_results_against_the_truth_and_a_run(scored, client):
     """Aided, every reader is right. Alone, reader `a` calls everything a melanoma."""
     study, round_ = scored.study, two_arms(scored, "abc", repeats=2)
-    for assignment in round_.assignments.order_by("sitting"):
+    for assignment in part_by_part(round_.assignments.all()):
         item, name = assignment.item, assignment.grader.username
         says_melanoma = "Melanoma" in item.image.diagnosis or (name, item.arm) == ("a", "alone")
         answer(assignment, **(opinion() if says_melanoma else opinion("Nevus", 2)))
@@ -182,4 +193,4 @@ def test_twenty_readers_at_once_lose_and_double_nothing():
     with ThreadPoolExecutor(20) as pool:
         assert set(pool.map(send, [job for job in jobs for _ in range(2)])) == {204}
     assert Grade.objects.count() == Grade.objects.filter(current=True).count() == 60 * 4
-    assert Consensus.objects.count() == 3 * 4 and queues.tally(jobs[0][0], round_) == {"total": 3, "done": 3}
+    assert Consensus.objects.count() == 3 * 4 and workload.tally(jobs[0][0], round_) == {"total": 3, "done": 3}

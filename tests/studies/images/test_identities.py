@@ -390,3 +390,9 @@ def test_the_refusals_table_reaches_those_whom_a_backup_did_not_know_yet(study):
         study, "North", *({"image": name, "patient": text, "publication_consent": "yes"} for name, text in sent.items())
     )
     assert list(map(answer_of, sent)) == ["no"] * 4 + ["yes"]
+
+
+def test_clearing_a_patient_id_clears_it_for_the_whole_lesion(study):
+    send(study, "North", *({"image": name, "patient": "P1", "lesion": "L1"} for name in ("i0", "i1")))
+    edit_image(user=COMMAND_LINE, image=image("i0"), cells={"patient": ""})
+    assert (image("i0").patient, image("i1").patient, image("i0").lesion_source_id) == (None, None, "L1")

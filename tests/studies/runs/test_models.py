@@ -20,6 +20,7 @@ from studies.runs.report import report_sections
 from studies.runs.trained.images import score_image
 from studies.runs.trained.model import from_file
 from studies.runs.trained.records import find_model, import_model
+from studies.runs.trained.training import start_training
 from tests import making
 from tests.making import encoded, freeze, ingest, rows, table, train, validate
 from tests.studies.runs.test_plugins import install  # noqa: F401
@@ -148,6 +149,19 @@ def test_another_study_recognizes_resaved_and_turned_copies_and_leaves_their_pat
     assert "on copies of 2," in notes(run) and "related to 1." in notes(run)
     score = score_image(user=COMMAND_LINE, record=record, image=test.study.images.get(source_name="new0"))
     assert score.border == "manual" and "a copy of this photo" in score.cautions[1]
+
+
+def test_a_training_that_is_repeated_before_its_end_goes_on(cohort):
+    first = start_training(user=COMMAND_LINE, cohort=cohort, method="measurements", name="kept")
+    assert train(cohort) == first and str(train(cohort)) == "kept:2"
+
+
+def test_a_huge_file_is_refused_unread(cohort, tmp_path):
+    with (huge := tmp_path / "model.zip").open("wb") as file:
+        file.truncate(5 * 10**9)
+    for command in (["validate", "pilot", "main", str(huge)], ["scores", "pilot", "main", str(huge)]):
+        with pytest.raises(CommandError, match="over the limit"):
+            call_command(*command)
 
 
 def test_a_loaded_model_is_no_version_of_another_with_its_name(cohort):

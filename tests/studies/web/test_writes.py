@@ -64,7 +64,7 @@ def api_writes(w):
     return [
         Write("/api/studies/", {"slug": "second", "title": "Second"}),
         Write(f"assignments/{cysts}/cyst/", {"x": 60, "y": 50} | once),
-        Write(f"assignments/{border}/grade/", {"value": "1"} | once),
+        Write(f"assignments/{border}/answers/", {"answers": {"grade": "1"}} | once),
         Write(f"batches/{working.batch_id}/cancel/"),
         Write(f"batches/{stopped.batch_id}/retry/"),
         Write("borders/compute/"),

@@ -11,6 +11,7 @@ from studies.cohorts.description import flow_table, protection, site_table
 from studies.cohorts.freezing import freeze_cohort
 from studies.cohorts.recipes import ONE_PER, Recipe
 from studies.core.actors import COMMAND_LINE
+from studies.formats.archives import read_whole
 from studies.management.base import PlainCommand, find_study
 from studies.management.printing import print_table
 from workers.waiting import when_ready
@@ -59,7 +60,7 @@ class Command(PlainCommand):
         path = options["splits_file"]
         plain = {field.name: options[field.name] for field in fields(Recipe) if field.name in options}
         recipe = Recipe(classes=options["class"], **plain)
-        splits_file = path.read_bytes() if path else None
+        splits_file = read_whole(path) if path else None
         details = {"study": study, "name": options["cohort"], "recipe": recipe, "splits_file": splits_file}
         cohort = when_ready(partial(freeze_cohort, user=COMMAND_LINE, **details))
         for warning in cohort.warnings:

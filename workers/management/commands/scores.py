@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from studies.core.actors import COMMAND_LINE
+from studies.formats.archives import read_whole
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.printing import print_run
 from studies.methods.external.uploading import SAME_SPLITS_HELP, THRESHOLD_HELP, import_scores
@@ -24,6 +25,6 @@ class Command(PlainCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         cohort = named(find_study(options["study"]).cohorts.all(), "cohort", options["cohort"])
         details = {key: options[key] for key in ("name", "threshold", "same_splits", "notes")}
-        run = import_scores(user=COMMAND_LINE, cohort=cohort, table=options["file"].read_bytes(), **details)
+        run = import_scores(user=COMMAND_LINE, cohort=cohort, table=read_whole(options["file"]), **details)
         complete(run.batch, processes=1)
         print_run(self.stdout, run)

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
+from studies.formats.archives import read_whole
 from studies.management.base import PlainCommand, find_study, named
 from studies.management.files import read_if_given
 from studies.management.printing import print_run
@@ -13,6 +14,7 @@ from studies.methods.validation.starting import start_validation
 from studies.models import Study, TrainedModel
 from studies.runs.inputs import check_same_features
 from studies.runs.lifecycle import resume_run
+from studies.runs.trained.model import MOST_BYTES
 from studies.runs.trained.records import find_model, import_model
 from workers.management.running import add_cohort_arguments
 from workers.waiting import complete
@@ -49,5 +51,5 @@ def model_meant(study: Study, text: str) -> TrainedModel:
     """No model's name has a dot or a slash."""
     file = Path(text)
     if file.suffix or file.name != text or (file.is_file() and not study.trained_models.filter(name=text).exists()):
-        return import_model(user=COMMAND_LINE, study=study, data=file.read_bytes())
+        return import_model(user=COMMAND_LINE, study=study, data=read_whole(file, MOST_BYTES))
     return find_model(study, text)

@@ -1,0 +1,214 @@
+"""Each form is filled in, refused for one mistake, and mended in that one field. All the rest has to be stored."""
+
+import inspect
+import json
+import re
+from collections import namedtuple
+from importlib import import_module
+
+import pytest
+from django import forms
+from playwright.sync_api import expect
+
+from tests import making
+from tests.installation import ROOT
+from tests.making import table
+
+Walk = namedtuple("Walk", "page button typed mistake query stored")
+FORM = {"title": "Loaded", "questions": [{"name": "q", "label": "Q", "type": "yes-no"}]}
+FEATURES = table(["image", "glow"], *([f"photo{n}", n % 5] for n in range(16)))
+SPLITS = table(["split", "image", "part"], *([1, f"photo{n}", "test" if n < 6 else "train"] for n in range(16)))
+DICTIONARY = table(
+    ["Variable / Field Name", "Field Type", "Field Label"], ["id", "text", "Id"], ["itch", "yesno", "Itch"]
+)
+BAD_NAME = {"name": "not a name"}
+
+
+def walks(installation):
+    """By the templates and the form classes that each goes through."""
+    [(image,)] = installation.sql("SELECT code FROM studies_image WHERE source_name = 'photo0'")
+    yield "form_page.html StudyForm", Walk(
+        "/new-study/", "Create study", {"title": "Second", "slug": "second", "description": "Words"}, {"slug": "pilot"},
+        "SELECT title, description FROM studies_study", ["Second", "Words"],
+    )  # fmt: skip
+    yield "studies/people.html RoleForm SiteForm", Walk(
+        "people/", "Give role", {"role": "contributor", "site": "North", "ends_on": "2099-01-01"}, {"site": "None"},
+        "SELECT * FROM studies_invitation", ["contributor", "2099-01-01"],
+    )  # fmt: skip
+    definition = {
+        "name": "depth",
+        "label": "Deep",
+        "type": "number",
+        "of": "patient",
+        "unit": "cm",
+        "low": 1,
+        "high": 9,
+    }
+    yield "images/variables.html VariableForm", Walk(
+        "variables/", "Save variable", definition | {"required": True, "tells_truth": True}, BAD_NAME,
+        'SELECT label, "of", unit, low, high, required + tells_truth FROM studies_variable',
+        ["'Deep', 'patient', 'cm', 1.0, 9.0, 2"],
+    )  # fmt: skip
+    yield "images/variables.html", Walk(
+        "variables/", "Import", {"file": DICTIONARY, "of": "lesion"}, {"file": b"nothing"},
+        'SELECT name, "of" FROM studies_variable', ["'itch', 'lesion'"],
+    )  # fmt: skip
+    yield "images/image.html EditForm", Walk(
+        f"images/{image}/", "Save details", {"age": 77, "body_site": "foot", "size_mm": 4.5}, {"age": "old"},
+        f"SELECT age, body_site, size_mm FROM studies_image WHERE code = '{image}'", ["77", "foot", "4.5"],
+    )  # fmt: skip
+    yield "images/gallery.html", Walk(
+        "images/", "Set value", {"image": image, "variable": "size_mm", "value": 6.5}, {"value": "large"},
+        f"SELECT size_mm FROM studies_image WHERE code = '{image}'", ["6.5"],
+    )  # fmt: skip
+    recipe = {"name": "filed", "positive": "nevus", "negative": "melanoma", "seed": 7, "splits_file": SPLITS}
+    yield "cohorts/new.html CohortForm", Walk(
+        "new-cohort/", "Freeze cohort", recipe | {"#rule-variable": "age", "#rule-operator": ">=", "#rule-value": 20},
+        BAD_NAME, "SELECT recipe FROM studies_cohort WHERE name = 'filed'",
+        ['"from_file": true', '"seed": 7', '"variable": "age"', '"positive": ["nevus"]'],
+    )  # fmt: skip
+    with_features = {"cohort": "main", "name": "first", "notes": "Why", "features": FEATURES, "set-seed": 5}
+    run_and_inputs = "SELECT notes, parameters, inputs FROM studies_run r JOIN studies_featureresult ON run_id = r.id"
+    yield "runs/new.html NamedRunForm FeaturesForm ParametersForm SweepForm", Walk(
+        "new-run/?method=measurements", "Start run", with_features, BAD_NAME,
+        run_and_inputs, ["Why", '"seed": 5', "glow"],
+    )  # fmt: skip
+    yield "runs/new.html", Walk(
+        "new-run/?clone=first", "Start run", {"name": "clone", "set-seed": 6}, BAD_NAME,
+        f"{run_and_inputs} WHERE name = 'clone'", ['"seed": 6', "glow"],
+    )  # fmt: skip
+    scores = table(["image", "score"], *([f"photo{n}", 1 - n % 2] for n in range(16)))
+    yield "ScoresForm", Walk(
+        "new-scores/", "Upload", {"cohort": "filed", "name": "mine", "notes": "How", "file": scores, "threshold": 0.25,
+                                  "same_splits": True}, {"same_splits": False},
+        "SELECT notes, parameters FROM studies_run WHERE name = 'mine'", ["How", "0.25"],
+    )  # fmt: skip
+    yield "models/new.html TrainingForm", Walk(
+        "new-model/?method=measurements", "Start training", {"cohort": "main", "name": "kept", "features": FEATURES},
+        BAD_NAME, "SELECT inputs, card FROM studies_trainedmodel", ["glow"],
+    )  # fmt: skip
+    yield "grading/forms.html FormFileForm", Walk(
+        "forms/", "Load form", {"name": "loaded", "file": json.dumps(FORM).encode()}, BAD_NAME,
+        "SELECT name, content FROM studies_questionnaire", ["loaded", "Loaded"],
+    )  # fmt: skip
+    yield "grading/form.html ComposedForm", Walk(
+        "new-form/?copy=loaded", "Save form", {"#field-1": "Composed", "name": "composed"}, BAD_NAME,
+        "SELECT content FROM studies_questionnaire WHERE name = 'composed'", ["Composed"],
+    )  # fmt: skip
+    design = {"name": "read", "form": "loaded", "cohort": "main", "limit": 3, "help-variables": "age", "wait_days": 2}
+    yield "grading/new.html RoundForm ShownForm DesignForm", Walk(
+        "new-round/form/", "Start round", design | {"repeats": 1}, BAD_NAME,
+        "SELECT plan, (SELECT count(*) FROM studies_rounditem) FROM studies_round",
+        ['["age"]', '"wait_days": 2', ", 8)"],
+    )  # fmt: skip
+    yield "confirm.html", Walk(
+        f"rename/{image}/", "Rename", {"new": "renamed"}, {"new": "photo1"},
+        f"SELECT source_name FROM studies_image WHERE code = '{image}'", ["renamed"],
+    )  # fmt: skip
+
+
+NOT_WALKED = {
+    "They have only buttons, or one field, which is the one to mend": """
+        base.html jobs/jobs.html jobs/progress.html images/files.html images/patient.html images/duplicates.html
+        images/withdraw.html releases/release.html studies/accrual.html uploads/waiting.html uploads/upload.html
+        borders/borders.html grading/take_back.html grading/review.html runs/run.html accounts/sign_on.html
+        accounts/step.html SetUpForm ModelFileForm TypedNameForm
+    """,
+    "Passwords are typed again after an error": "accounts/join.html accounts/login.html accounts/account.html",
+    "They store nothing": "AuditForm TruthForm",
+    "A test below has it": "uploads/choices.html",
+    "Only test_forms.py of the pages sends them, without a mistake": """
+        admin/create.html accounts/person.html images/consent.html releases/list.html releases/photos.html
+        models/model.html grading/round.html KeepingForm ReassignForm OtherSiteForm
+    """,
+}
+
+
+def put(page, form, name, value):
+    field = page.locator(name) if name.startswith("#") else form.locator(f"[name='{name}']")
+    if name == "image":
+        page.locator(f"[name=image][value={value}]").check()
+    elif isinstance(value, bytes):
+        field.set_input_files({"name": "file.csv", "mimeType": "", "buffer": value})
+    elif isinstance(value, bool):
+        field.set_checked(value)
+    elif field.evaluate("field => field.tagName") == "SELECT":
+        field.select_option(value)
+    else:
+        field.fill(str(value))
+
+
+@pytest.fixture
+def owner(installation, person, tmp_path):
+    installation.run("ingest", "pilot", making.write_files(tmp_path / "in", making.study_files(16)))
+    installation.run("freeze", "pilot", "main", "--positive=mel", "--negative=nv", "--splits=2")
+    installation.serve()
+    arrived = person("owner", "--study", "pilot", "--role", "owner")
+    installation.sql("UPDATE auth_user SET is_superuser = true")
+    return arrived
+
+
+def open_form(owner, button):
+    owner.page.wait_for_load_state()
+    owner.page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
+    return owner.page.locator("form", has=owner.page.get_by_role("button", name=button, exact=True))
+
+
+@pytest.mark.slow
+def test_what_was_typed_or_chosen_outlasts_a_mistake(owner, installation):
+    page = owner.page
+    for _, walk in walks(installation):
+        page.goto(walk.page if walk.page.startswith("/") else f"/studies/pilot/{walk.page}")
+        form = open_form(owner, walk.button)
+        for name, value in (walk.typed | walk.mistake).items():
+            put(page, form, name, value)
+        form.get_by_role("button", name=walk.button, exact=True).click()
+        expect(page.locator(".notice.error, .errorlist").first).to_be_visible()
+        form = open_form(owner, walk.button)
+        for name in walk.mistake:
+            put(page, form, name, walk.typed[name])
+        with page.expect_navigation():
+            form.get_by_role("button", name=walk.button, exact=True).click()
+        expect(page.locator("h1")).not_to_have_text("Not found")
+        stored = str(installation.sql(walk.query))
+        assert [text for text in walk.stored if text not in stored] == [], (walk.page, stored[:900])
+
+
+@pytest.mark.slow
+def test_the_preview_keeps_and_heeds_choices_and_going_back_makes_no_second_cohort(owner, installation):
+    page = owner.page
+    page.goto("/studies/pilot/")
+    owner.upload({"t.csv": table(["image", "Glow", "width"], ["photo0", 1.5, 7])})
+    for column in ("Glow", "width"):
+        page.get_by_label(column, exact=True).select_option("keep as number")
+    owner.click("Preview again")
+    owner.sees("Tables give width another meaning")
+    page.get_by_label("width", exact=True).select_option("ignore")
+    owner.click("Confirm")
+    owner.sees("Confirming also defines")
+    assert installation.sql("SELECT count(*) FROM studies_variable") == [(0,)]
+
+    owner.click("Cohorts", "New cohort", "Freeze cohort")
+    owner.sees("Excluded images")
+    page.go_back()
+    owner.sees("You have sent this form already")
+    owner.click("Make another")
+    owner.sees("Classes and splits")
+
+
+def test_every_form_is_walked_or_is_known_not_to_be():
+    class NoInstallation:
+        sql = staticmethod(lambda *_: [("",)])
+
+    listed = " ".join([*dict(walks(NoInstallation)), *NOT_WALKED.values()]).split()
+    templates = ROOT / "templates"
+    posting = re.compile(r'<form[^>]*method="post"')
+    found = {
+        path.relative_to(templates).as_posix() for path in templates.rglob("*.html") if posting.search(path.read_text())
+    }
+    for path in (ROOT / "studies" / "web" / "forms").glob("*.py"):
+        module = import_module(f"studies.web.forms.{path.stem}")
+        for name, kind in inspect.getmembers(module, inspect.isclass):
+            if issubclass(kind, forms.Form) and kind.__module__ == module.__name__:
+                found.add(name)
+    assert found == set(listed)
