@@ -17,6 +17,7 @@ from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.core.studies import create_study, set_target
 from studies.grading.answers import give_answers
+from studies.grading.parts import finish_part
 from studies.grading.rounds import Selection
 from studies.images import duplicates
 from studies.images.definitions import define_variable
@@ -122,6 +123,8 @@ def add_rounds(run: Run, visitor: User) -> None:
     noise = random.Random(0)
     for own in list(finished.assignments.select_related("item__image", "grader").order_by("sitting", "pk")):
         answers = simulated_answers(own, noise)
+        if own.sitting:
+            finish_part(user=own.grader, round_=finished, part=own.sitting - 1)
         give_answers(user=own.grader, assignment=own, answers=answers, request_id=uuid4(), seconds=noise.uniform(8, 25))
     few = Selection(cohort=run.cohort, limit=5)
     start_reading(user=COMMAND_LINE, study=study, name="try-it", form="diagnosis", graders=[visitor], selection=few)

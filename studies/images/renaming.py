@@ -81,10 +81,10 @@ def replace_in_rows(site: Site, kind: str, old: str, new: str) -> None:
     rows.update(**{f"{kind}_id": new})
 
 
-def check_no_upload_has(site: Site, kind: str, text: str) -> None:
+def check_no_upload_has(site: Site, kind: str, text: str, *, but: Upload | None = None) -> None:
     """Confirming such an upload would give its rows to a new record, or to the next holder of the id."""
     field = "name_key" if kind == "image" else f"{kind}_id__iexact"
-    if item := sent_for(site).filter(upload__step__in=Upload.OPEN, **{field: text}).first():
+    if item := sent_for(site).filter(upload__step__in=Upload.OPEN, **{field: text}).exclude(upload=but).first():
         raise Conflict(f"{item.upload} is not finished, and uses {text}. Confirm or abandon it first.")
 
 

@@ -8,6 +8,7 @@ from studies.core import audit, diagnoses
 from studies.core.errors import Refusal
 from studies.images import waiting
 from studies.images.editor import Changes, Editor, replacing
+from studies.images.renaming import check_no_upload_has, replace_in_rows
 from studies.images.shared_ids import clashes
 from studies.images.site_ids import KINDS, Record, add_id, change_id, find_id, is_free, kind_of
 from studies.images.tombstones import id_key, key_of
@@ -79,7 +80,9 @@ class Corrections:
         in_waiting_rows = {id_key(old), id_key(new)} & set(map(id_key, waiting.stated_ids(self.site, "patient")))
         if not theirs <= under_new or takes_others or in_waiting_rows or self.contradicts(image, row):
             return ""
+        check_no_upload_has(self.site, "patient", old, but=self.upload)
         change_id(patient, self.site, old, new, self.journal.watch_ids)
+        replace_in_rows(self.site, "patient", old, new)
         self.editor.identities.patients.known.clear()
         audit.record(self.site.study, self.editor.user, "patient renamed", patient, after={"site": self.site.name})
         return f"patient id: {old} → {new} (the same patient, who keeps their values)"

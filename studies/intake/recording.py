@@ -146,8 +146,12 @@ class Recorder:
         for key, image in self.images.items():
             for row in (item for item in self.items[key] if item.kind == Kind.ROW and item.content):
                 is_its_photo = all(item.pixel_hash in ("", image.pixel_hash) for item in self.items[key])
-                if is_its_photo and (words := self.corrections.rename_patient(image, row)):
-                    renamed[image.patient_id] = words
+                try:
+                    if is_its_photo and (words := self.corrections.rename_patient(image, row)):
+                        renamed[image.patient_id] = words
+                except Refusal as refusal:
+                    refuse(self.items.pop(key), str(refusal))
+                    break
         return renamed
 
     def adopt_from(self, default: Site) -> None:

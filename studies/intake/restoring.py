@@ -76,6 +76,8 @@ class Restorer:
             record.ids.filter(site=site_id, key=key).delete()
         for site_id, key, text in back:
             record.ids.create(site_id=site_id, key=key, source_id=text)
+            if isinstance(record, Patient) and key in record.former_keys:
+                record.former_keys.remove(key)
         if len(gone) == len(back) == 1 and gone[0][0] == back[0][0]:
             replace_in_rows(Site.objects.get(pk=back[0][0]), kind_of(record), gone[0][2], back[0][2])
             audit.record(self.study, self.user, f"{kind_of(record)} renamed", record)

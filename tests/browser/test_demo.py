@@ -17,7 +17,7 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
     visitor.look("demo-overview")
     visitor.sees("The patient saw it change")
     for step, result in (
-        ("See how they did", "aided minus run measurements-1"),
+        ("See how they did", "arm “aided” minus run measurements-1"),
         ("Compare them", "Against color-1"),
         ("Open the model", "Cross-validated results"),
         ("Read the results", "Measurements that matter most"),
@@ -26,7 +26,7 @@ def test_from_the_demo_to_all_that_it_shows(installation, person):
         visitor.sees(result)
         visitor.look(f"demo-{step.lower().replace(' ', '-')}")
     visitor.click("Overview", "Open the model", "Validate")
-    visitor.sees("The model saw none of these images")
+    visitor.sees("None of these images was recognized as a training image")
     visitor.click("Images")
     visitor.fill(Diagnosis="mel", Site="Synthetic East")
     visitor.click("Filter")

@@ -105,7 +105,7 @@ def validate(owner, server, data, model_file):
     owner.click("Load")
     owner.look("2-model-loaded")
     owner.click("Validate")
-    owner.sees("The model saw none of these images")
+    owner.sees("None of these images was recognized as a training image")
     owner.look("2-validation")
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections import namedtuple
 from importlib import import_module
+from unittest.mock import Mock
 
 import pytest
 from django import forms
@@ -24,7 +25,7 @@ DICTIONARY = table(
 BAD_NAME = {"name": "not a name"}
 
 
-def walks(installation):
+def walks(installation, folder):
     """By the templates and the form classes that each goes through."""
     [(image,)] = installation.sql("SELECT code FROM studies_image WHERE source_name = 'photo0'")
     yield "form_page.html StudyForm", Walk(
@@ -101,6 +102,44 @@ def walks(installation):
         "SELECT plan, (SELECT count(*) FROM studies_rounditem) FROM studies_round",
         ['["age"]', '"wait_days": 2', ", 8)"],
     )  # fmt: skip
+    answers = table(["image", "reader", "veil"], *([f"photo{n}", reader, "yes"] for n in range(3) for reader in "ab"))
+    installation.run("ingest", "pilot", making.write_files(folder, {"a.csv": answers}) / "a.csv", "--answers", "old")
+    yield "grading/round.html KeepingForm", Walk(
+        "rounds/old/", "Keep", {"keep-question": "veil", "keep-name": "veiled"}, {"keep-name": "age"},
+        "SELECT name, consensus_of FROM studies_variable", ["'veiled', 'old/veil'"],
+    )  # fmt: skip
+    installation.api("owner", "pilot")("rounds/", {"name": "moved", "form": "loaded", "graders": ["a"]})
+    yield "ReassignForm", Walk(
+        "rounds/moved/", "Move", {"giver": "a", "taker": "b"}, {"taker": "a"},
+        "SELECT count(*) FROM studies_assignment JOIN auth_user u ON u.id = grader_id AND username = 'b' AND NOT done",
+        ["16"],
+    )  # fmt: skip
+    installation.api("owner", "pilot")("values/", {"images": [image], "variable": "publication_consent", "value": "no"})
+    yield "images/consent.html", Walk(
+        f"consent/{image}/", "Save the answer", {"answer": "yes", "lift": True}, {"lift": False},
+        "SELECT answer FROM studies_consent", ["('no',), ('yes',)"],
+    )  # fmt: skip
+    installation.run("rename", "pilot", "--site", "South", "--patient", "chart2", "chart0")
+    [(patient,)] = installation.sql(
+        "SELECT p.code FROM studies_patient p JOIN studies_image i ON patient_id = p.id WHERE source_name = 'photo0'"
+    )
+    yield "OtherSiteForm", Walk(
+        f"images/{image}/move/", "Move the image", {"site": "South", "free_ids": True, patient: "different"},
+        {patient: None}, "SELECT source_id FROM studies_patientid WHERE source_id LIKE '%chart0' ORDER BY id",
+        ["[('chart0',), ('North-chart0',)]"],
+    )  # fmt: skip
+    for name, rule in (("older", "age >= 36"), ("younger", "age < 36")):
+        installation.run("freeze", "pilot", name, "--positive=mel", "--negative=nv", "--splits=1", "--where", rule)
+    features = making.write_files(folder, {"f.csv": FEATURES}) / "f.csv"
+    installation.run("train", "pilot", "older", "measurements", "--name", "older", "--features", features)
+    yield "models/model.html", Walk(
+        "models/older/1/", "Validate", {"cohort": "younger", "name": "held", "notes": "Out", "features": FEATURES},
+        BAD_NAME, f"{run_and_inputs} WHERE name = 'held'", ["Out", "glow"],
+    )  # fmt: skip
+    yield "admin/create.html", Walk(
+        "/admin/studies/cohort/add/", "Save", {"study": "pilot", "name": "admins", "seed": 9, "splits_file": SPLITS},
+        BAD_NAME, "SELECT recipe FROM studies_cohort WHERE name = 'admins'", ['"from_file": true', '"seed": 9'],
+    )  # fmt: skip
     yield "confirm.html", Walk(
         f"rename/{image}/", "Rename", {"new": "renamed"}, {"new": "photo1"},
         f"SELECT source_name FROM studies_image WHERE code = '{image}'", ["renamed"],
@@ -108,26 +147,25 @@ def walks(installation):
 
 
 NOT_WALKED = {
-    "They have only buttons, or one field, which is the one to mend": """
+    "They have only buttons, or one field or set of ticks, which is the one to mend": """
         base.html jobs/jobs.html jobs/progress.html images/files.html images/patient.html images/duplicates.html
         images/withdraw.html releases/release.html studies/accrual.html uploads/waiting.html uploads/upload.html
         borders/borders.html grading/take_back.html grading/review.html runs/run.html accounts/sign_on.html
-        accounts/step.html SetUpForm ModelFileForm TypedNameForm
+        accounts/step.html accounts/person.html releases/list.html releases/photos.html
+        SetUpForm ModelFileForm TypedNameForm
     """,
     "Passwords are typed again after an error": "accounts/join.html accounts/login.html accounts/account.html",
     "They store nothing": "AuditForm TruthForm",
     "A test below has it": "uploads/choices.html",
-    "Only test_forms.py of the pages sends them, without a mistake": """
-        admin/create.html accounts/person.html images/consent.html releases/list.html releases/photos.html
-        models/model.html grading/round.html KeepingForm ReassignForm OtherSiteForm
-    """,
 }
 
 
 def put(page, form, name, value):
     field = page.locator(name) if name.startswith("#") else form.locator(f"[name='{name}']")
-    if name == "image":
-        page.locator(f"[name=image][value={value}]").check()
+    if value is None:
+        return
+    if (tick := page.locator(f":is([type=radio], [form])[name='{name}']")).count():
+        tick.and_(page.locator(f"[value='{value}']")).check()
     elif isinstance(value, bytes):
         field.set_input_files({"name": "file.csv", "mimeType": "", "buffer": value})
     elif isinstance(value, bool):
@@ -155,9 +193,9 @@ def open_form(owner, button):
 
 
 @pytest.mark.slow
-def test_what_was_typed_or_chosen_outlasts_a_mistake(owner, installation):
+def test_what_was_typed_or_chosen_outlasts_a_mistake(owner, installation, tmp_path):
     page = owner.page
-    for _, walk in walks(installation):
+    for _, walk in walks(installation, tmp_path):
         page.goto(walk.page if walk.page.startswith("/") else f"/studies/pilot/{walk.page}")
         form = open_form(owner, walk.button)
         for name, value in (walk.typed | walk.mistake).items():
@@ -196,11 +234,9 @@ def test_the_preview_keeps_and_heeds_choices_and_going_back_makes_no_second_coho
     owner.sees("Classes and splits")
 
 
-def test_every_form_is_walked_or_is_known_not_to_be():
-    class NoInstallation:
-        sql = staticmethod(lambda *_: [("",)])
-
-    listed = " ".join([*dict(walks(NoInstallation)), *NOT_WALKED.values()]).split()
+def test_every_form_is_walked_or_is_known_not_to_be(tmp_path):
+    no_installation = Mock(sql=lambda query: [("",)])
+    listed = " ".join([*dict(walks(no_installation, tmp_path)), *NOT_WALKED.values()]).split()
     templates = ROOT / "templates"
     posting = re.compile(r'<form[^>]*method="post"')
     found = {

@@ -280,7 +280,8 @@ class Actions:
     @action(2)
     def correct_an_id_by_table(self):
         image = self.live_image()
-        if not (image and image.person.has_id) or Waiting.objects.exists():
+        is_held_up = Waiting.objects.exists() or self.study.uploads.filter(step__in=Upload.OPEN).exists()
+        if not (image and image.person.has_id) or is_held_up:
             return False
         site, person, new = image.site, image.person, self.fresh("mrn")
         theirs = [other for other in self.model.images_of(person) if other.site is site and not other.retired]

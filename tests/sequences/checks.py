@@ -1,7 +1,7 @@
 """What has to hold after every step."""
 
 import re
-from functools import cache
+from functools import cache, reduce
 
 from django.apps import apps
 from django.contrib.auth.models import User
@@ -151,7 +151,10 @@ def check_roles(run):
         text for other in model.sites for text in other.ids if not site or not any(text in own for own in site.ids)
     ]
     hidden += [*model.cohorts, *(other.name for other in model.sites if other is not site)] if site else []
-    assert [text for text in hidden if text in shown and not (site and f"{text}-" in shown)] == []
+    lesions = [f"{text}/" for person in (site.ids.values() if site else ()) for text in person.texts]
+    shown = reduce(lambda page, lesion: page.replace(lesion, ""), lesions, shown)  # numbered under an earlier id
+    leaked = [text for text in hidden if text in shown and not (site and f"{text}-" in shown)]
+    assert [line for line in shown.splitlines() if any(text in line for text in leaked)] == []
 
 
 def read_a_page(run, account):

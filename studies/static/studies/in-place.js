@@ -6,7 +6,7 @@ import { element } from "./elements.js";
 const ERRORS = ".errorlist, .notice.error";
 const UNREACHABLE = "The server cannot be reached. What you entered is still here, so try again.";
 const staysInPlace = (form) => form.matches("[method=post]:is([data-in-place], [data-creates], :has([type=file]))");
-const notice = (textContent) => element("p", { className: "notice error wide", role: "alert", textContent });
+const notice = (textContent) => element("p", { className: "notice error errornote wide", role: "alert", textContent });
 
 function showErrors(form, page) {
   for (const old of form.querySelectorAll(ERRORS)) old.remove();

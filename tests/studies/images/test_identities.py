@@ -157,6 +157,10 @@ def test_an_unfinished_upload_holds_up_a_rename(study, two_photos):
     making.preview(study, {"a3.png": photo(3), "t.csv": table(["image", "patient"], ["a3", "Zzyzx"])}, site="North")
     with pytest.raises(Conflict, match="Confirm or abandon it first"):
         rename(user=COMMAND_LINE, site=site_of(study, "North"), kind="patient", old="Zzyzx", new="007")
+    rows = [{"image": name, "patient": "007"} for name in ("a1", "a2")]
+    found = outcomes(send(study, "North", *rows, photos=False, overwrite=True))
+    assert all(found["t.csv", line][0] == "refused" and "abandon it" in found["t.csv", line][1] for line in (2, 3))
+    assert image("a1").patient_source_id == image("a2").patient_source_id == "Zzyzx"
 
 
 @pytest.mark.parametrize(("answer", "remark"), [("yes", "hers"), ("no", None)])
@@ -182,6 +186,7 @@ def test_a_table_that_only_corrects_an_id_renames_and_can_be_undone(study, two_p
     assert (image("a1").patient.code, image("a1").patient_source_id) == (code, "007")
     undo_upload(user=COMMAND_LINE, upload=upload)
     assert image("a1").patient_source_id == "Zzyzx" and remarks() == {"a1": "hers", "a2": "hers"}
+    assert image("a1").patient.former_keys == []
 
 
 def test_rows_that_were_one_line_off_leave_each_id_its_values(study):

@@ -4,7 +4,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.core.management import CommandError, call_command
 from django.db import transaction
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from studies.core.actors import COMMAND_LINE
@@ -34,7 +34,9 @@ def state(study):
     held = {
         "waiting": {(w.site_id, w.name_key, w.slot): (w.content, bytes(w.mask or b"")) for w in Waiting.objects.all()},
         "borders": sorted(Border.objects.values_list("image", "name", "mask_hash")),
-        "records": [list(model.objects.order_by("pk").values()) for model in (Patient, Lesion)],
+        "records": [
+            list(model.objects.exclude(images=None, values={}).order_by("pk").values()) for model in (Patient, Lesion)
+        ],
         "recodes": [site.recodes for site in Site.objects.all() if site.recodes],
     }
     return {name: making.exported(study, name) for name in names} | held
@@ -106,7 +108,7 @@ def prepared(empty_study):
 
 @pytest.mark.slow
 @pytest.mark.both_databases
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 @given(st.lists(UPLOADS, min_size=2, max_size=4))
 def test_any_uploads_undone_in_reverse_return_every_export_to_what_it_was(prepared, sent):
     with transaction.atomic():

@@ -14,6 +14,7 @@ from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
+from django.db import transaction
 from django.test import RequestFactory
 
 from analysis.arrays import pixel_hash
@@ -22,7 +23,7 @@ from studies.core import storage
 from studies.core.actors import COMMAND_LINE
 from studies.core.errors import Refusal
 from studies.images import candidates, renditions
-from studies.models import Damage, Image, Study, Upload
+from studies.models import Damage, Image, Questionnaire, Study, Upload
 from studies.privacy import backups, restoring
 from studies.privacy.database_copies import kept_models
 from studies.privacy.restoring import restore
@@ -65,8 +66,17 @@ def test_a_released_format_opens_whole(client, tmp_path, backup):
     """Never rewrite these fixtures or their digests: every later release has to open them."""
     restore(path=backup)
     expected = json.loads(backup.with_suffix(".json").read_text())
-    found = contents()
+    with transaction.atomic():
+        for form in Questionnaire.objects.all():  # without the meanings that forms have gained
+            for question in form.content["questions"]:
+                for key in ("speaks_for", "cut", "confidence_in", "allows_none"):
+                    question.pop(key, None)
+            form.content = {key: value for key, value in form.content.items() if not key.startswith("total_")}
+            form.save()
+        found = contents()
+        transaction.set_rollback(True)
     del expected["studies_signature"]  # the duplicate search's own notes, which it makes anew
+    expected.pop("studies_summary", None)  # stored reports, which are written anew, as is checked below
     for name in ("studies_patient", "studies_lesion"):  # their ids have tables of their own
         ids = {column: expected[name].pop(column) for column in ("site_id", "source_id")}
         expected[f"{name}id"] = {"rows": expected[name]["rows"], "record_id": expected[name]["id"], **ids}

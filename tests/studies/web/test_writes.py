@@ -98,7 +98,10 @@ def api_writes(w):
         Write(f"runs/{queued}/cancel/"),
         Write("runs/first/rerun/"),
         Write(f"runs/{w.cancelled}/retry/"),
-        Write("scores/", {"cohort": "main", "file": making.table(["split", "image", "score"], *scores)}),
+        Write(
+            "scores/",
+            {"cohort": "main", "same_splits": True, "file": making.table(["split", "image", "score"], *scores)},
+        ),
         Write("sites/", {"name": "West"}),
         Write("sweeps/", run | {"key": "bin_width", "values": [8, 16]}),
         Write("uploads/", {"site": "North"}),
