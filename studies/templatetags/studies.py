@@ -11,7 +11,7 @@ from studies.jobs import batches
 from studies.models import Batch, State
 
 register = template.Library()
-register.filter("diagnosis", diagnoses.class_name)
+register.filter("diagnosis", diagnoses.name)
 register.filter("decimal", sections.decimal)
 register.filter("p_value", sections.p_value)
 

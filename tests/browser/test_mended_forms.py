@@ -128,8 +128,8 @@ def walks(installation, folder):
         {patient: None}, "SELECT source_id FROM studies_patientid WHERE source_id LIKE '%chart0' ORDER BY id",
         ["[('chart0',), ('North-chart0',)]"],
     )  # fmt: skip
-    for name, rule in (("older", "age >= 36"), ("younger", "age < 36")):
-        installation.run("freeze", "pilot", name, "--positive=mel", "--negative=nv", "--splits=1", "--where", rule)
+    for name, rule, splits in (("older", "age >= 36", "--splits=1"), ("younger", "age < 36", "--test-only")):
+        installation.run("freeze", "pilot", name, "--positive=mel", "--negative=nv", splits, "--where", rule)
     features = making.write_files(folder, {"f.csv": FEATURES}) / "f.csv"
     installation.run("train", "pilot", "older", "measurements", "--name", "older", "--features", features)
     yield "models/model.html", Walk(
@@ -141,7 +141,7 @@ def walks(installation, folder):
         BAD_NAME, "SELECT recipe FROM studies_cohort WHERE name = 'admins'", ['"from_file": true', '"seed": 9'],
     )  # fmt: skip
     yield "confirm.html", Walk(
-        f"rename/{image}/", "Rename", {"new": "renamed"}, {"new": "photo1"},
+        f"rename/{image}/", "Rename", {"new": "renamed"}, {"new": "a/b"},
         f"SELECT source_name FROM studies_image WHERE code = '{image}'", ["renamed"],
     )  # fmt: skip
 

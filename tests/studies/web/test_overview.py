@@ -109,3 +109,10 @@ def test_a_large_gallery_is_counted_only_well_past_the_page_unless_asked(study, 
     assert shown(sort="newest", page=2) == (codes[2:4], 6, True)
     assert shown(sort="newest", count="all") == (codes[:2], 8, False)
     assert shown(sort="newest", page=99) == (codes[6:], 8, False)
+
+
+def test_pages_name_a_diagnosis_by_its_short_name(study, client):
+    client.force_login(making.member(study, "owner"))
+    image = study.images.filter(diagnosis__endswith="Nevus").earliest("pk")
+    assert "<dd>Nevus</dd>" in client.get(image.get_absolute_url()).text
+    assert "<span>Nevus · " in client.get("/studies/pilot/images/").text
