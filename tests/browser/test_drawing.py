@@ -91,9 +91,11 @@ def test_checking_the_least_sure_borders(installation, person, tmp_path):
     owner.click("Check the least sure borders")
     owner.sees(f"Border of {first}")
     owner.look("check")
-    page.keyboard.press("s")
+    page.keyboard.down("s")
     owner.sees(f"Border of {second}")
     page.locator(".point").first.hover()
+    page.keyboard.down("s")  # still held, so it must not accept this border
+    page.keyboard.up("s")
     page.mouse.down()
     page.mouse.move(*owner.on_screen(160, 10), steps=4)
     page.mouse.up()

@@ -234,6 +234,23 @@ def test_the_preview_keeps_and_heeds_choices_and_going_back_makes_no_second_coho
     owner.sees("Classes and splits")
 
 
+@pytest.mark.slow
+def test_unsaved_questions_are_not_left_unasked_and_the_runs_list_keeps_up(owner, installation):
+    page, dialogs = owner.page, []
+    page.on("dialog", lambda dialog: (dialogs.append(dialog.type), dialog.accept()))
+    page.goto("/studies/pilot/new-form/")
+    owner.click("Add a question", "Runs")
+    assert dialogs == ["beforeunload"]
+
+    installation.run("experiment", "pilot", "main", "measurements", "--name", "first")
+    installation.sql("UPDATE studies_run SET name = 'before'")
+    installation.sql("UPDATE studies_batch SET state = 'running'")
+    page.reload()
+    owner.sees("before")
+    installation.sql("UPDATE studies_run SET name = 'after'")
+    owner.sees("after")
+
+
 def test_every_form_is_walked_or_is_known_not_to_be(tmp_path):
     no_installation = Mock(sql=lambda query: [("",)])
     listed = " ".join([*dict(walks(no_installation, tmp_path)), *NOT_WALKED.values()]).split()

@@ -20,8 +20,8 @@ function discardRefused() {
 function refusedParts(refused) {
   const { round, refusal } = refused.at(-1);
   const where = round ? ` in the round ${round}` : "";
-  const text = `${answers(refused)} could not be saved${where}. ${refusal} They are kept in this browser.`;
-  return [text, " ", button("Try again", () => outbox.retry()), " ", button("Discard them", discardRefused)];
+  const text = `${answers(refused)} could not be saved${where}. ${refusal} Your work is kept in this browser.`;
+  return [text, " ", button("Try again", () => outbox.retry()), " ", button("Discard", discardRefused)];
 }
 
 function show() {
@@ -29,7 +29,7 @@ function show() {
   const parts = refused.length ? refusedParts(refused) : [];
   if (pending.length && problem) {
     const unsaved = `${answers(pending)} ${pending.length > 1 ? "are" : "is"} not saved yet.`;
-    parts.unshift(`${unsaved} ${problem} They are kept in this browser and sent when possible. `);
+    parts.unshift(`${unsaved} ${problem} Your work is kept in this browser and sent when possible. `);
   }
   notice.replaceChildren(...parts);
   notice.hidden = !parts.length;
