@@ -1,6 +1,7 @@
 """Storing readers' answers."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -66,6 +67,13 @@ def check_open(user: User, assignment: Assignment, round_: Round) -> None:
         raise Conflict("That part of the round is not open to you now. Answers of a finished part stay as they are.")
 
 
+def note_latest_word(assignment: Assignment, given_at: datetime) -> None:
+    """An answer that has waited in one browser must not replace a later one from another."""
+    unchanged = Assignment.objects.filter(pk=assignment.pk).exclude(last_word_at__gt=given_at)
+    if not unchanged.update(last_word_at=min(given_at, timezone.now())):
+        raise Conflict("You have answered this item again since, somewhere else. That later answer stays.")
+
+
 @transaction.atomic
 def give_answers(
     *,
@@ -74,6 +82,7 @@ def give_answers(
     answers: Mapping[str, Any] | None,
     request_id: UUID,
     seconds: float | None = None,
+    given_at: datetime | None = None,
 ) -> None:
     """None undoes them. A request that has been seen before changes nothing."""
     rights.require(rights.assignments(user), assignment.pk)
@@ -84,6 +93,7 @@ def give_answers(
     if Grade.objects.filter(request_id=request_id).exists():
         return None
     check_open(user, assignment, item.round)
+    note_latest_word(assignment, given_at or timezone.now())
     if answers is None:
         return take_back(assignment, item, request_id)
     questions = kind_of(item.round).questions(item, form)

@@ -111,6 +111,7 @@ class Assignment(models.Model):
     sealed = models.BooleanField(default=False, help_text="Its reader has said that this sitting is finished.")
     done = models.BooleanField(default=False)
     answered_at = models.DateTimeField(null=True)
+    last_word_at = models.DateTimeField(null=True, help_text="Of the latest answer or undo, by the reader's clock.")
 
     class Meta:
         indexes = [models.Index(fields=["round", "grader", "done", "position"])]

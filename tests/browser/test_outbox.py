@@ -160,20 +160,43 @@ def test_a_correction_during_an_outage_and_answers_to_a_closed_round_are_kept(pe
     assert [value for _, value in installation.sql(STORED)] == ["5"]
 
 
+def test_an_answer_that_has_waited_leaves_a_later_one_and_an_undo_is_told(people, installation):
+    owner, person = people
+    token = start(owner, person, "read", FORM, limit=1)
+    reader = Reader(owner, person, installation, "read")
+    reader.network = "down"
+    person.page.keyboard.press("2")
+    person.sees("1 answer is not saved yet")
+    installation.api("a", "pilot")(f"assignments/{token}/answers/", {"request_id": "0" * 32, "answers": {"rating": 4}})
+    reader.network = "up"
+    person.sees("That later answer stays")
+    assert [value for _, value in installation.sql(STORED)] == ["4"]
+    person.page.on("dialog", lambda dialog: dialog.accept())
+    person.click("Discard")
+    reader.network = "down"
+    person.page.keyboard.press("z")
+    person.sees("Your answer is taken back")
+    person.sees("1 undo is not saved yet")
+    person.page.keyboard.press("5")
+    reader.network = "up"
+    person.sees("All answers are saved")
+    assert [value for _, value in installation.sql(STORED)] == ["5"]
+
+
 def test_keys_type_a_ten_leave_a_number_and_mark(people, installation):
     questions = [
         {"name": "rating", "label": "Rating", "type": "scale", "low": 0, "high": 10},
-        {"name": "other", "label": "Other", "type": "scale", "low": 0, "high": 10},
+        *({"name": name, "label": name, "type": "scale", "low": 0, "high": 10} for name in ("one", "five", "other")),
         {"name": "size", "label": "Size", "type": "number"},
         {"name": "dots", "label": "Dots", "type": "mark", "tool": "point"},
     ]
     owner, person = people
     start(owner, person, "read", {"title": "T", "questions": questions}, limit=1)
-    for key in ("1", "0", "1", "Enter", "7", "z", "ArrowDown", "+", "Shift+ArrowRight", "Space", "Enter"):
+    for key in (*"10151", "Enter", "7", "z", "ArrowDown", "+", "Shift+ArrowRight", "Space", "Enter"):
         person.page.keyboard.press(key)
     person.sees("All done")
     (row,) = making.parsed(installation.run("export", "pilot", "answers"))
-    assert (row["rating"], row["other"], row["size"]) == ("10.0", "1.0", "7.0")
+    assert [float(row[name]) for name in ("rating", "one", "five", "other", "size")] == [10, 1, 5, 1, 7]
     assert json.loads(row["dots"]) == [[[65, 48]]]
 
 

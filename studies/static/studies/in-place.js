@@ -5,6 +5,8 @@ import { element } from "./elements.js";
 
 const ERRORS = ".errorlist, .notice.error";
 const UNREACHABLE = "The server cannot be reached. What you entered is still here, so try again.";
+const UNSENT_FILE = `If the file has changed since you chose it, choose it again. If not: ${UNREACHABLE}`;
+const hasFiles = (form) => [...form.querySelectorAll("[type=file]")].some((field) => field.files.length);
 const staysInPlace = (form) => form.matches("[method=post]:is([data-in-place], [data-creates], :has([type=file]))");
 const notice = (textContent) => element("p", { className: "notice error errornote wide", role: "alert", textContent });
 
@@ -31,7 +33,8 @@ async function send(form, submitter) {
     return location.assign(reply.headers.get("X-Go-To"));
   }
   sessionStorage.removeItem("form-sent-at");
-  showErrors(form, new DOMParser().parseFromString(reply ? await reply.text() : UNREACHABLE, "text/html"));
+  const text = reply ? await reply.text() : hasFiles(form) ? UNSENT_FILE : UNREACHABLE;
+  showErrors(form, new DOMParser().parseFromString(text, "text/html"));
   form.ariaBusy = null;
 }
 

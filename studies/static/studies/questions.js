@@ -106,11 +106,18 @@ export class Questions {
     return Boolean(next);
   }
 
+  get isTyping() {
+    return Boolean(this.#typed);
+  }
+
   /** Whether the key chose something. After a digit that another can follow, the question stays in hand. */
   press(key) {
     const options = this.active ? optionsOf(this.active) : [];
     const beginningWith = (text) => options.filter((option) => option.key.startsWith(text));
-    const typed = beginningWith(this.#typed + key).length ? this.#typed + key : key;
+    const continues = beginningWith(this.#typed + key).length > 0;
+    const isForTheNext = this.isTyping && !continues && this.answers[this.active.name] && /^[\da-y]$/.test(key);
+    if (isForTheNext && this.step(1)) return this.press(key);
+    const typed = continues ? this.#typed + key : key;
     const fitting = beginningWith(typed);
     const exact = fitting.find((option) => option.key === typed);
     if (exact && fitting.length === 1) {

@@ -9,12 +9,17 @@ const notice = byId("unsent");
 
 export const outbox = new Outbox(`outbox:${notice.dataset.user}:`);
 
-const answers = ({ length }) => (length === 1 ? "1 answer" : `${length} answers`);
+function answers(entries) {
+  const undone = entries.filter(({ body }) => body.answers === null || body.undo).length;
+  const counted = (count, thing) => count && `${count} ${thing}${count > 1 ? "s" : ""}`;
+  return [counted(entries.length - undone, "answer"), counted(undone, "undo")].filter(Boolean).join(" and ");
+}
+
 const button = (textContent, onclick) => element("button", { type: "button", className: "link", textContent, onclick });
 
 function discardRefused() {
   const { refused } = outbox;
-  if (confirm(`Discard ${answers(refused)} for good? The study will not have them.`)) outbox.discard(refused);
+  if (confirm(`Discard ${answers(refused)} for good? What the study has now stays as it is.`)) outbox.discard(refused);
 }
 
 function refusedParts(refused) {

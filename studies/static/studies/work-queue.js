@@ -20,7 +20,7 @@ export class WorkQueue {
 
   answer(answers, seconds) {
     const item = Object.assign(this.items.shift(), { answers });
-    this.#post(this.setup.answerUrl, item, { answers, seconds });
+    this.#post(this.setup.answerUrl, item, { answers, seconds, given_at: new Date() });
     this.history.push({ item });
     this.state.done += 1;
     if (this.items.length < REFILL_BELOW) this.refill();
@@ -36,10 +36,11 @@ export class WorkQueue {
     const { item, place } = this.history.pop() ?? {};
     if (!item) return;
     if (place) this.#post(this.setup.cystUrl, item, { ...place, undo: true });
-    else this.#post(this.setup.answerUrl, item, { answers: null });
+    else this.#post(this.setup.answerUrl, item, { answers: null, given_at: new Date() });
     if (place || item.clicked) {
       this.settle();
     } else {
+      item.isUndone = true;
       this.items = [item, ...this.items.filter(({ token }) => token !== item.token)];
       Object.assign(this.state, { done: this.state.done - 1, finished: false, can_finish: false });
     }

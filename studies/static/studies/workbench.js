@@ -42,7 +42,7 @@ function keepPhotos() {
   const urls = (items) => items.flatMap(({ photo, beside }) => (beside ? [photo, beside] : [photo]));
   const wanted = new Set(urls([...work.items, ...work.history.slice(-20).map(({ item }) => item)]));
   for (const url of photos.keys()) if (!wanted.has(url)) photos.delete(url);
-  urls(work.items).forEach(photoAt);
+  urls([...work.items, ...work.history.slice(-1).map(({ item }) => item)]).forEach(photoAt);
 }
 
 function timeLeft() {
@@ -54,7 +54,7 @@ function whyNothing() {
   const { finished, closed, opens_at: opensAt, problem } = work.state;
   if (!finished) return problem || outbox.problem || "Loading…";
   if (closed) return "This round is closed.";
-  if (work.state.can_finish) return "You have answered this part. Check any answer with Undo, or finish it for good.";
+  if (work.state.can_finish) return "You have answered this part. Finish it for good, or take answers back with Undo.";
   if (opensAt) return `All done for now. The next part opens on ${new Date(opensAt).toLocaleString()}.`;
   return "All done. Thank you.";
 }
@@ -98,7 +98,7 @@ function present(item) {
   byId("practice").hidden = !item?.practice;
   byId("adjudication").hidden = !item?.adjudication;
   if (takesCysts) byId("adding").hidden = !item || item.adjudication;
-  say("");
+  say(item?.isUndone ? "Your answer is taken back. To keep it, give it again or press Enter." : "");
 }
 
 /** The server's, and those that it may not have yet. */
@@ -146,7 +146,7 @@ async function finishPart() {
 
 function noteChange() {
   keepDraft(state.shown, questions.answers);
-  if (!state.practiced) say("");
+  if (!state.practiced) say(questions.isTyping ? "Type the next digit, or press Enter." : "");
   draw();
 }
 
@@ -250,6 +250,7 @@ byId("hide").addEventListener("pointerdown", () => showLines(false));
 for (const type of ["pointerup", "pointerleave"]) byId("hide").addEventListener(type, () => showLines(true));
 listenForGestures(byId("photo"), view, marker, addCyst);
 outbox.addEventListener("change", showSaving);
+outbox.addEventListener("change", () => work.state.closed && !outbox.entries.length && work.settle());
 outbox.addEventListener("refusal", () => work.settle());
 setInterval(() => document.hidden || work.settle(), CHECK_MS);
 addEventListener("blur", () => showLines(true));

@@ -89,6 +89,7 @@ class AnswersSerializer(serializers.Serializer):
     request_id = serializers.UUIDField(help_text="Your own. Repeating a request changes nothing.")
     seconds = FiniteField(required=False, min_value=0)
     answers = serializers.DictField(allow_null=True, help_text="By question. Null undoes them.")
+    given_at = serializers.DateTimeField(required=False, help_text="If they have waited. Later answers then stay.")
 
 
 class CystSerializer(serializers.Serializer):
