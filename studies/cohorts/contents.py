@@ -5,21 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Case, Count, IntegerField, When
-from django.template.defaultfilters import pluralize
 
 from studies.cohorts.recipes import Recipe, classes_of
 from studies.core import diagnoses, rights
 from studies.core.actors import Actor
-from studies.formats.sections import NOT_RECORDED, Table
+from studies.formats.sections import NOT_RECORDED, Table, counted
 from studies.images import rules
 from studies.models import Cohort, Study
 from studies.models.image import IN_USE
 
 TITLE = "Diagnoses in each class"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{pluralize(count)}"
 
 
 def census(members: Sequence[Mapping[str, Any]]) -> str:

@@ -92,6 +92,10 @@ def as_text(table: Table) -> Table:
     return replace(table, header=list(map(str, table.header)), rows=rows, footer=footer)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def decimal(value: float | None, digits: int = 3) -> str:
     return MISSING if value is None or np.isnan(value) else f"{value:.{digits}f}"
 

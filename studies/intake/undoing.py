@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.template.defaultfilters import pluralize
 
 from studies.core import audit, rights
 from studies.core.actors import Actor
@@ -14,6 +13,7 @@ from studies.core.errors import Conflict, Refusal
 from studies.core.immutability import erasing
 from studies.core.paging import chunks
 from studies.core.studies import is_unused, lock
+from studies.formats.sections import counted
 from studies.grading import answers
 from studies.grading.consensus import settle
 from studies.images import consent, definitions, records, removal, waiting
@@ -105,10 +105,6 @@ def check_nothing_was_taken_in(upload: Upload) -> None:
 
 def can_be_undone(upload: Upload) -> bool:
     return upload.step in UNDOABLE and upload.changes.exists()
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{pluralize(count)}"
 
 
 @dataclass(frozen=True)

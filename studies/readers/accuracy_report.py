@@ -12,9 +12,9 @@ from django.utils.text import capfirst
 from analysis.evaluation.classification import roc_curve
 from analysis.evaluation.intervals import Estimate
 from analysis.evaluation.readers import Contrast
-from studies.cohorts.contents import census, counted, frozen_diagnoses, what_is_positive
+from studies.cohorts.contents import census, frozen_diagnoses, what_is_positive
 from studies.formats import charts
-from studies.formats.sections import Figure, Note, Section, Table, decimal, p_value, percent, with_interval
+from studies.formats.sections import Figure, Note, Section, Table, counted, decimal, p_value, percent, with_interval
 from studies.readers.meanings import NO_CLASS, WHERE_TO_DECLARE, CallWithConfidence, NamedClass
 from studies.readers.performance import AUC, BALANCED, MATCHED, RUN, Comparison, Performance
 
