@@ -55,7 +55,7 @@ class ScoresForm(NamedRunForm):
         help_text="The cohort's scores.csv, filled in; or columns split, image, and score or one for each class.",
     )
     threshold = forms.FloatField(required=False, help_text=THRESHOLD_HELP)
-    same_splits = forms.BooleanField(required=False, label="Same splits", help_text=SAME_SPLITS_HELP)
+    same_splits = forms.BooleanField(required=False, label=f"Same splits: {SAME_SPLITS_HELP}")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
